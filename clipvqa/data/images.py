@@ -1,0 +1,89 @@
+"""One loader for every command: an image as a person sees it, in 8-bit RGB."""
+
+import hashlib
+import io
+import os
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from clipvqa.cache import digest
+from clipvqa.errors import RowError, first_line
+
+ImageInput = str | os.PathLike[str] | bytes | Image.Image
+
+MAX_PIXELS = 170_000_000  # just under the point where Pillow itself refuses
+MAX_ASPECT = 200  # CLIP scales the short side up to its input size, which makes a thin strip enormous
+_FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "PPM", "JPEG2000", "ICO"]
+
+
+@dataclass(frozen=True)
+class Picture:
+    """An image known by its content, and not decoded until a stage misses the cache."""
+
+    name: str
+    digest: str
+    source: Path | bytes | Image.Image
+
+    def decode(self) -> Image.Image:
+        source = self.source
+        if isinstance(source, Image.Image):
+            return source
+        try:
+            data = source.read_bytes() if isinstance(source, Path) else source
+            if digest(data) != self.digest:
+                raise OSError("it changed while it was being read")
+            with warnings.catch_warnings(action="ignore"):
+                return _as_seen(Image.open(io.BytesIO(data), formats=_FORMATS))
+        except UnidentifiedImageError as error:
+            raise RowError(f"{self.name} is not an image in a known format. Save it as JPEG or PNG.") from error
+        except Exception as error:  # Pillow's decoders raise many kinds
+            raise _unreadable(self.name, error) from error
+
+
+def open_picture(image: ImageInput) -> Picture:
+    if isinstance(image, bytes):
+        return Picture("the given bytes", digest(image), image)
+    if not isinstance(image, Image.Image | str | os.PathLike):
+        raise RowError(f"An image can't be of type {type(image).__name__}. Give a path, bytes or a PIL image.")
+    name = "the given image" if isinstance(image, Image.Image) else os.fspath(image)
+    try:
+        if isinstance(image, Image.Image):
+            seen = _as_seen(image)
+            return Picture(name, digest(repr(seen.size).encode() + seen.tobytes()), seen)
+        path = Path(image).expanduser()
+        if not path.is_file():
+            raise RowError(f"There is no image file {name}. Check the path.")
+        with path.open("rb") as file:
+            return Picture(name, hashlib.file_digest(file, "sha256").hexdigest(), path)
+    except (OSError, ValueError) as error:
+        raise _unreadable(name, error) from error
+
+
+def _unreadable(name: str, error: Exception) -> RowError:
+    return RowError(f"Can't read {name}: {first_line(error).rstrip('.')}. Copy or save the image again.")
+
+
+def _as_seen(image: Image.Image) -> Image.Image:
+    """Upright, the first frame of an animation, and on white where it is transparent."""
+    if not 0 < image.width * image.height <= MAX_PIXELS:
+        raise ValueError(f"it has {image.width} x {image.height} pixels, and the limit is {MAX_PIXELS:,}")
+    if max(image.size) > MAX_ASPECT * min(image.size):
+        raise ValueError(f"at {image.width} x {image.height} pixels, one side is over {MAX_ASPECT} times the other")
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):
+        image = _eight_bit(image)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips deep grey at 255. Sensors often fill only 10 to 14 of a file's 16 bits."""
+    values = np.nan_to_num(np.asarray(image, dtype=np.float32), posinf=0).clip(min=0)
+    peak = float(values.max())
+    white = 1.0 if image.mode == "F" and peak <= 1 else 2.0 ** max(8, int(peak).bit_length()) - 1
+    return Image.fromarray((values * (255 / white)).round().astype(np.uint8))

@@ -1,0 +1,55 @@
+"""Text files: the user's, and those that ship with the package."""
+
+import gzip
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TextIO
+
+import charset_normalizer
+
+from clipvqa.errors import ClipVQAError, first_line
+
+PathLike = str | os.PathLike[str]
+
+
+def bundled(folder: str) -> Path:
+    """`templates` or `answer_vocab`: inside the package once installed, beside it in a checkout."""
+    package = Path(__file__).parent.parent
+    return package / folder if (package / folder).is_dir() else package.parent / folder
+
+
+def read_text(path: PathLike) -> str:
+    """A file in UTF-8, UTF-16 or Windows-1252, unzipped if its name ends in .gz."""
+    path = Path(path).expanduser()
+    try:
+        data = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
+    except (OSError, EOFError, zlib.error) as error:
+        raise ClipVQAError(f"Can't read {path}: {first_line(error)}. Check the path and the file.") from error
+    match = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    if match is None:
+        raise ClipVQAError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(match)
+
+
+@contextmanager
+def replacing(path: PathLike, encoding: str = "utf-8") -> Iterator[TextIO]:
+    """Write beside `path` and move into place at the end, so that a partial file never looks finished."""
+    path = Path(path).expanduser()
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        if path.is_dir():
+            raise IsADirectoryError("it is a folder")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("w", encoding=encoding, errors="backslashreplace", newline="") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise ClipVQAError(f"Can't write {path}: {first_line(error)}. Free some space or give another path.") from error
+    finally:
+        with suppress(OSError):
+            partial.unlink()

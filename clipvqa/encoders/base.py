@@ -1,0 +1,25 @@
+"""What a back end provides."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Protocol
+
+from PIL.Image import Image
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Encoder(Protocol):
+    """A dual encoder. Vectors come back as [batch, width], not normalised."""
+
+    context_length: int
+
+    def tokenize(self, text: str) -> list[int]:
+        """Every token of the text, with the special ones, neither cut nor padded."""
+
+    def preprocess(self, image: Image) -> "Tensor":
+        """An RGB image as [3, height, width]."""
+
+    def encode_text(self, texts: Sequence[str]) -> "Tensor": ...
+
+    def encode_image(self, pixels: "Tensor") -> "Tensor": ...

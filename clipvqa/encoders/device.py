@@ -1,0 +1,77 @@
+"""Which device and precision the models run in."""
+
+import os
+import platform
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from typing import TYPE_CHECKING
+
+from clipvqa.cache import Cache, json_stage
+from clipvqa.errors import ClipVQAError
+from clipvqa.progress import log
+
+if TYPE_CHECKING:
+    import torch
+
+PRECISIONS = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
+_BEST_PRECISION = json_stage("hardware", 1)
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """What the user asked for, resolved only as far as needed: cache keys need the precision but not torch."""
+
+    cache: Cache
+    wanted_device: str = "auto"
+    wanted_precision: str = "auto"
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.wanted_device):
+            raise ClipVQAError(f"Unknown device {self.wanted_device!r}. Use auto, cpu, mps, cuda or cuda:N.")
+        if self.wanted_precision not in ("auto", *PRECISIONS):
+            raise ClipVQAError(f"Unknown precision {self.wanted_precision!r}. Use auto, {', '.join(PRECISIONS)}.")
+
+    @cached_property
+    def precision(self) -> str:
+        return self._best_precision() if self.wanted_precision == "auto" else self.wanted_precision
+
+    @cached_property
+    def t5_precision(self) -> str:
+        """T5's activations overflow in fp16."""
+        return self._best_precision() if self.precision == "fp16" else self.precision
+
+    @cached_property
+    def device(self) -> "torch.device":
+        import torch
+
+        present = ["cuda", *(f"cuda:{n}" for n in range(torch.cuda.device_count()))] if torch.cuda.is_available() else []
+        present += ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
+        if self.wanted_device not in ("auto", *present):
+            raise ClipVQAError(f"This machine has no device {self.wanted_device}. Use one of: {', '.join(present)}.")
+        device = torch.device(present[0] if self.wanted_device == "auto" else self.wanted_device)
+        if device.type == "cpu" and self.wanted_precision in ("bf16", "fp16") and not has_bf16(device):
+            log.warning("This processor has no %s arithmetic: fp32 would be faster.", self.wanted_precision)
+        return device
+
+    def _best_precision(self) -> str:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        machine = [*platform.uname()[:5], version("torch"), visible, self.wanted_device]
+        return str(self.cache.remember(_BEST_PRECISION, machine, lambda: "bf16" if has_bf16(self.device) else "fp32"))
+
+
+def has_bf16(device: "torch.device") -> bool:
+    """Whether bf16 is native. oneDNN's own test also accepts emulation, which is slower than fp32."""
+    import torch
+
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return device.type == "cpu" and (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+
+
+def dtype_of(precision: str) -> "torch.dtype":
+    import torch
+
+    dtype: torch.dtype = getattr(torch, PRECISIONS[precision])
+    return dtype

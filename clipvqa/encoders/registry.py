@@ -1,0 +1,74 @@
+"""From a model's name to its files and its back end."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from clipvqa.cache import Cache, json_stage
+from clipvqa.checkpoints import Checkpoint, file_digest, find_checkpoint, loading
+from clipvqa.encoders.base import Encoder
+from clipvqa.errors import ClipVQAError
+
+if TYPE_CHECKING:
+    import torch
+
+DEFAULT_MODEL = "google/siglip-base-patch16-224"
+SHORT_NAMES = {"ViT-B-16": "open_clip:ViT-B-16/openai", "RN50x16": "open_clip:RN50x16/openai"}
+_WEIGHTS_PATH = json_stage("open_clip files", 1)
+
+
+@dataclass(frozen=True)
+class Model:
+    """An image-text model that is on disk but not loaded."""
+
+    revision: str
+    load: Callable[["torch.device", "torch.dtype"], Encoder]
+
+
+def find_model(name: str, cache: Cache) -> Model:
+    name = SHORT_NAMES.get(name, name)
+    if name.startswith("open_clip:"):
+        architecture, _, weights = name.removeprefix("open_clip:").partition("/")
+        return _open_clip_weights(architecture, weights, cache)
+    checkpoint = find_checkpoint(name.removeprefix("hf-hub:"), cache)
+    if (checkpoint.path / "open_clip_config.json").exists() and any(checkpoint.path.glob("open_clip_*model*")):
+        return _open_clip("", "", checkpoint.path, checkpoint.revision)
+    return _transformers(checkpoint)
+
+
+def _transformers(checkpoint: Checkpoint) -> Model:
+    kind = checkpoint.config().get("model_type")
+    if kind not in ("clip", "siglip"):
+        raise ClipVQAError(f"{checkpoint.name} is a {kind} model. Give a CLIP or SigLIP one, such as {DEFAULT_MODEL}.")
+
+    def load(device: "torch.device", dtype: "torch.dtype") -> Encoder:
+        from clipvqa.encoders.transformers_encoder import TransformersEncoder
+
+        return TransformersEncoder(checkpoint, device, dtype)
+
+    return Model(checkpoint.revision, load)
+
+
+def _open_clip(architecture: str, tag: str, path: Path, revision: str) -> Model:
+    def load(device: "torch.device", dtype: "torch.dtype") -> Encoder:
+        from clipvqa.encoders.open_clip_encoder import OpenClipEncoder
+
+        return OpenClipEncoder(architecture, tag, path, device, dtype)
+
+    return Model(f"open_clip:{architecture}/{tag}@{revision}", load)
+
+
+def _open_clip_weights(architecture: str, weights: str, cache: Cache) -> Model:
+    def download() -> str:
+        with loading(f"{architecture}/{weights}"):
+            from clipvqa.encoders.open_clip_encoder import download_weights
+
+            return download_weights(architecture, weights)
+
+    path, tag = Path(weights).expanduser(), ""
+    if not path.is_file():
+        path, tag = Path(cache.remember(_WEIGHTS_PATH, [architecture, weights], download)), weights
+        if not path.is_file():
+            path = Path(download())
+    return _open_clip(architecture, tag, path, file_digest(path, cache))

@@ -1,0 +1,16 @@
+"""Errors whose message names the cause and the remedy."""
+
+
+class ClipVQAError(Exception):
+    """Unusable input, settings or models. The command line prints the message and exits with status 2."""
+
+
+class RowError(ClipVQAError):
+    """A fault in one image or question. In a batch it fails that row and no other."""
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, short enough to quote in one of ours."""
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)[:200]

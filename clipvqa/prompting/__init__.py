@@ -1,0 +1,1 @@
+"""From a question to its template, candidates and prompts. Nothing here sees an image."""

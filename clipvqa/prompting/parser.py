@@ -1,0 +1,123 @@
+"""Dependency trees from Stanza."""
+
+import contextlib
+import io
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from clipvqa.cache import Cache, digest, json_stage
+from clipvqa.errors import ClipVQAError, first_line
+from clipvqa.progress import log
+from clipvqa.prompting.question import SLOT
+
+_PROCESSORS = "tokenize,mwt,pos,lemma,depparse"
+_PACKAGE = "default_fast"  # the same treebanks as `default`, without its character language models
+_TREES = json_stage("parses", 1)
+
+
+@dataclass(frozen=True)
+class Word:
+    text: str
+    upos: str
+    xpos: str
+    head: int  # an index into the sentence; -1 for the root
+    relation: str
+
+
+class ParserUnavailable(ClipVQAError):
+    pass
+
+
+class Parser:
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+        own = os.environ.get("STANZA_RESOURCES_DIR")
+        self.folder = Path(own).expanduser() if own else platformdirs.user_cache_path("clipvqa-stanza")
+
+    @cached_property
+    def revision(self) -> str | None:
+        """Names the installed models through the index of their checksums. None if they aren't installed."""
+        models = sorted(self.folder.glob("en/*/*.pt"))
+        try:
+            index = json.loads((self.folder / "resources.json").read_bytes())["en"]
+        except (OSError, ValueError, KeyError):
+            return None
+        if not {"tokenize", "pos", "lemma", "depparse"} <= {model.parent.name for model in models}:
+            return None
+        return digest([version("stanza"), index, [(model.name, model.stat().st_size) for model in models]])
+
+    def install(self) -> None:
+        if self.revision is not None:
+            return
+        import stanza
+
+        log.warning("Downloading Stanza's English parser (once).")
+        try:
+            with contextlib.redirect_stdout(io.StringIO()):
+                stanza.download("en", str(self.folder), _PACKAGE, _PROCESSORS, logging_level="ERROR")
+        except Exception as error:
+            raise self._unavailable(f"downloaded ({type(error).__name__})") from error
+        del self.revision
+
+    def parse(self, sentences: Sequence[Sequence[str]]) -> list[list[Word]]:
+        self.install()
+        trees = self._cache.through(_TREES, self.revision, sentences, self._parse, batch_size=64)
+        return [[Word(*word) for word in tree] for tree in trees]
+
+    def _parse(self, sentences: list[Sequence[str]]) -> list[list[list[Any]]]:
+        texts = [_treebank_tokens(words) for words in sentences]
+        document = self._pipeline([[*map(_as_trained, range(len(text)), text), "?"] for text in texts])
+        return [
+            [
+                [token, word.upos, word.xpos, word.head - 1 if word.head <= len(text) else -1, word.deprel]
+                for token, word in zip(text, tree.words[:-1], strict=True)
+            ]
+            for text, tree in zip(texts, document.sentences, strict=True)
+        ]
+
+    @cached_property
+    def _pipeline(self) -> Any:
+        import stanza
+
+        slow_only = not any(self.folder.glob("en/depparse/*nocharlm*"))
+        try:
+            return stanza.Pipeline(
+                "en",
+                dir=str(self.folder),
+                package="default" if slow_only else _PACKAGE,
+                processors="tokenize,pos,lemma,depparse",
+                tokenize_pretokenized=True,
+                download_method=None,  # or Stanza fetches its index at every start
+                use_gpu=False,
+                logging_level="ERROR",
+            )
+        except Exception as error:
+            raise self._unavailable(f"loaded ({first_line(error)})") from error
+
+    def _unavailable(self, how: str) -> ParserUnavailable:
+        return ParserUnavailable(
+            f"Stanza's English parser can't be {how}. Run `clipvqa download` with a network, "
+            "or set STANZA_RESOURCES_DIR to a folder that has it."
+        )
+
+
+def _treebank_tokens(words: Sequence[str]) -> list[str]:
+    tokens = []
+    for word in words:
+        ending = next((end for end in ("'s", "'") if word.endswith(end) and word != end), "")
+        tokens += [word.removesuffix(ending), ending] if ending else [word]
+    return tokens
+
+
+def _as_trained(position: int, token: str) -> str:
+    if token == SLOT:
+        return "ready"  # reads as a predicate or as a modifier, as "A or B" does
+    return token.capitalize() if position == 0 or token == "i" else token

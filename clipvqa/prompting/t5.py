@@ -1,0 +1,78 @@
+"""The language model. All it ever does is rank given continuations of a prompt."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from clipvqa.cache import Cache
+from clipvqa.checkpoints import Checkpoint, find_checkpoint, load_whole, loading
+from clipvqa.encoders.device import Hardware, dtype_of
+from clipvqa.errors import ClipVQAError
+from clipvqa.prompting.trie import Node, build_trie
+
+# A prompt's text before and after the gap. An instruction-tuned model just continues the first part.
+Gap = tuple[str, str]
+
+
+class T5:
+    def __init__(self, name: str, cache: Cache, hardware: Hardware) -> None:
+        self.name, self._cache, self._hardware = name, cache, hardware
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint:
+        checkpoint = find_checkpoint(self.name, self._cache)
+        if (kind := checkpoint.config().get("model_type")) != "t5":
+            raise ClipVQAError(f"{self.name} is a {kind} model. Give a T5, such as google/flan-t5-base.")
+        return checkpoint
+
+    @cached_property
+    def follows_instructions(self) -> bool:
+        """Flan-T5 answers what it is asked; the original T5 fills a sentinel. Only Flan has both of these settings."""
+        config = self.checkpoint.config()
+        gated = config.get("feed_forward_proj") == "gated-gelu"
+        return "flan" in self.name.lower() or (gated and bool(config.get("task_specific_params")))
+
+    @property
+    def settings(self) -> list[object]:
+        """What a cached result of this model depends on."""
+        return [self.checkpoint.revision, self.follows_instructions, self._hardware.t5_precision]
+
+    @cached_property
+    def model(self) -> Any:
+        with loading(self.name):
+            from transformers import T5ForConditionalGeneration
+
+            dtype = dtype_of(self._hardware.t5_precision)
+            return load_whole(T5ForConditionalGeneration, self.checkpoint, dtype).to(self._hardware.device)
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        with loading(self.name):
+            from transformers import AutoTokenizer
+
+            return AutoTokenizer.from_pretrained(self.checkpoint.path)
+
+    def trie(self, continuations: Sequence[str]) -> Node:
+        end = self.tokenizer.eos_token_id if self.follows_instructions else self._sentinel(1)
+        return build_trie([*tokens, end] for tokens in self._tokens(continuations))
+
+    def rank(
+        self, gaps: Sequence[Gap], tries: Sequence[Node], keep: int, margin: float = math.inf
+    ) -> list[list[tuple[int, float]]]:
+        """For each gap, its trie's likeliest continuations as (index, log-probability)."""
+        from clipvqa.prompting.tree_decoder import rank
+
+        sentinel = [] if self.follows_instructions else [self._sentinel(0)]
+        prompts = [
+            [*before, *sentinel, *after, self.tokenizer.eos_token_id] for before, after in map(self._tokens, gaps)
+        ]
+        return rank(self.model, prompts, tries, [self.model.config.decoder_start_token_id, *sentinel], keep, margin)
+
+    def _sentinel(self, number: int) -> int:
+        return int(self.tokenizer.convert_tokens_to_ids(f"<extra_id_{number}>"))
+
+    def _tokens(self, texts: Sequence[str]) -> list[list[int]]:
+        # Every control token starts with "<", and the tokenizer finds them in plain text unless that is set apart.
+        plain = [text.replace("<", "< ").strip() for text in texts]
+        return list(self.tokenizer(plain, add_special_tokens=False, verbose=False).input_ids)
