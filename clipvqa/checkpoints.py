@@ -52,7 +52,9 @@ def file_digest(path: Path, cache: Cache) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
     stat = path.stat()
-    return str(cache.remember(_FILE_DIGEST, [str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns], read))
+    return str(
+        cache.remember(_FILE_DIGEST, [str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns], read)
+    )
 
 
 @contextmanager

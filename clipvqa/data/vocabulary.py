@@ -1,18 +1,61 @@
 """Lists of possible answers."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
+from pathlib import Path
 
-from clipvqa.data.text import PathLike, bundled, read_text
+from clipvqa.data.output import FORMATS, writing_rows
+from clipvqa.data.tables import cell_text, read_table
+from clipvqa.data.text import PathLike, bundled, read_text, replacing
 from clipvqa.data.vqa_metric import normalize_answer
+from clipvqa.errors import ClipVQAError
 
 DEFAULT_SIZE = 3000
+MAX_SIZE = 100_000
+MAX_ANSWER_CHARACTERS = 200
 
 
 @cache
 def default_vocabulary() -> tuple[str, ...]:
     return tuple(read_text(bundled("answer_vocab") / "vqa_v2.txt").splitlines())
+
+
+def read_vocabulary(source: PathLike | Sequence[str] | None) -> tuple[str, ...]:
+    """The default vocabulary, a list, or a file: one answer a line, a JSON list, or a table with `answer`."""
+    if source is None:
+        return default_vocabulary()
+    if isinstance(source, str | os.PathLike):
+        source = [row.get("answer", "") for row in read_table(source, ["answer"], or_lines=True)]
+    answers = distinct(source)
+    if not 0 < len(answers) <= MAX_SIZE:
+        raise ClipVQAError(f"The vocabulary has {len(answers):,} answers. Give between 1 and {MAX_SIZE:,}.")
+    if len(longest := max(answers, key=len)) > MAX_ANSWER_CHARACTERS:
+        raise ClipVQAError(
+            f"The answer {longest[:40]!r}... is over {MAX_ANSWER_CHARACTERS} characters. Give one answer a line."
+        )
+    return answers
+
+
+def write_vocabulary(path: PathLike, answers: Sequence[str]) -> None:
+    """One answer a line, or a one-column table if the extension is a table's."""
+    if Path(path).suffix.lower() in FORMATS:
+        with writing_rows(path, ["answer"]) as write:
+            for answer in answers:
+                write({"answer": answer})
+    else:
+        with replacing(path) as file:
+            file.writelines(answer + "\n" for answer in answers)
+
+
+def distinct(values: Iterable[object]) -> tuple[str, ...]:
+    """Each answer once, in its first spelling, without blanks or surplus spaces."""
+    first: dict[str, str] = {}
+    for value in values:
+        if answer := " ".join((value if isinstance(value, str) else cell_text(value)).split()):
+            first.setdefault(answer.casefold(), answer)
+    return tuple(first.values())
 
 
 def build_vocabulary(labels: Iterable[Sequence[str]], size: int = DEFAULT_SIZE) -> list[str]:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 class Encoder(Protocol):
-    """A dual encoder. Vectors come back as [batch, width], not normalised."""
+    """A dual encoder. Vectors come back not normalised."""
 
     context_length: int
 
@@ -20,6 +20,8 @@ class Encoder(Protocol):
     def preprocess(self, image: Image) -> "Tensor":
         """An RGB image as [3, height, width]."""
 
-    def encode_text(self, texts: Sequence[str]) -> "Tensor": ...
+    def encode_text(self, texts: Sequence[str]) -> "Tensor":
+        """[batch, width]"""
 
-    def encode_image(self, pixels: "Tensor") -> "Tensor": ...
+    def encode_image(self, pixels: "Tensor") -> "Tensor":
+        """[batch, views, width]: the whole image first, then its regions if the model has any."""

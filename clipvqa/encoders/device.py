@@ -46,7 +46,9 @@ class Hardware:
     def device(self) -> "torch.device":
         import torch
 
-        present = ["cuda", *(f"cuda:{n}" for n in range(torch.cuda.device_count()))] if torch.cuda.is_available() else []
+        present = (
+            ["cuda", *(f"cuda:{n}" for n in range(torch.cuda.device_count()))] if torch.cuda.is_available() else []
+        )
         present += ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
         if self.wanted_device not in ("auto", *present):
             raise ClipVQAError(f"This machine has no device {self.wanted_device}. Use one of: {', '.join(present)}.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from clipvqa.cache import Cache, Floats, json_stage, vector_stage
+from clipvqa.cache import Cache, Floats, json_stage, matrix_stage, vector_stage
 from clipvqa.checkpoints import loading
 from clipvqa.data.images import Picture
 from clipvqa.encoders.base import Encoder
@@ -17,7 +17,7 @@ from clipvqa.errors import ClipVQAError, RowError
 if TYPE_CHECKING:
     from torch import Tensor
 
-IMAGE_VECTORS = vector_stage("image vectors", 1)
+IMAGE_VECTORS = matrix_stage("image vectors", 2)
 TEXT_VECTORS = vector_stage("text vectors", 1)
 _TOKENS = json_stage("tokens", 1)
 
@@ -36,6 +36,7 @@ class Embedder:
             return self.model.load(self._hardware.device, dtype_of(self._hardware.precision))
 
     def embed_images(self, pictures: Sequence[Picture]) -> list[Floats]:
+        """A [views, width] matrix for each image: the whole first, then any regions."""
         return self._cache.through(
             IMAGE_VECTORS, self._settings, pictures, self._encode_images, content=lambda p: p.digest, batch_size=32
         )

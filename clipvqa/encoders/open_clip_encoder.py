@@ -48,4 +48,4 @@ class OpenClipEncoder:
         return torch.as_tensor(self.model.encode_text(self.tokenizer(list(texts)).to(self._device)))
 
     def encode_image(self, pixels: torch.Tensor) -> torch.Tensor:
-        return torch.as_tensor(self.model.encode_image(pixels.to(self._device, self._dtype)))
+        return torch.as_tensor(self.model.encode_image(pixels.to(self._device, self._dtype)))[:, None]

@@ -22,6 +22,7 @@ _WEIGHTS_PATH = json_stage("open_clip files", 1)
 class Model:
     """An image-text model that is on disk but not loaded."""
 
+    path: Path
     revision: str
     load: Callable[["torch.device", "torch.dtype"], Encoder]
 
@@ -47,7 +48,7 @@ def _transformers(checkpoint: Checkpoint) -> Model:
 
         return TransformersEncoder(checkpoint, device, dtype)
 
-    return Model(checkpoint.revision, load)
+    return Model(checkpoint.path, checkpoint.revision, load)
 
 
 def _open_clip(architecture: str, tag: str, path: Path, revision: str) -> Model:
@@ -56,7 +57,7 @@ def _open_clip(architecture: str, tag: str, path: Path, revision: str) -> Model:
 
         return OpenClipEncoder(architecture, tag, path, device, dtype)
 
-    return Model(f"open_clip:{architecture}/{tag}@{revision}", load)
+    return Model(path, f"open_clip:{architecture}/{tag}@{revision}", load)
 
 
 def _open_clip_weights(architecture: str, weights: str, cache: Cache) -> Model:

@@ -7,6 +7,7 @@ from PIL.Image import Image
 from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 
 from clipvqa.checkpoints import Checkpoint, load_whole
+from clipvqa.encoders.regions import pool_regions
 
 
 class TransformersEncoder:
@@ -32,4 +33,8 @@ class TransformersEncoder:
 
     def encode_image(self, pixels: torch.Tensor) -> torch.Tensor:
         pixels = pixels.to(self.model.device, self.model.dtype)
-        return torch.as_tensor(self.model.get_image_features(pixel_values=pixels).pooler_output)
+        output = self.model.get_image_features(pixel_values=pixels)
+        views = [output.pooler_output[:, None]]
+        if self.model.config.model_type == "siglip":
+            views.append(pool_regions(self.model.vision_model.head, output.last_hidden_state))
+        return torch.cat(views, 1)

@@ -1,1 +1,1 @@
-"""From a question to its template, candidates and prompts. Nothing here sees an image."""
+"""Everything that depends on the question alone."""

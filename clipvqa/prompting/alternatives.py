@@ -57,7 +57,11 @@ def _end_of_last(words: list[str], start: int) -> int:
     while head < len(words) - 1 and words[head] in _BOUNDARIES:
         head += 1
     end = next((n for n in range(head + 1, len(words)) if words[n] in _BOUNDARIES), len(words))
-    if words[start] in ("in", "on", "inside", "outside") and len(words) > start + 2 and words[start + 1] in PREPOSITIONS:
+    if (
+        words[start] in ("in", "on", "inside", "outside")
+        and len(words) > start + 2
+        and words[start + 1] in PREPOSITIONS
+    ):
         return start + 1
     if head > start:
         return end

@@ -1,4 +1,4 @@
-"""Finds the parts of an inverted clause (auxiliary, subject, predicate) in its dependency tree, and undoes the inversion."""
+"""An inverted clause's auxiliary, subject and predicate, found in its dependency tree and put back in order."""
 
 from dataclasses import dataclass
 
@@ -171,7 +171,9 @@ def _end_of_noun_phrase(tree: Tree, start: int) -> int:
         elif word.text in _INDEFINITES and not (at + 1 < len(tree) and tree[at + 1].text == "'s"):
             return at + 1
         elif seen_noun:
-            modifies_next = word.upos == "ADJ" and word.relation == "amod" and word.head == at + 1 and tree[at - 1].head > at
+            modifies_next = (
+                word.upos == "ADJ" and word.relation == "amod" and word.head == at + 1 and tree[at - 1].head > at
+            )
             is_noun = word.upos in ("NOUN", "PROPN") or word.text in _NOT_VERBS - _INDEFINITES - {"red", "during"}
             if word.text in DETERMINERS | {SLOT} or is_participle(tree, at) or not (is_noun or modifies_next):
                 return at

@@ -25,7 +25,13 @@ from clipvqa.prompting.english import (
 Words = tuple[str, ...]
 Piece = str | Words  # a word of the question's type, or a part in braces
 
-_INTERCHANGEABLE = [BE, DO, HAVE | MODALS, frozenset({"what", "which"}), frozenset({"in", "on", "at", "from", "during"})]
+_INTERCHANGEABLE = [
+    BE,
+    DO,
+    HAVE | MODALS,
+    frozenset({"what", "which"}),
+    frozenset({"in", "on", "at", "from", "during"}),
+]
 _NEVER_LAST = ARTICLES | {"my", "your", "its", "our", "their", "of", "and", "or"}
 _CUTS_PER_DEMONSTRATION = 24
 

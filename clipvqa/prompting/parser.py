@@ -6,6 +6,7 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -21,6 +22,7 @@ from clipvqa.prompting.question import SLOT
 _PROCESSORS = "tokenize,mwt,pos,lemma,depparse"
 _PACKAGE = "default_fast"  # the same treebanks as `default`, without its character language models
 _TREES = json_stage("parses", 1)
+_DOWNLOADS = json_stage("parser downloads", 1)
 
 
 @dataclass(frozen=True)
@@ -54,9 +56,16 @@ class Parser:
             return None
         return digest([version("stanza"), index, [(model.name, model.stat().st_size) for model in models]])
 
-    def install(self) -> None:
-        if self.revision is not None:
-            return
+    def install(self, retry: bool = True) -> None:
+        """Download the models if they are missing. Without `retry`, a failure is believed for the rest of the day."""
+        if self.revision is None:
+            attempt = [str(self.folder), date.today().isoformat()]
+            failure = self._download() if retry else self._cache.remember(_DOWNLOADS, attempt, self._download)
+            del self.revision
+            if self.revision is None:
+                raise self._unavailable(f"downloaded ({failure})" if failure else "found")
+
+    def _download(self) -> str | None:
         import stanza
 
         log.warning("Downloading Stanza's English parser (once).")
@@ -64,11 +73,11 @@ class Parser:
             with contextlib.redirect_stdout(io.StringIO()):
                 stanza.download("en", str(self.folder), _PACKAGE, _PROCESSORS, logging_level="ERROR")
         except Exception as error:
-            raise self._unavailable(f"downloaded ({type(error).__name__})") from error
-        del self.revision
+            return type(error).__name__
+        return None
 
     def parse(self, sentences: Sequence[Sequence[str]]) -> list[list[Word]]:
-        self.install()
+        self.install(retry=False)
         trees = self._cache.through(_TREES, self.revision, sentences, self._parse, batch_size=64)
         return [[Word(*word) for word in tree] for tree in trees]
 

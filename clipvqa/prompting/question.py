@@ -27,7 +27,11 @@ _SPELLINGS = [
     (r"^please,? |,? please(?=\W*$)|,? (yes or no|or not)(?=\W*$)", ""),
     (rf"^(?:(?:can|could) you (?:tell|say|see|guess)(?: me)?|do you know|tell me) (?=(?:{_WH})\b)", ""),
     (r"^(?:about|approximately|roughly|around|exactly) (?=how|what)", ""),
-    (r"^count (?:the number of |the )?|^what is the (?:total )?number of (?=(?:\w+ )?(?:\w+s|people)\b)(?!the|this|his)", "how many "),
+    (
+        r"^count (?:the number of |the )?"
+        r"|^what is the (?:total )?number of (?=(?:\w+ )?(?:\w+s|people)\b)(?!the|this|his)",
+        "how many ",
+    ),
 ]
 _SENTENCE_END = re.compile(r"(?<=[?!])\s+|(?<=\w\w\.)(?<!\bmr\.)(?<!\bmrs\.)(?<!\bst\.)(?<!\bdr\.)(?<!\bno\.)\s+")
 
@@ -48,7 +52,8 @@ class Question:
     options: tuple[str, ...] = ()
 
 
-def read_question(typed: str) -> Question:
+def read_question(typed: str, polar: bool = False) -> Question:
+    """`polar` says that the answer must be yes or no, whatever the words suggest."""
     if not isinstance(typed, str) or not re.search(r"[^\W_]", typed):
         raise RowError('The question is empty. Give one, such as "What color is the bus?".')
     if len(typed) > MAX_CHARACTERS:
@@ -61,6 +66,8 @@ def read_question(typed: str) -> Question:
 
     start = _start_of_question(words)
     lead, core = " ".join([*context, join_words(words[:start])]).strip(), words[start:]
+    if polar:
+        return Question(text, Kind.YES_NO, lead, tuple(core))
     if found := find_alternatives(core):
         options, first, last = found
         asks_wh = bool(WH_WORDS.intersection(core[:2]))

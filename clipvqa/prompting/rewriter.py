@@ -27,15 +27,21 @@ class Rewriter:
     def templates(self, questions: Sequence[Question]) -> list[Template | None]:
         """None where no demonstration gives a rewrite that passes the checks."""
         plans = {question: plan for question in questions if (plan := self.plan(question))[1]}
-        if not plans:
-            return [None] * len(questions)
-        jobs = [
-            (self._gap(question, shown), [_for_t5(join_words(list(r.statement)), question) + "." for r in rewrites])
+        contested = {
+            question: (
+                self._gap(question, shown),
+                [_for_t5(join_words(list(r.statement)), question) + "." for r in rewrites],
+            )
             for question, (shown, rewrites) in plans.items()
-        ]
-        rankings = self._cache.through(_RANKINGS, [self._t5.settings, _RANKED], jobs, self._rank)
+            if len(rewrites) > 1
+        }
+        settings = [self._t5.settings, _RANKED] if contested else None
+        rankings = dict(
+            zip(contested, self._cache.through(_RANKINGS, settings, list(contested.values()), self._rank), strict=True)
+        )
         found = {}
-        for (question, (_, rewrites)), ranking in zip(plans.items(), rankings, strict=True):
+        for question, (_, rewrites) in plans.items():
+            ranking = rankings.get(question, [(0, 0.0)])  # a lone rewrite wins whatever its probability
             best = rewrites[ranking[0][0]]
             confidence = 1 / sum(math.exp(log_prob - ranking[0][1]) for _, log_prob in ranking)
             negated = sentence(question, list(best.negated)) if best.negated and question.kind is Kind.YES_NO else None

@@ -11,6 +11,7 @@ from clipvqa.prompting.english import (
     DO,
     PARTICLES,
     PREPOSITIONS,
+    PRONOUNS,
     WH_WORDS,
 )
 from clipvqa.prompting.question import SLOT
@@ -121,7 +122,9 @@ def _amount(fronted: Words, phrase: Words, clause: Clause | None, rest: Tree) ->
         return ["there", words[0], *counted, *words[2:]]
     if words[0] in BE and len(words) > 1 and words[1] in PREPOSITIONS | {"here"} and phrase[2:3] != ["of"]:
         return ["there", words[0], *counted, *words[1:]]
-    return _insert(clause, [*fronted, *counted]) if clause else [*counted, *words]
+    if clause is None or (not clause.predicate and words[1] not in DETERMINERS | PRONOUNS):  # "how many are metal"
+        return [*counted, *words]
+    return _insert(clause, [*fronted, *counted])
 
 
 def _circumstance(phrase: Words, clause: Clause) -> Words:

@@ -28,7 +28,7 @@ class Template:
     text: str  # a yes/no question's has no slot
     source: str  # t5, parse, user or fallback
     negated: str | None = None
-    confidence: float | None = None  # T5's
+    confidence: float = 1.0  # only T5 has doubts
 
 
 def sentence(question: Question, words: list[str]) -> str:

@@ -52,7 +52,9 @@ class TreeDecoder:
         hidden = decoder.embed_tokens(torch.tensor(tokens, device=self._device))  # [nodes, width]
         for block, store, memory in zip(decoder.block, self._store, self._memory, strict=True):
             own, cross, feed_forward = block.layer
-            hidden = hidden + self._attend_to_ancestors(own.SelfAttention, own.layer_norm(hidden), store, slots, seen, bias)
+            hidden = hidden + self._attend_to_ancestors(
+                own.SelfAttention, own.layer_norm(hidden), store, slots, seen, bias
+            )
             hidden = hidden + self._attend_to_prompt(cross.EncDecAttention, cross.layer_norm(hidden), memory, counts)
             hidden = feed_forward(hidden)
         hidden = decoder.final_layer_norm(hidden)
@@ -72,11 +74,11 @@ class TreeDecoder:
 
     def _attend_to_prompt(self, attention: Any, hidden: Tensor, memory: list[Any], counts: Sequence[int]) -> Any:
         queries = self._split_heads(attention.q(hidden)).split(list(counts))
-        mixed = [
-            scaled_dot_product_attention(*(part.transpose(0, 1)[None] for part in parts), scale=1.0)[0].transpose(0, 1)
-            for parts in zip(queries, *memory, strict=True)
-            if len(parts[0])
-        ]
+        mixed = []
+        for parts in zip(queries, *memory, strict=True):
+            if len(parts[0]):
+                query, keys, values = (part.transpose(0, 1)[None] for part in parts)  # [1, heads, tokens, size]
+                mixed.append(scaled_dot_product_attention(query, keys, values, scale=1.0)[0].transpose(0, 1))
         return attention.o(torch.cat(mixed).flatten(1))
 
     def _split_heads(self, states: Tensor) -> Any:
@@ -117,7 +119,9 @@ def _search(
         first = decoder.used
         decoder.step([token] * len(tries), paths, [1] * len(tries))
         paths = [(*path, first + n) for n, path in enumerate(paths)]
-    searches = [Search(Prefix(trie, lead[-1], 0.0, path), keep, margin) for trie, path in zip(tries, paths, strict=True)]
+    searches = [
+        Search(Prefix(trie, lead[-1], 0.0, path), keep, margin) for trie, path in zip(tries, paths, strict=True)
+    ]
     width = min(keep, 256)
     while any(taken := [search.take(width) for search in searches]):
         jobs = [(search, prefix) for search, prefixes in zip(searches, taken, strict=True) for prefix in prefixes]

@@ -1,0 +1,3 @@
+from clipvqa.cli import main
+
+main()

@@ -1,0 +1,36 @@
+"""The command line: read options, call the library, show the result."""
+
+import logging
+import sys
+
+import typer
+
+from clipvqa.cli import answering, upkeep
+from clipvqa.cli.display import printable
+from clipvqa.errors import ClipVQAError
+from clipvqa.progress import log
+
+app = typer.Typer(
+    help="Ask questions about images without training a VQA model.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(answering.answer)
+app.command()(answering.batch)
+app.command()(answering.templates)
+app.command("eval")(answering.evaluate_items)
+app.command()(upkeep.download)
+app.add_typer(upkeep.vocab, name="vocab")
+app.add_typer(upkeep.cache, name="cache")
+
+
+def main() -> None:
+    log.addHandler(logging.StreamHandler(sys.stderr))
+    log.propagate = False
+    try:
+        app()
+    except ClipVQAError as error:
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)

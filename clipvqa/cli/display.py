@@ -1,0 +1,61 @@
+"""Results as text for a terminal."""
+
+from collections.abc import Sequence
+
+from clipvqa.evaluation import Figure, Report
+from clipvqa.result import Answer
+
+_QUESTION_TYPES_SHOWN = 20
+
+
+def printable(text: str) -> str:
+    """Control characters, which a terminal would obey, as escapes."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def answer_text(answer: Answer, explain: bool) -> str:
+    first = printable(answer.answer or "")
+    if not explain:
+        return first + "\n" + table([("", f"{c.confidence:.2f}", c.answer) for c in answer.candidates])
+    facts = {"kind": answer.kind, "template": answer.template, "negated": answer.negated, "source": answer.source}
+    evidence = [
+        (
+            c.answer,
+            f"{c.confidence:.3f}",
+            "-" if c.prior is None else f"{c.prior:.3f}",
+            f"{c.image_score:.3f}",
+            c.prompt,
+        )
+        for c in answer.candidates
+    ]
+    header = ("answer", "confidence", "prior", "image score", "prompt")
+    return "\n\n".join(
+        [first, table([(name, fact) for name, fact in facts.items() if fact]), table([header, *evidence])]
+    )
+
+
+def report_text(report: Report) -> str:
+    headline = ({"mix": report.mix} if report.mix else {}) | report.answer_types | {"overall": report.overall}
+    commonest = sorted(report.question_types.items(), key=lambda pair: -pair[1].questions)
+    parts = [_figures(f"{report.metric} accuracy", list(headline.items()))]
+    if report.lost:
+        parts.append(table([("lost at", "points"), *((stage, f"{lost:.1f}") for stage, lost in report.lost.items())]))
+    parts.append(_figures("question type", commonest[:_QUESTION_TYPES_SHOWN]))
+    if (more := len(commonest) - _QUESTION_TYPES_SHOWN) > 0:
+        parts[-1] += f"\n--json has {more} more question types."
+    if report.unanswered:
+        parts.append(f"Without an answer, and counted as wrong: {report.unanswered}.")
+    if report.unlabelled:
+        parts.append(f"Without a label, and left out: {report.unlabelled}.")
+    return "\n\n".join(parts)
+
+
+def _figures(title: str, figures: Sequence[tuple[str, Figure]]) -> str:
+    rows = [(name, f"{f.accuracy:5.1f}", f"{f.low:.1f} to {f.high:.1f}", str(f.questions)) for name, f in figures]
+    return table([(title, "    %", "95% interval", "questions"), *rows])

@@ -1,0 +1,62 @@
+"""The commands that prepare and tidy: download, vocab and cache."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from clipvqa.cache import Cache
+from clipvqa.cli.display import printable, table
+from clipvqa.cli.options import CacheDir, Json, pipeline_options
+from clipvqa.data.items import read_labels
+from clipvqa.data.output import refuse_to_overwrite
+from clipvqa.data.vocabulary import DEFAULT_SIZE, MAX_SIZE, build_vocabulary, write_vocabulary
+from clipvqa.pipeline import Pipeline
+from clipvqa.progress import log
+
+vocab = Typer(help="Make a list of possible answers.", no_args_is_help=True)
+cache = Typer(help="Inspect or empty the cache of stage results.", no_args_is_help=True)
+
+
+@pipeline_options("recipe", "model", "t5", "template_method", "cache_dir")
+def download(settings: dict[str, Any]) -> None:
+    """Fetch the models now, so that later commands work without a network."""
+    for folder in Pipeline(**settings).download():
+        print(printable(str(folder)))
+
+
+@vocab.command()
+def build(
+    tables: Annotated[list[Path], Argument(help="Tables with the column answer or answers, or annotation files.")],
+    output: Annotated[Path, Option("--output", "-o", help="The file to write: .txt, or a table's extension.")],
+    size: Annotated[int, Option(min=1, max=MAX_SIZE, help="How many answers to keep.")] = DEFAULT_SIZE,
+) -> None:
+    """Write the commonest answers of labelled tables, for --vocab."""
+    refuse_to_overwrite([output], tables)
+    answers = build_vocabulary((label.answers for path in tables for label in read_labels(path)), size)
+    write_vocabulary(output, answers)
+    log.warning("Wrote %s: %d answers.", printable(str(output)), len(answers))
+
+
+@cache.command()
+def info(cache_dir: CacheDir = None, as_json: Json = False) -> None:
+    """Show where the cache is, and what each stage keeps in it."""
+    store = Cache(cache_dir)
+    usage = store.usage()
+    if as_json:
+        stages = {stage: {"entries": count, "bytes": size} for stage, (count, size) in usage.items()}
+        print(json.dumps({"path": str(store.path), "limit_bytes": store.limit_bytes, "stages": stages}))
+        return
+    total = sum(size for _, size in usage.values())
+    print(f"{printable(str(store.path))}: {total / 1e6:.1f} MB of at most {store.limit_bytes / 1e9:g} GB")
+    rows = [(stage, str(count), f"{size / 1e6:.1f}") for stage, (count, size) in usage.items()]
+    print(table([("stage", "entries", "MB"), *rows]))
+
+
+@cache.command()
+def clear(cache_dir: CacheDir = None) -> None:
+    """Delete every cached result. Downloaded models stay."""
+    store = Cache(cache_dir)
+    store.clear()
+    log.warning("Cleared %s.", printable(str(store.path)))

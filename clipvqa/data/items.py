@@ -1,0 +1,92 @@
+"""What to answer, and, apart from that, the labels: an `Item` has no place for one."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from clipvqa.data.images import ImageInput
+from clipvqa.data.tables import Row, cell_list, cell_text, read_table
+from clipvqa.data.text import PathLike
+from clipvqa.errors import ClipVQAError
+
+_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png")
+
+
+@dataclass(frozen=True)
+class Item:
+    image: ImageInput
+    question: str
+    choices: str | Sequence[str] | None = None
+    template: str | None = None
+    negated: str | None = None
+    id: int | str | None = None
+    folder: Path | None = None  # what a relative image path starts from
+
+    @property
+    def source(self) -> ImageInput:
+        if not isinstance(self.image, str) or self.folder is None or not self.image:
+            return self.image
+        path = self.folder / self.image
+        from_windows = self.folder / self.image.replace("\\", "/")
+        return from_windows if from_windows != path and not path.is_file() else path
+
+
+@dataclass(frozen=True)
+class Label:
+    answers: tuple[str, ...]  # empty where the row has none
+    answer_type: str | None = None
+    question_type: str | None = None
+
+
+def read_items(path: PathLike, images: PathLike | None = None) -> list[Item]:
+    """A table of images and questions, or an official VQA question file."""
+    rows = read_table(path, ["question", "image|image_id"])
+    folder = Path(images).expanduser() if images else Path(path).expanduser().parent
+    if not folder.is_dir():
+        raise ClipVQAError(f"There is no folder {images}. Check the path of the images.")
+    numbered = {} if any("image" in row for row in rows) else _numbered_images(folder)
+    return [item_of(row, folder, numbered) for row in rows]
+
+
+def item_of(row: Row, folder: Path, numbered: dict[str, str]) -> Item:
+    number = cell_text(row.get("image_id"))
+    return Item(
+        image=str(row.get("image") or numbered.get(number.lstrip("0") or number, number)),
+        question=cell_text(row.get("question")),
+        choices=row.get("choices"),
+        template=cell_text(row.get("template")) or None,
+        negated=cell_text(row.get("negated")) or None,
+        id=row.get("id"),
+        folder=folder,
+    )
+
+
+def read_labels(path: PathLike) -> list[Label]:
+    return [_label(row) for row in read_table(path, ["answers|answer"])]
+
+
+def read_annotations(path: PathLike, items: Sequence[Item]) -> list[Label]:
+    """The label of each item, by its id, from an official annotation file or any table with ids."""
+    labels = {cell_text(row.get("id")): _label(row) for row in read_table(path, ["answers|answer", "id"])}
+    found = [labels.get(cell_text(item.id), Label(())) if item.id is not None else Label(()) for item in items]
+    if not any(label.answers for label in found):
+        raise ClipVQAError(f"No id in {path} is among the questions. Give the annotations that belong to them.")
+    return found
+
+
+def _label(row: Row) -> Label:
+    single = row.get("answer")
+    values = cell_list(row["answers"]) if "answers" in row else single if isinstance(single, list) else [single]
+    answers = (cell_text(value.get("answer") if isinstance(value, dict) else value) for value in values)
+    answer_type, question_type = (cell_text(row.get(key)).lower() or None for key in ("answer_type", "question_type"))
+    return Label(tuple(filter(None, answers)), answer_type, question_type)
+
+
+def _numbered_images(folder: Path) -> dict[str, str]:
+    """Official files name a photo by the number that ends its file name, as in COCO_val2014_000000000042.jpg."""
+    found: dict[str, str] = {}
+    for path in [*sorted(folder.glob("*")), *sorted(folder.glob("*/*"))]:
+        if path.suffix.lower() in _IMAGE_SUFFIXES and (number := re.search(r"\d+$", path.stem)):
+            found.setdefault(number[0].lstrip("0") or "0", path.relative_to(folder).as_posix())
+    return found

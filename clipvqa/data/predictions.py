@@ -1,0 +1,41 @@
+"""Answers given elsewhere, and the results file of the official VQA tools."""
+
+from collections.abc import Sequence
+
+from clipvqa.data.items import Item
+from clipvqa.data.tables import cell_text, read_table
+from clipvqa.data.text import PathLike
+from clipvqa.errors import ClipVQAError
+
+
+def read_predictions(path: PathLike, items: Sequence[Item]) -> list[str | None]:
+    """Each item's prediction, found by id where that tells the items apart, else by image and question."""
+    rows = read_table(path, ["answer|error", "id|question"])
+    ids = [cell_text(item.id) for item in items]
+    if all(ids) and len(set(ids)) == len(ids) and all("id" in row for row in rows):
+        wanted, keys = ids, [cell_text(row["id"]) for row in rows]
+    else:
+        wanted = [_pair(item.image, item.question) for item in items]
+        keys = [_pair(row.get("image", ""), row.get("question", "")) for row in rows]
+    answers = [cell_text(row.get("answer")) or None for row in rows]
+    if keys == wanted:
+        return answers
+    found: dict[str, str | None] = {}
+    for key, answer in zip(keys, answers, strict=True):
+        if found.setdefault(key, answer) != answer:
+            raise ClipVQAError(f"{path} has two different answers for {key}. Keep one.")
+    if not found.keys() & set(wanted):
+        raise ClipVQAError(f"No row of {path} matches a question by id, or by image and question. Check both files.")
+    return [found.get(key) for key in wanted]
+
+
+def official_ids(items: Sequence[Item]) -> list[int]:
+    ids = [cell_text(item.id) for item in items]
+    for number, text in enumerate(ids, 1):
+        if not text.isdecimal():
+            raise ClipVQAError(f"The official results file needs a whole number as id, and row {number} has {text!r}.")
+    return [int(text) for text in ids]
+
+
+def _pair(image: object, question: object) -> str:
+    return str(image).replace("\\", "/") + " " + repr(" ".join(cell_text(question).casefold().split()))

@@ -1,0 +1,170 @@
+"""Reading tables as people save them: CSV, TSV, JSON and JSON Lines, and lists with one entry a line."""
+
+import ast
+import csv
+import io
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from clipvqa.data.text import PathLike, read_text
+from clipvqa.errors import ClipVQAError
+
+Row = dict[str, Any]
+
+_ALIASES = {"question_id": "id", "questions": "question", "images": "image", "image_path": "image"}
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 50  # rows that a title and notes may take
+_JSON_VALUE = re.compile(r"[^\s,]")
+_UNREAD = (".xlsx", ".xls", ".ods", ".parquet")
+
+
+def read_table(path: PathLike, needs: Sequence[str], *, or_lines: bool = False) -> list[Row]:
+    """Rows with lower-case keys and without blank cells. `needs` lists the columns; "a|b" means either one.
+
+    With `or_lines`, a file without a header is a list of values for the first needed column.
+    """
+    path = Path(path)
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix in _UNREAD:
+        raise ClipVQAError(f"Can't read {suffix} files such as {path}. Save it as CSV.")
+    text = read_text(path)
+    if suffix in (".json", ".jsonl", ".ndjson") or (
+        suffix not in (".csv", ".tsv") and re.match(r'\s*\[?\s*\{\s*"', text)
+    ):
+        raw = _json_rows(text, path, needs[0].split("|")[0] if or_lines else None)
+    else:
+        raw = _delimited_rows(text, path, needs, or_lines, is_table=suffix in (".csv", ".tsv"))
+    rows = [row for row in map(_tidy, raw) if row]
+    if not rows:
+        raise ClipVQAError(f"{path} has no rows. Give a file with at least one.")
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    for need in needs:
+        if not set(need.split("|")).intersection(columns):
+            raise _lacks(path, need, columns)
+    return rows
+
+
+def cell_text(value: object) -> str:
+    """A cell as text. A spreadsheet's 2.0 is "2"; "007" and "None" stay as they are."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return re.sub(r"^(-?\d+)\.0$", r"\1", "" if value is None else str(value).strip())
+
+
+def cell_list(value: object) -> list[Any]:
+    """A list, a list written out as JSON or Python, or values separated by "|", ";" or ","."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        with suppress(ValueError, SyntaxError, MemoryError, RecursionError):
+            value = ast.literal_eval(value.strip())
+    if isinstance(value, str):
+        separator = next((mark for mark in "|;\n" if mark in value), ",")
+        return [part.strip() for part in value.split(separator) if part.strip()]
+    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+def _column(name: object) -> str:
+    key = re.sub(r"[\s-]+", "_", str(name).strip().lstrip("\ufeff").lower())
+    return _ALIASES.get(key, key)
+
+
+def _tidy(raw: Row) -> Row:
+    row = {}
+    for key, value in raw.items():
+        value = value.strip() if isinstance(value, str) else value
+        if value not in (None, "", []) and (_column(key) not in row or key == "id"):
+            row[_column(key)] = value
+    return row
+
+
+def _json_rows(text: str, path: Path, list_of: str | None) -> list[Row]:
+    """One value, or one a line. The official VQA files wrap their list in an object."""
+    values, at, decoder = [], 0, json.JSONDecoder(parse_constant=lambda _: None)
+    try:
+        while start := _JSON_VALUE.search(text, at):
+            value, at = decoder.raw_decode(text, start.start())
+            values.append(value)
+    except (ValueError, RecursionError) as error:
+        raise ClipVQAError(f"{path} is not valid JSON: {error}. Mend that place.") from error
+    if (
+        len(values) == 1
+        and isinstance(values[0], dict)
+        and not {"question", "answer", "answers"} & set(map(str.lower, values[0]))
+    ):
+        lists = [value for value in values[0].values() if isinstance(value, list)]
+        values = lists if len(lists) == 1 else values
+    if len(values) == 1 and isinstance(values[0], list):
+        values = values[0]
+    for number, value in enumerate(values, 1):
+        if not isinstance(value, dict) and not (list_of and isinstance(value, str | int | float)):
+            raise ClipVQAError(f'Row {number} of {path} is not an object. Write each row as {{"column": value}}.')
+    return [value if isinstance(value, dict) else {str(list_of): value} for value in values]
+
+
+def _delimited_rows(text: str, path: Path, needs: Sequence[str], or_lines: bool, is_table: bool) -> list[Row]:
+    lines = io.StringIO(text, newline="").readlines()
+    best: tuple[int, int, str, list[str]] | None = None
+    for separator in _SEPARATORS:
+        for at, line in enumerate(lines[:_HEADER_WITHIN]):
+            header = [_column(cell) for cell in _cells(line, separator)]
+            met = sum(bool(set(need.split("|")).intersection(header)) for need in needs)
+            if met and (best is None or (met, len(header)) > (best[0], len(best[3]))):
+                best = met, at, separator, header
+    filled = [line.strip() for line in lines if line.strip()]
+    if best is None or (or_lines and not is_table and len(best[3]) == 1 and needs[0] != "question"):
+        # A table whose header is merely unknown must not pass for a list.
+        if not filled or (
+            or_lines and (not is_table or filled[0].rstrip('"').endswith("?") or len(_cells(filled[0], ",")) == 1)
+        ):
+            return [{needs[0].split("|")[0]: _whole(line) if is_table else line} for line in filled]
+        raise _lacks(path, needs[0], max((_cells(filled[0], mark) for mark in _SEPARATORS), key=len))
+    _, at, separator, header = best
+    if repeated := [name for name in header if name and header.count(name) > 1]:
+        raise ClipVQAError(f"{path} has two columns named {repeated[0]}. Rename or delete one.")
+    return _records(lines, at + 1, separator, header, path)
+
+
+def _records(lines: list[str], start: int, separator: str, header: list[str], path: Path) -> list[Row]:
+    rows: list[Row] = []
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=len(header) > 1)
+    done = start
+    try:
+        for cells in reader:
+            record, done = "".join(lines[done : start + reader.line_num]), start + reader.line_num
+            if record.count('"') % 2 and "\n" in record.strip():
+                raise csv.Error("a quotation mark above is never closed")
+            if len(header) == 1:
+                cells = [_whole(record)]
+            if any(cell.strip() for cell in cells[len(header) :]):
+                raise csv.Error(f"it has {len(cells)} cells under a header of {len(header)}")
+            if len(header) == 1 or [_column(cell) for cell in cells] != header:  # joined files repeat their header
+                rows.append({name: _unguard(cell) for name, cell in zip(header, cells, strict=False) if name})
+    except csv.Error as error:
+        raise ClipVQAError(
+            f"Can't read line {start + reader.line_num} of {path}: {error}. "
+            f'Put a cell that holds {separator!r} or a quotation mark in double quotes, and write " inside it as "".'
+        ) from error
+    return rows
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line[:10_000].rstrip("\r\n")], delimiter=separator, skipinitialspace=True), [])
+
+
+def _whole(record: str) -> str:
+    """The only cell of a one-column table, whose commas are not separators."""
+    record = record.strip()
+    return record[1:-1].replace('""', '"') if re.fullmatch(r'"([^"]|"")*"', record) else record.strip(",;")
+
+
+def _unguard(cell: str) -> str:
+    """Undo the apostrophe that keeps a written cell from becoming a formula."""
+    return re.sub(r"^'(?='*[=+\-@])", "", cell)
+
+
+def _lacks(path: Path, need: str, columns: Sequence[str]) -> ClipVQAError:
+    wanted, found = need.replace("|", " or "), ", ".join(columns)[:200]
+    return ClipVQAError(f"{path} has no filled column named {wanted}; it has: {found}. Add it, or rename one.")

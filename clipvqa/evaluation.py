@@ -1,0 +1,139 @@
+"""Accuracy with intervals, by type, and the stage at which the right answer was lost."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clipvqa.data.items import Item, Label
+from clipvqa.data.vqa_metric import accuracy, normalize_answer
+from clipvqa.errors import ClipVQAError, RowError
+from clipvqa.prompting.question import read_question
+from clipvqa.result import Answer
+
+MIX = {"yes/no": 0.376, "number": 0.131, "other": 0.493}  # the shares in VQA v2 val
+STAGES = ("vocabulary", "filter", "shortlist", "scoring", "failed")
+_RESAMPLES = 1000
+
+Doubles = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A percentage with its 95% interval."""
+
+    accuracy: float
+    low: float
+    high: float
+    questions: int
+
+
+@dataclass(frozen=True)
+class Report:
+    metric: str  # "vqa" or "exact match", or both where the rows differ
+    overall: Figure
+    mix: Figure | None  # None unless all three answer types occur
+    answer_types: dict[str, Figure]
+    question_types: dict[str, Figure]
+    lost: dict[str, float] | None  # points of the overall accuracy; None for predictions from a file
+    unanswered: int
+    unlabelled: int
+
+
+def evaluate(
+    items: Sequence[Item],
+    labels: Sequence[Label],
+    predictions: Sequence[str | None],
+    losses: Sequence[dict[str, float]] | None = None,
+) -> Report:
+    """A missing prediction is wrong. A row without a label is left out."""
+    rows = [n for n, label in enumerate(labels) if label.answers]
+    if not rows:
+        raise ClipVQAError("No row has a label. Fill the column answer or answers.")
+    scores = np.array([score(predictions[n], labels[n]) for n in rows])
+    resampler = Resampler([str(items[n].image) for n in rows])
+
+    def by(types: Sequence[str]) -> dict[str, Figure]:
+        return {name: resampler.figure(scores, types, {name: 1.0}) for name in sorted(set(types))}
+
+    answer_types = [answer_type(labels[n]) for n in rows]
+    return Report(
+        metric=" and ".join(sorted({"vqa" if len(labels[n].answers) >= 4 else "exact match" for n in rows})),
+        overall=by(["all"] * len(rows))["all"],
+        mix=resampler.figure(scores, answer_types, MIX) if set(MIX) <= set(answer_types) else None,
+        answer_types=by(answer_types),
+        question_types=by([labels[n].question_type or _opening(items[n].question) for n in rows]),
+        lost={s: round(100 * float(np.mean([losses[n][s] for n in rows])), 2) for s in STAGES} if losses else None,
+        unanswered=sum(predictions[n] is None for n in rows),
+        unlabelled=len(labels) - len(rows),
+    )
+
+
+def score(prediction: str | None, label: Label) -> float:
+    return 0.0 if prediction is None else accuracy(prediction, label.answers)
+
+
+def loss_by_stage(answer: Answer, label: Label) -> dict[str, float]:
+    """Each stage loses the difference between the best answer that it got and the best that it passed on."""
+    if answer.trace is None or answer.answer is None:
+        return dict.fromkeys(STAGES, 0.0) | {"failed": 1.0}
+    reachable = [1.0]
+    for answers in (answer.trace.pool, answer.trace.kept, answer.trace.shortlist, (answer.answer,)):
+        spellings = _spellings(answers)
+        alike = {spelling for truth in label.answers for spelling in spellings.get(normalize_answer(truth), ())}
+        reachable.append(max((score(spelling, label) for spelling in alike), default=0.0))
+    return dict(zip(STAGES, [*(-np.diff(reachable)).tolist(), 0.0], strict=True))
+
+
+def answer_type(label: Label) -> str:
+    """The given type, or the one that the commonest answer implies."""
+    commonest = normalize_answer(max(label.answers, key=label.answers.count))
+    return label.answer_type or (
+        "yes/no" if commonest in ("yes", "no") else "number" if commonest.isdigit() else "other"
+    )
+
+
+class Resampler:
+    """A seeded bootstrap over images, since the questions about one image are not independent.
+
+    Two runs over the same images get the same draws, so the figure of their difference is a paired one.
+    """
+
+    def __init__(self, images: Sequence[str]) -> None:
+        _, self._image_of = np.unique(images, return_inverse=True)
+        count, random = int(self._image_of.max()) + 1, np.random.default_rng(0)
+        self._draws = np.ones((1 + _RESAMPLES, count), dtype=np.uint8)  # row 0 is the sample itself
+        for row in self._draws[1:]:
+            row[:] = np.bincount(random.integers(count, size=count), minlength=count)
+
+    def figure(self, scores: Doubles, types: Sequence[str], weights: dict[str, float]) -> Figure:
+        """The weighted sum of each type's mean score."""
+        masks = {name: np.asarray(types) == name for name in weights}
+        values = 100 * np.sum([weight * self._means(scores, masks[name]) for name, weight in weights.items()], axis=0)
+        low, high = np.nanpercentile(values, [2.5, 97.5])
+        questions = sum(int(mask.sum()) for mask in masks.values())
+        return Figure(round(float(values[0]), 2), round(float(low), 2), round(float(high), 2), questions)
+
+    def _means(self, scores: Doubles, mask: NDArray[np.bool_]) -> Doubles:
+        images, image_of = np.unique(self._image_of[mask], return_inverse=True)
+        draws = self._draws[:, images]
+        with np.errstate(invalid="ignore"):  # a draw may miss a rare type altogether
+            return np.asarray((draws @ np.bincount(image_of, scores[mask])) / (draws @ np.bincount(image_of)))
+
+
+@lru_cache(maxsize=16)
+def _spellings(answers: tuple[str, ...]) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    for answer in answers:
+        found[normalize_answer(answer)].append(answer)
+    return found
+
+
+def _opening(question: str) -> str:
+    try:
+        return " ".join(read_question(question).core[:2])
+    except RowError:
+        return "unreadable"

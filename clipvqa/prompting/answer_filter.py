@@ -1,0 +1,77 @@
+"""The answer filter: the answers of the vocabulary that T5 finds likeliest, without seeing the image."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from clipvqa.cache import Cache, digest, json_stage
+from clipvqa.prompting.prompts import Wordings, worded
+from clipvqa.prompting.question import SLOT, Question
+from clipvqa.prompting.t5 import T5, Gap
+from clipvqa.prompting.template import Template, as_typed
+from clipvqa.prompting.trie import Node
+
+YES_NO = ("yes", "no")
+_RANKINGS = json_stage("answer filter", 1)
+_PRIORS = json_stage("priors", 1)
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The answers that a question may get, whatever the image."""
+
+    answers: tuple[str, ...]
+    log_priors: tuple[float, ...] | None  # T5's; None where it had no say
+    pool: tuple[str, ...]  # what they were chosen from
+
+    @classmethod
+    def all_of(cls, answers: Sequence[str]) -> "Candidates":
+        return cls(tuple(answers), None, tuple(answers))
+
+
+class AnswerFilter:
+    def __init__(self, t5: T5, vocabulary: Sequence[str], wordings: Wordings, cache: Cache) -> None:
+        self.t5, self._wordings, self._cache = t5, wordings, cache
+        # "Yes" answers no open question.
+        self.vocabulary = tuple(answer for answer in vocabulary if answer.lower() not in YES_NO) or tuple(vocabulary)
+        self._vocabulary_digest = digest(self.vocabulary)
+
+    def asked(self, question: Question) -> Gap:
+        """log P(answer | question)"""
+        return worded(self._wordings.filter, question=question.text), ""
+
+    def blanked(self, question: Question, template: Template) -> Gap:
+        """log P([mask] = answer | template). A T5 that only continues text is asked the question instead."""
+        if self.t5.follows_instructions:
+            return self.asked(question)
+        before, _, after = as_typed(template.text, "").partition(SLOT)
+        return before, after
+
+    def keep(self, gaps: Sequence[Gap], k: int) -> list[Candidates]:
+        if not gaps:
+            return []
+        settings = [self.t5.settings, self._vocabulary_digest, k]
+        rankings = self._cache.through(
+            _RANKINGS, settings, gaps, lambda batch: self.t5.rank(batch, [self._trie] * len(batch), k)
+        )
+        return [
+            Candidates(tuple(self.vocabulary[i] for i, _ in ranking), tuple(p for _, p in ranking), self.vocabulary)
+            for ranking in rankings
+        ]
+
+    def weigh(self, questions: Sequence[Question], answers: Sequence[tuple[str, ...]]) -> list[Candidates]:
+        """A prior over each question's few given answers, of which none is dropped."""
+        if not questions or not self.t5.follows_instructions:
+            return [Candidates.all_of(given) for given in answers]
+        jobs = [(question.text, [a.lower() for a in given]) for question, given in zip(questions, answers, strict=True)]
+        priors = self._cache.through(_PRIORS, self.t5.settings, jobs, self._weigh, batch_size=32)
+        return [Candidates(given, tuple(prior), given) for given, prior in zip(answers, priors, strict=True)]
+
+    def _weigh(self, jobs: list[tuple[str, list[str]]]) -> list[list[float]]:
+        tries = [self.t5.trie(given) for _, given in jobs]
+        rankings = self.t5.rank([(text, "") for text, _ in jobs], tries, max(len(given) for _, given in jobs))
+        return [[log_prob for _, log_prob in sorted(ranking)] for ranking in rankings]
+
+    @cached_property
+    def _trie(self) -> Node:
+        return self.t5.trie(self.vocabulary)

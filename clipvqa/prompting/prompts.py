@@ -1,0 +1,90 @@
+"""The texts that the models read: wordings, and templates with an answer filled in."""
+
+import re
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+from clipvqa.data.text import PathLike, bundled, read_text
+from clipvqa.errors import ClipVQAError
+from clipvqa.prompting.demonstrations import Demonstration, read_demonstrations
+from clipvqa.prompting.question import SLOT, Question, plain_text
+from clipvqa.prompting.template import Template
+
+DEMONSTRATIONS_FILE = "demonstrations.txt"
+WORDINGS_FILE = "wordings.toml"
+
+_FIELD = re.compile(r"\{(question|answer)\}")
+# SigLIP deletes punctuation, which would make one prompt of "1.5" and "15".
+_SPELLED = [
+    (r"(?<=\d)\.(?=\d)|(?<!\w)\.(?=\d)", " point "),
+    (r"(?<![\w-])-(?=\d)", "minus "),
+    (r"\$\s*(\d[\d, ]*(?:point \d+)?)", r"\1 dollars "),
+    (r"(?<=\w)[-:/_](?=\w)", " "),
+    (r"\+", " plus "),
+    (r"&", " and "),
+    (r"%", " percent "),
+    (r"<", " under "),
+    (r">", " over "),
+]
+
+
+@dataclass(frozen=True)
+class Wordings:
+    answer: str
+    qip: str
+    filter: str
+
+
+def read_prompt_folder(folder: PathLike | None) -> tuple[list[Demonstration], Wordings]:
+    """The folder's demonstrations and wordings, and the bundled file in place of one that it lacks."""
+    names = (DEMONSTRATIONS_FILE, WORDINGS_FILE)
+    own = {name: path for name in names if folder and (path := Path(folder).expanduser() / name).is_file()}
+    if folder and not own:
+        raise ClipVQAError(
+            f"{folder} is not a folder with {' or '.join(names)}. Copy {bundled('templates')} and edit it."
+        )
+    demonstrations, wordings = (own.get(name, bundled("templates") / name) for name in names)
+    return read_demonstrations(demonstrations), read_wordings(wordings)
+
+
+def read_wordings(path: Path) -> Wordings:
+    """The file's wordings, and the bundled ones for those that it leaves out."""
+    defaults = tomllib.loads(read_text(bundled("templates") / WORDINGS_FILE))
+    try:
+        given = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise ClipVQAError(f'{path} is not valid TOML: {error}. Write each line as name = "wording".') from error
+    if given.pop("version", 1) != defaults.pop("version"):
+        raise ClipVQAError(f"{path} is not in version 1 of its format. Upgrade clipvqa, or start from its own copy.")
+    for name, wording in given.items():
+        if name not in defaults:
+            raise ClipVQAError(f"{path} has an unknown wording {name!r}. Use: {', '.join(defaults)}.")
+        if not isinstance(wording, str) or sorted(_FIELD.findall(wording)) != sorted(_FIELD.findall(defaults[name])):
+            raise ClipVQAError(f"The wording {name} in {path} needs the same fields as {defaults[name]!r}.")
+    return Wordings(**defaults | given)
+
+
+def worded(wording: str, **fields: str) -> str:
+    """In one pass, so that braces in the user's text stay text."""
+    return _FIELD.sub(lambda field: fields[field[1]], wording)
+
+
+def spelled(answer: str) -> str:
+    """An answer in words that survive a text tower's cleaning."""
+    for pattern, words in _SPELLED:
+        answer = re.sub(pattern, words, answer)
+    return plain_text(answer)
+
+
+def filled(question: Question, template: Template, answer: str) -> str:
+    """The statement that the answer makes."""
+    if SLOT in template.text:
+        return as_prompt(template.text.replace(SLOT, spelled(answer)))
+    statements = {"yes": template.text, "no": template.negated}
+    return as_prompt(statements.get(answer.lower()) or f"{question.text} {spelled(answer)}")
+
+
+def as_prompt(text: str) -> str:
+    """Lower case, and with no "<", which would let the text hold a tokenizer's control tokens."""
+    return " ".join(text.lower().replace("<", " ").split())

@@ -1,0 +1,47 @@
+"""The fused recipe's scalars: fitted ones for a known model, and for any other, ones that need no fitting."""
+
+import json
+import math
+from pathlib import Path
+
+from clipvqa.data.text import PathLike, read_text
+from clipvqa.errors import ClipVQAError
+
+Profile = dict[str, dict[str, float]]  # a weight for each piece of evidence, by the form of question
+
+VERSION = 1
+_FOLDER = Path(__file__).parent / "profiles"
+
+# Bayes' rule, with the mean of the model's own logits as the likelihood. There is no threshold, since the level of
+# cosines differs between models. In a model without regions, the best region is the whole image.
+_HALVES = {"statement": 0.5, "statement_region": 0.5}
+UNFITTED: Profile = {
+    "shortlist": {"prior": 1, "repeats": -3, "caption": 0.5, "caption_region": 0.5},
+    "open": {"prior": 1, "repeats": -3, "caption": 0, **_HALVES},
+    "yes/no": {"yes": 0, "prior": 0, **_HALVES, "negation": 0.5, "negation_region": 0.5},
+    "count": {"zero": -2, "one": -1, "log_count": -2, "prior": 0, **_HALVES, "presence": 0},
+}
+
+
+def profile_path(model: str) -> Path:
+    """Where a model's bundled profile is, if it has one. A local folder counts if it has the model's name."""
+    return _FOLDER / f"{Path(model).name.lower()}.json"
+
+
+def find_profile(model: str, path: PathLike | None = None) -> Profile:
+    if path is None and not profile_path(model).is_file():
+        return UNFITTED
+    path = path or profile_path(model)
+    try:
+        content = json.loads(read_text(path))
+        if content["version"] != VERSION:
+            raise ValueError(f"its version is {content['version']}")
+        profile = {form: {name: float(content[form][name]) for name in names} for form, names in UNFITTED.items()}
+        if not all(math.isfinite(weight) for weights in profile.values() for weight in weights.values()):
+            raise ValueError("a weight is not finite")
+    except (ValueError, KeyError, TypeError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ClipVQAError(
+            f"{path} is not a version {VERSION} profile: {cause}. Start from one in {_FOLDER}."
+        ) from error
+    return profile

@@ -1,0 +1,14 @@
+"""QIP, TAP-C's baseline: one question-irrelevant prompt for every answer, with no template stage and no filter."""
+
+from clipvqa.data.vocabulary import MAX_SIZE
+from clipvqa.prompting.prompts import worded
+from clipvqa.prompting.question import SLOT, Question
+from clipvqa.prompting.template import Template
+from clipvqa.scoring.tapc import TapC
+
+
+class Qip(TapC):
+    default_keep = MAX_SIZE
+
+    def own_template(self, question: Question) -> Template:
+        return Template(worded(self.wordings.qip, question=question.text, answer=SLOT), "fallback")

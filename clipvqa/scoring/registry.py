@@ -1,0 +1,15 @@
+"""The recipes by name."""
+
+from clipvqa.errors import ClipVQAError
+from clipvqa.scoring.base import Recipe
+from clipvqa.scoring.fused import Fused
+from clipvqa.scoring.qip import Qip
+from clipvqa.scoring.tapc import TapC
+
+RECIPES: dict[str, type[Recipe]] = {"fused": Fused, "tapc": TapC, "qip": Qip}
+
+
+def find_recipe(name: str) -> type[Recipe]:
+    if name.lower() not in RECIPES:
+        raise ClipVQAError(f"Unknown recipe {name!r}. Use one of: {', '.join(RECIPES)}.")
+    return RECIPES[name.lower()]

@@ -1,0 +1,117 @@
+import json
+import os
+import runpy
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from PIL import Image
+from skimage import data
+
+from clipvqa import Pipeline
+from clipvqa.cache import Cache
+from clipvqa.cli import main
+from clipvqa.encoders.device import Hardware
+from clipvqa.progress import log
+
+ROOT = Path(__file__).parent.parent
+SMALL_T5 = "google/flan-t5-small"
+VOCABULARY = ["red", "green", "blue", "cat", "dog", "coffee", "bus", "rocket", "0", "1", "2", "3"]
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(os.environ.get("CLIPVQA_SHARED", ROOT.parent / "shared"))
+    if not (folder / "data").is_dir():
+        missing = pytest.fail if os.environ.get("CLIPVQA_REQUIRE_SHARED") else pytest.skip
+        missing(f"The public data is not in {folder}. Set CLIPVQA_SHARED.")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache_dir(tmp_path_factory):
+    """One cache for the whole run, apart from the user's. No test downloads the parser."""
+    folder = tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CLIPVQA_CACHE_DIR", str(folder))
+        patch.setenv("STANZA_RESOURCES_DIR", str(folder / "no-parser"))
+        patch.setenv("STANZA_RESOURCES_URL", "file:///nowhere")
+        yield folder
+
+
+@pytest.fixture
+def with_parser(shared, monkeypatch):
+    monkeypatch.setenv("STANZA_RESOURCES_DIR", str(shared / "stanza-test-model"))
+
+
+@pytest.fixture(scope="session")
+def cache(cache_dir):
+    return Cache(cache_dir)
+
+
+@pytest.fixture(scope="session")
+def hardware(cache):
+    return Hardware(cache, "cpu", "fp32")
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("photos")
+    for name, pixels in {"cat": data.chelsea(), "coffee": data.coffee(), "rocket": data.rocket()}.items():
+        Image.fromarray(pixels).save(folder / f"{name}.jpg")
+    draw_bus = runpy.run_path(str(ROOT / "examples" / "draw_bus.py"))["draw_bus"]
+    draw_bus().save(folder / "bus.png")
+    draw_bus("#1f3fd2").save(folder / "blue_bus.png")
+    (folder / "vocab.txt").write_text("\n".join(VOCABULARY))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def pipeline(cache_dir):
+    return Pipeline(t5=SMALL_T5, vocab=VOCABULARY, keep=8)
+
+
+@pytest.fixture(scope="session")
+def small(photos):
+    """The options that match the `pipeline` fixture."""
+    return ["--t5", SMALL_T5, "--vocab", photos / "vocab.txt", "--keep", "8"]
+
+
+@dataclass
+class Run:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["clipvqa", *map(str, arguments)])
+        with monkeypatch.context() as patch, pytest.raises(SystemExit) as stop:
+            patch.setattr(log, "handlers", [])
+            patch.setattr(log, "propagate", True)
+            main()
+        return Run(stop.value.code, *capsys.readouterr())
+
+    return run
+
+
+def python(*arguments, **options):
+    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+def read_rows(path):
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+
+
+def write_rows(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path

@@ -1,0 +1,167 @@
+import json
+import shutil
+
+import numpy as np
+import open_clip
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from clipvqa import ClipVQAError, Pipeline
+from clipvqa.cache import Cache
+from clipvqa.data.images import open_picture
+from clipvqa.encoders.device import Hardware
+from clipvqa.encoders.embedder import Embedder
+from clipvqa.encoders.open_clip_encoder import OpenClipEncoder
+from clipvqa.encoders.registry import DEFAULT_MODEL
+
+TEXTS = ["a cat", "a photo of a small striped cat that looks at the camera, from very close"]
+TINY_TEXT = {"context_length": 77, "vocab_size": 49408, "width": 32, "heads": 2, "layers": 1}
+TINY_TOWERS = {
+    "vit": {"image_size": 32, "layers": 1, "width": 64, "patch_size": 16},
+    "resnet": {"image_size": 32, "layers": [1, 1, 1, 1], "width": 8, "patch_size": None},
+}
+
+
+@pytest.fixture(scope="module")
+def siglip(cache, hardware):
+    return Embedder(DEFAULT_MODEL, cache, hardware)
+
+
+def open_clip_folder(folder, config, weights, preprocess=None):
+    folder.mkdir(exist_ok=True)
+    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config, "preprocess_cfg": preprocess or {}}))
+    save_file({name: tensor.contiguous() for name, tensor in weights.items()}, folder / "open_clip_model.safetensors")
+    return str(folder)
+
+
+def siglip_for_open_clip(source):
+    """The tensors of a transformers SigLIP checkpoint under open_clip's names."""
+    weights = {"logit_scale": source["logit_scale"][0], "logit_bias": source["logit_bias"][0]}
+
+    def copy(new, old):
+        weights.update({f"{new}.{part}": source[f"{old}.{part}"] for part in ("weight", "bias")})
+
+    for n in range(12):
+        image, text = f"visual.trunk.blocks.{n}", f"text.transformer.resblocks.{n}"
+        old_image, old_text = (f"{tower}_model.encoder.layers.{n}" for tower in ("vision", "text"))
+        for part in ("weight", "bias"):
+            for new, old in ((f"{image}.attn.qkv.{part}", old_image), (f"{text}.attn.in_proj_{part}", old_text)):
+                weights[new] = torch.cat([source[f"{old}.self_attn.{x}_proj.{part}"] for x in "qkv"])
+        for old, in_image, in_text in [
+            ("layer_norm1", "norm1", "ln_1"),
+            ("layer_norm2", "norm2", "ln_2"),
+            ("self_attn.out_proj", "attn.proj", "attn.out_proj"),
+            ("mlp.fc1", "mlp.fc1", "mlp.c_fc"),
+            ("mlp.fc2", "mlp.fc2", "mlp.c_proj"),
+        ]:
+            copy(f"{image}.{in_image}", f"{old_image}.{old}")
+            copy(f"{text}.{in_text}", f"{old_text}.{old}")
+    pool, head = "visual.trunk.attn_pool", "vision_model.head"
+    for part in ("weight", "bias"):
+        joined = source[f"{head}.attention.in_proj_{part}"]
+        weights[f"{pool}.q.{part}"], weights[f"{pool}.kv.{part}"] = joined[:768].clone(), joined[768:].clone()
+    for new, old in {
+        "proj": "attention.out_proj",
+        "norm": "layernorm",
+        "mlp.fc1": "mlp.fc1",
+        "mlp.fc2": "mlp.fc2",
+    }.items():
+        copy(f"{pool}.{new}", f"{head}.{old}")
+    copy("visual.trunk.patch_embed.proj", "vision_model.embeddings.patch_embedding")
+    copy("visual.trunk.norm", "vision_model.post_layernorm")
+    copy("text.ln_final", "text_model.final_layer_norm")
+    copy("text.text_projection", "text_model.head")
+    return weights | {
+        f"{pool}.latent": source[f"{head}.probe"],
+        "visual.trunk.pos_embed": source["vision_model.embeddings.position_embedding.weight"][None],
+        "text.token_embedding.weight": source["text_model.embeddings.token_embedding.weight"],
+        "text.positional_embedding": source["text_model.embeddings.position_embedding.weight"],
+    }
+
+
+def test_open_clip_with_the_siglip_tensors_equals_transformers(siglip, cache, hardware, photos, tmp_path):
+    source = siglip.model.path
+    for path in [*source.glob("tokenizer*.json"), source / "spiece.model", source / "special_tokens_map.json"]:
+        shutil.copy(path, tmp_path)
+    weights = siglip_for_open_clip(load_file(source / "model.safetensors"))
+    preprocess = {"mean": [0.5] * 3, "std": [0.5] * 3, "interpolation": "bicubic", "resize_mode": "squash"}
+    folder = open_clip_folder(tmp_path, open_clip.get_model_config("ViT-B-16-SigLIP"), weights, preprocess)
+    other = Embedder(folder, cache, hardware)
+    pictures = [open_picture(photos / name) for name in ("cat.jpg", "bus.png")]
+    assert isinstance(other.encoder, OpenClipEncoder)
+    assert other.tokens(TEXTS) == siglip.tokens(TEXTS)
+    text = (other.embed_texts([TEXTS])[0] * siglip.embed_texts([TEXTS])[0]).sum(1)
+    image = [a[0] @ b[0] for a, b in zip(other.embed_images(pictures), siglip.embed_images(pictures), strict=True)]
+    print(text, image)
+    assert min(*text, *image) > 0.9999
+
+
+def test_a_prompt_embeds_in_a_batch_as_it_does_alone(siglip):
+    together = siglip._encode_texts(TEXTS)
+    np.testing.assert_allclose(together, [siglip._encode_texts([text])[0] for text in TEXTS], atol=1e-5)
+
+
+def tiny_open_clip(tower):
+    torch.manual_seed(0)
+    config = {"embed_dim": 16, "vision_cfg": TINY_TOWERS[tower], "text_cfg": TINY_TEXT}
+    return config, open_clip.CLIP(**config).state_dict()
+
+
+@pytest.mark.parametrize("tower", TINY_TOWERS)
+def test_small_open_clip_models_answer(tower, photos, tmp_path):
+    pipeline = Pipeline(model=open_clip_folder(tmp_path, *tiny_open_clip(tower)))
+    result = pipeline.answer(photos / "cat.jpg", "What is it?", choices="cat,dog", template="A [mask].")
+    assert sorted(c.answer for c in result.candidates) == ["cat", "dog"]
+    assert sum(c.confidence for c in result.candidates) == pytest.approx(1, abs=1e-5)
+    with pytest.raises(ClipVQAError, match="at most 77"):
+        pipeline.answer(photos / "cat.jpg", "What is it?", choices="cat,dog", template="very " * 80 + "[mask]")
+
+
+def test_missing_weights_are_an_error(cache, hardware, tmp_path):
+    config, weights = tiny_open_clip("vit")
+    del weights["visual.proj"]
+    with pytest.raises(ClipVQAError, match="Can't load the model"):
+        Embedder(open_clip_folder(tmp_path, config, weights), cache, hardware).tokens(["a"])
+
+
+def test_the_openai_tag_brings_quick_gelu(tmp_path):
+    save_file(open_clip.create_model("ViT-B-16").half().state_dict(), tmp_path / "w.safetensors")
+    encoder = OpenClipEncoder("ViT-B-16", "openai", tmp_path / "w.safetensors", torch.device("cpu"), torch.float32)
+    activations = {type(module).__name__ for module in encoder.model.modules() if "GELU" in type(module).__name__}
+    assert activations == {"QuickGELU"}
+
+
+def test_a_transformers_clip_is_cut_at_its_end_token_without_change(cache, hardware, tmp_path):
+    from transformers import CLIPConfig, CLIPImageProcessor, CLIPModel, CLIPTokenizer
+
+    letters = [letter + end for letter in "abcdefghijklmnopqrstuvwxyz," for end in ("", "</w>")]
+    vocabulary = {token: n for n, token in enumerate([*letters, "<|startoftext|>", "<|endoftext|>"])}
+    CLIPTokenizer(vocab=vocabulary, merges=[]).save_pretrained(tmp_path)
+    CLIPImageProcessor(size=32, crop_size=32).save_pretrained(tmp_path)
+    tower = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    text = {"vocab_size": len(vocabulary), "bos_token_id": len(letters), "eos_token_id": len(letters) + 1}
+    CLIPModel(CLIPConfig(text_config=tower | text, vision_config=tower | {"image_size": 32})).save_pretrained(tmp_path)
+    clip = Embedder(str(tmp_path), cache, hardware)
+    padded = clip.encoder.tokenizer(TEXTS, padding="max_length", max_length=77, return_tensors="pt")
+    expected = torch.nn.functional.normalize(clip.encoder.model.get_text_features(**padded).pooler_output)
+    np.testing.assert_allclose(clip.embed_texts([TEXTS])[0], expected, atol=1e-5)
+
+
+def test_t5_never_runs_in_fp16(tmp_path):
+    assert Hardware(Cache(tmp_path), "cpu", "fp16").t5_precision in ("fp32", "bf16")
+
+
+def test_bf16_has_its_own_entries_close_to_fp32(siglip, cache):
+    half = Embedder(DEFAULT_MODEL, cache, Hardware(cache, "cpu", "bf16"))
+    exact, rounded = (embedder.embed_texts([TEXTS[:1]])[0][0] for embedder in (siglip, half))
+    assert not np.array_equal(exact, rounded)
+    assert exact @ rounded > 0.999
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device.")
+def test_cuda_agrees_with_the_cpu(siglip, photos, tmp_path):
+    cache = Cache(tmp_path)
+    pictures = [open_picture(photos / "cat.jpg")]
+    on_cuda = Embedder(DEFAULT_MODEL, cache, Hardware(cache, "cuda")).embed_images(pictures)
+    assert on_cuda[0][0] @ siglip.embed_images(pictures)[0][0] > 0.999
