@@ -36,6 +36,7 @@ CREATE INDEX IF NOT EXISTS by_day ON entries (day);
 Input = TypeVar("Input")
 Value = TypeVar("Value")
 Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
 
 
 def digest(content: object) -> str:

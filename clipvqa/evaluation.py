@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from clipvqa.cache import Doubles
 from clipvqa.data.items import Item, Label
 from clipvqa.data.vqa_metric import accuracy, normalize_answer
 from clipvqa.errors import ClipVQAError, RowError
@@ -17,8 +18,6 @@ from clipvqa.result import Answer
 MIX = {"yes/no": 0.376, "number": 0.131, "other": 0.493}  # the shares in VQA v2 val
 STAGES = ("vocabulary", "filter", "shortlist", "scoring", "failed")
 _RESAMPLES = 1000
-
-Doubles = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,8 @@ class Pipeline:
         kind = find_recipe(recipe)
         if profile and not kind.uses_profile:
             raise ClipVQAError(f"The recipe {recipe} has no scalars to set. Leave out the profile, or use fused.")
+        if not kind.uses_templates and (template_method != "auto" or (t5 and not keep)):
+            raise ClipVQAError(f"The recipe {recipe} uses no template route and no T5. Leave those options out.")
         if keep is not None and keep < 1:
             raise ClipVQAError(f"The filter can't keep {keep} answers. Give 1 or more.")
         cache = Cache(cache_dir)
@@ -73,7 +75,7 @@ class Pipeline:
         self._templater = Templater(Rewriter(self._t5, demonstrations, cache), Parser(cache), template_method.lower())
         self._own_templates = read_templates(templates) if templates else {}
         answer_filter = AnswerFilter(self._t5, read_vocabulary(vocab), wordings, cache)
-        scalars = find_profile(str(model), profile)
+        scalars = find_profile(str(model), profile) if kind.uses_profile else {}
         self._recipe = kind(self._embedder, answer_filter, wordings, scalars, keep or kind.default_keep)
 
     def answer(
@@ -118,7 +120,7 @@ class Pipeline:
         requests = [self._request(item) for item in items]  # first, so that a faulty one loads no model
         images = self._embedder.embed_images([open_picture(item.source) for item in items])
         queries = self._queries(requests)
-        for choices in {query.choices for query in queries}:
+        for choices in {query.choices or query.question.options for query in queries}:
             self._recipe.check_distinct(choices)
         return queries, self._recipe.candidates(queries), images
 

@@ -72,6 +72,24 @@ def test_official_files_score_like_the_table(cli, shared, tmp_path):
     assert json.loads((tmp_path / "r.json").read_text()) == guesses
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("id,prediction,error\n1,red,\n2,,failed", "column named answer"),
+        ("id,question,answer\n1,Who?,red", "another question"),
+        ("id,answer\n1,red\n,blue", "Fill in the ids"),
+        ("id,answer\n1,red\n1,blue", "two different answers"),
+        ("id,answer\n9,red", "No row"),
+    ],
+)
+def test_predictions_that_would_give_a_false_score_are_refused(cli, tmp_path, text, cause):
+    (tmp_path / "items.csv").write_text("id,image,question,answer\n1,a.jpg,What?,red\n2,b.jpg,What?,blue")
+    (tmp_path / "p.csv").write_text(text)
+    run = cli("eval", tmp_path / "items.csv", "--predictions", tmp_path / "p.csv")
+    assert run.status == 2
+    assert cause in run.err
+
+
 def test_eval_answers_and_its_output_scores_the_same(cli, small, photos, tmp_path):
     rows = [
         {"image": str(photos / "bus.png"), "question": "What color is the bus?", "answer": "red"},

@@ -75,7 +75,7 @@ def test_choices_bind_every_kind_of_question(pipeline, photos, question, choices
     assert {candidate.answer for candidate in result.candidates} == set(choices.split(","))
 
 
-@pytest.mark.parametrize("choices", ["1.5,15", "8:35,835", "-5,5", "c++,c", "$5,5%"])
+@pytest.mark.parametrize("choices", ["1.5,15", "8:35,835", "-5,5", "c++,c", "c#,c", "1/2,1-2", "$5,5%"])
 def test_different_choices_get_different_prompts(pipeline, photos, choices):
     first, second = pipeline.answer(photos / "cat.jpg", "What is the number?", choices=choices).candidates
     assert first.image_score != second.image_score
@@ -102,6 +102,30 @@ def test_faulty_rows_fail_alone(pipeline, photos, tmp_path):
     assert [result.answer for result in results] == ["red", None, None, "red", None, "red"]
     assert "tokens" in results[2].error
     assert "at most 64" in results[2].error
+
+
+def test_a_vocabulary_gives_the_counts(photos):
+    result = Pipeline(t5=SMALL_T5, vocab=["0", "12", "24", "cat"]).answer(photos / "cat.jpg", "How many cats?")
+    assert {candidate.answer for candidate in result.candidates} == {"0", "12", "24"}
+
+
+def test_empty_cells_of_a_data_frame_count_as_absent(pipeline, photos):
+    nan = float("nan")
+    assert (
+        next(pipeline.answer_many([Item(photos / "bus.png", "What color is the bus?", nan, nan, nan)])).answer == "red"
+    )
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"choices": "wet,dry", "template": "It rains."},
+        {"negated": "No rain."},
+        {"template": "[mask]", "negated": "No."},
+    ],
+)
+def test_a_users_statement_is_never_ignored(pipeline, photos, fields):
+    assert "[mask]" in next(pipeline.answer_many([Item(photos / "bus.png", "Is it raining?", **fields)])).error
 
 
 def test_a_photo_edited_in_place_gets_a_new_answer(pipeline, photos, tmp_path):

@@ -23,6 +23,13 @@ from clipvqa.prompting.question import read_question
         ("Is the light red, yellow, or green?", "a-or-b", ("red", "yellow", "green")),
         ("Which is bigger, the cat or the dog?", "a-or-b", ("cat", "dog")),
         ("Is this a male or female player?", "a-or-b", ("male", "female")),
+        ("Is the bus red? Or blue?", "a-or-b", ("red", "blue")),
+        ("What color is the bus? Red or blue?", "a-or-b", ("red", "blue")),
+        ("What color is the bus: red or blue?", "a-or-b", ("red", "blue")),
+        ("What color is the bus (red or blue)?", "a-or-b", ("red", "blue")),
+        ("Are there more or fewer than ten?", "a-or-b", ("more", "fewer than ten")),
+        ("Are there 2 or more people?", "yes/no", ()),
+        ("How many dogs, cats or birds are there?", "count", ()),
         ("What color is the bus?", "open", ()),
         ("What is the number of the bus?", "open", ()),
         ("Can you tell me what this is?", "open", ()),
@@ -37,6 +44,7 @@ def test_the_kind_comes_from_the_words(typed, kind, options):
     ("typed", "tidy"),
     [
         ("what colour is the bus", "What color is the bus?"),
+        ('"Is it raining?"', "Is it raining?"),
         ("WHAT'S THAT??", "What is that?"),
         ("What\u2019s that ?", "What is that?"),
         ("  What color\nis the\tbus?\r\n", "What color is the bus?"),
@@ -45,6 +53,11 @@ def test_the_kind_comes_from_the_words(typed, kind, options):
 )
 def test_untidy_spellings_read_as_the_tidy_one(typed, tidy):
     assert read_question(typed) == read_question(tidy)
+
+
+@pytest.mark.parametrize("typed", ["Is Mt. Fuji visible?", 'Does the sign say "Stop. Go"?', "Is Mt. Fuji visible"])
+def test_a_full_stop_inside_a_question_ends_nothing(typed):
+    assert read_question(typed).lead == ""
 
 
 @pytest.mark.parametrize(("typed", "cause"), [("", "empty"), (" ?? ", "empty"), ("why " * 300, "1200 characters")])

@@ -38,7 +38,7 @@ def test_tables_as_people_save_them(tmp_path, name, text, encoding):
 @pytest.mark.parametrize("name", ["q.csv", "q.txt"])
 @pytest.mark.parametrize("header", ["question\n", ""])
 def test_one_column_of_questions_keeps_its_commas(tmp_path, name, header):
-    questions = ["Is it red, green, or blue?", "Apart from black, what color is it?"]
+    questions = ["Is it red, green, or blue?", "Is it a statement, question, or order?"]
     rows = read_table(file(tmp_path, name, header + "\n".join(questions)), ["question"], or_lines=True)
     assert [row["question"] for row in rows] == questions
 
@@ -50,6 +50,8 @@ def test_one_column_of_questions_keeps_its_commas(tmp_path, name, header):
         ("t.csv", "photo,question\na,b\n", "column named image"),
         ("t.csv", "image,question\na.jpg,Is it red, or blue?\n", "line 2.*3 cells"),
         ("t.csv", 'image,question\na.jpg,"Is it red?\nb.jpg,What?\n', "never closed"),
+        ("t.csv", 'image,question\nb.jpg,"What is it?\nc.jpg,Is it 5" long?\n', "never closed"),
+        ("t.json", '{"image": {"0": "a"}, "question": {"0": "b"}}', "records"),
         ("t.csv", "image,question,Question\na,b,c\n", "two columns named question"),
         ("t.jsonl", '{"image": "a", "question": "b"}\n{"image": ', "not valid JSON.*line 2"),
         ("t.xlsx", "PK", "Save it as CSV"),
@@ -60,12 +62,34 @@ def test_unusable_tables_name_the_cause(tmp_path, name, text, cause):
         read_items(file(tmp_path, name, text))
 
 
+def test_a_line_in_a_list_is_never_taken_for_a_header(tmp_path):
+    assert (
+        len(read_table(file(tmp_path, "q.txt", "What is it?\nQuestions\nIs it red?"), ["question"], or_lines=True)) == 3
+    )
+
+
+@pytest.mark.parametrize("label", ["€5", "£5", "5°", "½"])
+def test_short_utf8_is_not_read_as_windows_1252(tmp_path, label):
+    assert read_labels(file(tmp_path, "t.csv", f"id,answer\n1,{label}\n"))[0].answers == (label,)
+
+
 def test_labels_stay_text(tmp_path):
     labels = read_labels(file(tmp_path, "t.csv", "id,answer\n1,None\n2,NA\n3,2.0\n4,007\n5,\n6,2.05\n"))
     assert [label.answers for label in labels] == [("None",), ("NA",), ("2",), ("007",), (), ("2.05",)]
 
 
-@pytest.mark.parametrize("cell", ["red, dark blue", "red|dark blue", " red ; dark blue;", "['red', 'dark blue']"])
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "red, dark blue",
+        "red|dark blue",
+        " red ; dark blue;",
+        "['red', 'dark blue']",
+        "['red' 'dark blue']",
+        "[red, dark blue]",
+        {"red": 1, "dark blue": 2}.keys(),
+    ],
+)
 def test_lists_in_a_cell(cell):
     assert cell_list(cell) == ["red", "dark blue"]
 

@@ -39,6 +39,8 @@ def answer(
     as_json: Json = False,
 ) -> None:
     """Answer one question about one image."""
+    if choices and (unused := settings.keys() & {"vocab", "keep"}):
+        log.warning("--choices takes the place of --%s.", " and --".join(sorted(unused)))
     allowed = None if not choices else choices[0] if len(choices) == 1 else choices
     result = Pipeline(**settings).answer(image, question, choices=allowed, template=template, top_k=top_k)
     print(json.dumps(result.to_dict(explain)) if as_json else answer_text(result, explain))
@@ -79,7 +81,8 @@ def templates(
             if "image" in row and not Path(str(item.image)).is_absolute():
                 row["image"] = os.path.relpath(Path(str(item.source)).resolve(), output.resolve().parent)
             fields = {key: value for key, value in asdict(statement).items() if key != "negated" or value}
-            write(fields | {key: row[key] for key in others if key in row})
+            kept = [*others, "template", "negated"] if statement.error else others
+            write(fields | {key: row[key] for key in kept if key in row})
             errors.append(statement.error)
             bar.update()
     _finish(errors, output)

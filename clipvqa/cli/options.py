@@ -20,7 +20,8 @@ TopK = Annotated[int, Option(min=1, help="How many candidates to report.")]
 Explain = Annotated[bool, Option("--explain", help="Add the template's source and each candidate's evidence.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 CacheDir = Annotated[Path | None, Option(help="Where stages keep their results. [default: CLIPVQA_CACHE_DIR]")]
-Method = Annotated[str, Option("--method", "--template-method", help="The template route: auto, t5 or parse.")]
+_METHOD_HELP = "The template route: auto, t5 or parse."
+Method = Annotated[str, Option("--method", "--template-method", help=_METHOD_HELP)]
 
 _PIPELINE_OPTIONS = {
     "recipe": Annotated[str, Option(help="fused, tapc or qip.")],
@@ -28,7 +29,7 @@ _PIPELINE_OPTIONS = {
     "t5": Annotated[str | None, Option(help="A T5 model or folder. [default: the recipe's]")],
     "vocab": Annotated[Path | None, Option(help="The possible answers to open questions, one a line.")],
     "keep": Annotated[int | None, Option(min=1, help="How many answers the filter keeps. [default: the recipe's]")],
-    "template_method": Annotated[str, Option(help="The template route: auto, t5 or parse.")],
+    "template_method": Annotated[str, Option(help=_METHOD_HELP)],
     "templates": Annotated[Path | None, Option(help="A file from `clipvqa templates`, perhaps edited.")],
     "prompts": Annotated[Path | None, Option(help="A folder with your own demonstrations.txt or wordings.toml.")],
     "profile": Annotated[Path | None, Option(help="A JSON file with the fused recipe's scalars.")],

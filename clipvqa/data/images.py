@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from clipvqa.cache import digest
+from clipvqa.data.text import user_path
 from clipvqa.errors import RowError, first_line
 
 ImageInput = str | os.PathLike[str] | bytes | Image.Image
@@ -54,7 +55,7 @@ def open_picture(image: ImageInput) -> Picture:
         if isinstance(image, Image.Image):
             seen = _as_seen(image)
             return Picture(name, digest(repr(seen.size).encode() + seen.tobytes()), seen)
-        path = Path(image).expanduser()
+        path = user_path(image)
         if not path.is_file():
             raise RowError(f"There is no image file {name}. Check the path.")
         with path.open("rb") as file:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from clipvqa.data.images import ImageInput
 from clipvqa.data.tables import Row, cell_list, cell_text, read_table
-from clipvqa.data.text import PathLike
+from clipvqa.data.text import PathLike, user_path
 from clipvqa.errors import ClipVQAError
 
 _IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png")
@@ -42,7 +42,7 @@ class Label:
 def read_items(path: PathLike, images: PathLike | None = None) -> list[Item]:
     """A table of images and questions, or an official VQA question file."""
     rows = read_table(path, ["question", "image|image_id"])
-    folder = Path(images).expanduser() if images else Path(path).expanduser().parent
+    folder = user_path(images) if images else user_path(path).parent
     if not folder.is_dir():
         raise ClipVQAError(f"There is no folder {images}. Check the path of the images.")
     numbered = {} if any("image" in row for row in rows) else _numbered_images(folder)
@@ -77,7 +77,8 @@ def read_annotations(path: PathLike, items: Sequence[Item]) -> list[Label]:
 
 def _label(row: Row) -> Label:
     single = row.get("answer")
-    values = cell_list(row["answers"]) if "answers" in row else single if isinstance(single, list) else [single]
+    is_list = "answers" in row or str(single).startswith("[")
+    values = cell_list(row.get("answers", single)) if is_list else [single]
     answers = (cell_text(value.get("answer") if isinstance(value, dict) else value) for value in values)
     answer_type, question_type = (cell_text(row.get(key)).lower() or None for key in ("answer_type", "question_type"))
     return Label(tuple(filter(None, answers)), answer_type, question_type)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from clipvqa.data.tables import Row
-from clipvqa.data.text import PathLike, replacing
+from clipvqa.data.text import PathLike, replacing, user_path
 from clipvqa.errors import ClipVQAError
 
 FORMATS = (".jsonl", ".json", ".csv", ".tsv")
@@ -42,9 +42,9 @@ def writing_rows(path: PathLike, columns: Sequence[str]) -> Iterator[Callable[[R
 
 
 def refuse_to_overwrite(outputs: Sequence[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
-    taken = {Path(path).expanduser().resolve() for path in inputs if path}
+    taken = {user_path(path).resolve() for path in inputs if path}
     for path in filter(None, outputs):
-        if (resolved := Path(path).expanduser().resolve()) in taken:
+        if (resolved := user_path(path).resolve()) in taken:
             raise ClipVQAError(f"Writing {path} would replace another file of this command. Give another name.")
         taken.add(resolved)
 

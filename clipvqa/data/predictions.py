@@ -11,9 +11,17 @@ from clipvqa.errors import ClipVQAError
 def read_predictions(path: PathLike, items: Sequence[Item]) -> list[str | None]:
     """Each item's prediction, found by id where that tells the items apart, else by image and question."""
     rows = read_table(path, ["answer|error", "id|question"])
+    if not any("answer" in row for row in rows) and not all("error" in row for row in rows):
+        raise ClipVQAError(f"{path} has no filled column named answer. Add it, or rename one.")
     ids = [cell_text(item.id) for item in items]
     if all(ids) and len(set(ids)) == len(ids) and all("id" in row for row in rows):
         wanted, keys = ids, [cell_text(row["id"]) for row in rows]
+        asked = {key: _pair("", item.question) for key, item in zip(ids, items, strict=True)}
+        for key, row in zip(keys, rows, strict=True):
+            if "question" in row and key in asked and asked[key] != _pair("", row["question"]):
+                raise ClipVQAError(f"The id {key} has another question in {path}. Give the predictions for this table.")
+    elif not any("question" in row for row in rows):
+        raise ClipVQAError(f"To match {path} by id, every row of both files needs its own. Fill in the ids.")
     else:
         wanted = [_pair(item.image, item.question) for item in items]
         keys = [_pair(row.get("image", ""), row.get("question", "")) for row in rows]

@@ -5,13 +5,15 @@ import csv
 import io
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from math import isnan
 from pathlib import Path
 from typing import Any
 
 from clipvqa.data.text import PathLike, read_text
 from clipvqa.errors import ClipVQAError
+from clipvqa.progress import log
 
 Row = dict[str, Any]
 
@@ -19,6 +21,7 @@ _ALIASES = {"question_id": "id", "questions": "question", "images": "image", "im
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # rows that a title and notes may take
 _JSON_VALUE = re.compile(r"[^\s,]")
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _UNREAD = (".xlsx", ".xls", ".ods", ".parquet")
 
 
@@ -35,7 +38,7 @@ def read_table(path: PathLike, needs: Sequence[str], *, or_lines: bool = False) 
     if suffix in (".json", ".jsonl", ".ndjson") or (
         suffix not in (".csv", ".tsv") and re.match(r'\s*\[?\s*\{\s*"', text)
     ):
-        raw = _json_rows(text, path, needs[0].split("|")[0] if or_lines else None)
+        raw = _json_rows(text, path, needs[0] if or_lines else None)
     else:
         raw = _delimited_rows(text, path, needs, or_lines, is_table=suffix in (".csv", ".tsv"))
     rows = [row for row in map(_tidy, raw) if row]
@@ -56,14 +59,24 @@ def cell_text(value: object) -> str:
 
 
 def cell_list(value: object) -> list[Any]:
-    """A list, a list written out as JSON or Python, or values separated by "|", ";" or ","."""
-    if isinstance(value, str) and value.lstrip().startswith("["):
-        with suppress(ValueError, SyntaxError, MemoryError, RecursionError):
-            value = ast.literal_eval(value.strip())
+    """A list, a list written out by JSON, Python or NumPy, or values separated by "|", ";" or ","."""
+    if isinstance(value, str) and re.fullmatch(r"\s*\[[^\]]*\]\s*|\s*\[\s*['\"{].*\]\s*", value, re.DOTALL):
+        listed = re.sub(rf"({_QUOTED})(\s+(?=['\"]))?", lambda m: m[1] + "," * bool(m[2]), value.strip())
+        try:
+            value = ast.literal_eval(listed)
+        except (ValueError, SyntaxError, MemoryError, RecursionError):
+            value = listed[1:-1]
     if isinstance(value, str):
         separator = next((mark for mark in "|;\n" if mark in value), ",")
         return [part.strip() for part in value.split(separator) if part.strip()]
-    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+    return list(value) if isinstance(value, Iterable) else [] if is_blank(value) else [value]
+
+
+def is_blank(value: object) -> bool:
+    """None, "", or the NaN that a data frame puts in an empty cell."""
+    return (
+        value is None or (isinstance(value, str) and not value.strip()) or (isinstance(value, float) and isnan(value))
+    )
 
 
 def _column(name: object) -> str:
@@ -96,6 +109,8 @@ def _json_rows(text: str, path: Path, list_of: str | None) -> list[Row]:
     ):
         lists = [value for value in values[0].values() if isinstance(value, list)]
         values = lists if len(lists) == 1 else values
+    if len(values) == 1 and isinstance(values[0], dict) and {type(value) for value in values[0].values()} == {dict}:
+        raise ClipVQAError(f'{path} holds columns, not rows. In pandas, save it with orient="records".')
     if len(values) == 1 and isinstance(values[0], list):
         values = values[0]
     for number, value in enumerate(values, 1):
@@ -106,25 +121,35 @@ def _json_rows(text: str, path: Path, list_of: str | None) -> list[Row]:
 
 def _delimited_rows(text: str, path: Path, needs: Sequence[str], or_lines: bool, is_table: bool) -> list[Row]:
     lines = io.StringIO(text, newline="").readlines()
-    best: tuple[int, int, str, list[str]] | None = None
-    for separator in _SEPARATORS:
-        for at, line in enumerate(lines[:_HEADER_WITHIN]):
-            header = [_column(cell) for cell in _cells(line, separator)]
-            met = sum(bool(set(need.split("|")).intersection(header)) for need in needs)
-            if met and (best is None or (met, len(header)) > (best[0], len(best[3]))):
-                best = met, at, separator, header
     filled = [line.strip() for line in lines if line.strip()]
-    if best is None or (or_lines and not is_table and len(best[3]) == 1 and needs[0] != "question"):
+    found = _find_header(lines, needs, first_line_only=or_lines and not is_table)
+    if found is None:
+        first = max((_cells("".join(filled[:1]), mark) for mark in _SEPARATORS), key=len)
         # A table whose header is merely unknown must not pass for a list.
-        if not filled or (
-            or_lines and (not is_table or filled[0].rstrip('"').endswith("?") or len(_cells(filled[0], ",")) == 1)
-        ):
-            return [{needs[0].split("|")[0]: _whole(line) if is_table else line} for line in filled]
-        raise _lacks(path, needs[0], max((_cells(filled[0], mark) for mark in _SEPARATORS), key=len))
-    _, at, separator, header = best
+        is_list = "\t" not in "".join(filled) if not is_table else len(first) <= 1 or first[-1].endswith("?")
+        if filled and not (or_lines and is_list):
+            raise _lacks(path, needs[0], first)
+        if filled and is_table:
+            log.warning("%s has no header named %s, so its first line counts as one of them.", path, needs[0])
+        return [{needs[0]: _whole(line) if is_table else line} for line in filled]
+    at, separator, header = found
     if repeated := [name for name in header if name and header.count(name) > 1]:
         raise ClipVQAError(f"{path} has two columns named {repeated[0]}. Rename or delete one.")
     return _records(lines, at + 1, separator, header, path)
+
+
+def _find_header(lines: list[str], needs: Sequence[str], first_line_only: bool) -> tuple[int, str, list[str]] | None:
+    """The line, separator and names that meet most needs. A title such as "Questions" loses to a fuller line."""
+    best, found = (0, 0), None
+    for at, line in enumerate(lines[:_HEADER_WITHIN]):
+        for separator in _SEPARATORS:
+            header = [_column(cell) for cell in _cells(line, separator)]
+            met = sum(bool(set(need.split("|")).intersection(header)) for need in needs)
+            if met and "?" not in line[-3:] and (rank := (met, sum(map(bool, header)))) > best:
+                best, found = rank, (at, separator, header)
+        if first_line_only and line.strip():
+            break
+    return found
 
 
 def _records(lines: list[str], start: int, separator: str, header: list[str], path: Path) -> list[Row]:
@@ -134,7 +159,7 @@ def _records(lines: list[str], start: int, separator: str, header: list[str], pa
     try:
         for cells in reader:
             record, done = "".join(lines[done : start + reader.line_num]), start + reader.line_num
-            if record.count('"') % 2 and "\n" in record.strip():
+            if "\n" in record.strip() and _has_stray_quote(record, separator):
                 raise csv.Error("a quotation mark above is never closed")
             if len(header) == 1:
                 cells = [_whole(record)]
@@ -148,6 +173,12 @@ def _records(lines: list[str], start: int, separator: str, header: list[str], pa
             f'Put a cell that holds {separator!r} or a quotation mark in double quotes, and write " inside it as "".'
         ) from error
     return rows
+
+
+def _has_stray_quote(record: str, separator: str) -> bool:
+    with suppress(csv.Error):
+        return not list(csv.reader(io.StringIO(record), delimiter=separator, skipinitialspace=True, strict=True))
+    return True
 
 
 def _cells(line: str, separator: str) -> list[str]:

@@ -15,6 +15,11 @@ from clipvqa.errors import ClipVQAError, first_line
 PathLike = str | os.PathLike[str]
 
 
+def user_path(path: PathLike) -> Path:
+    """With "~" expanded. Path.expanduser would raise on a name such as Excel's "~$table.csv"."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def bundled(folder: str) -> Path:
     """`templates` or `answer_vocab`: inside the package once installed, beside it in a checkout."""
     package = Path(__file__).parent.parent
@@ -23,12 +28,13 @@ def bundled(folder: str) -> Path:
 
 def read_text(path: PathLike) -> str:
     """A file in UTF-8, UTF-16 or Windows-1252, unzipped if its name ends in .gz."""
-    path = Path(path).expanduser()
+    path = user_path(path)
     try:
         data = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
     except (OSError, EOFError, zlib.error) as error:
         raise ClipVQAError(f"Can't read {path}: {first_line(error)}. Check the path and the file.") from error
-    match = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    matches = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0)
+    match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)  # which fits almost any bytes
     if match is None:
         raise ClipVQAError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return str(match)
@@ -37,8 +43,8 @@ def read_text(path: PathLike) -> str:
 @contextmanager
 def replacing(path: PathLike, encoding: str = "utf-8") -> Iterator[TextIO]:
     """Write beside `path` and move into place at the end, so that a partial file never looks finished."""
-    path = Path(path).expanduser()
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    path = user_path(path)
+    partial = path.parent / f".{path.name}.{os.getpid()}.partial"
     try:
         if path.is_dir():
             raise IsADirectoryError("it is a folder")

@@ -29,8 +29,8 @@ def read_vocabulary(source: PathLike | Sequence[str] | None) -> tuple[str, ...]:
     if isinstance(source, str | os.PathLike):
         source = [row.get("answer", "") for row in read_table(source, ["answer"], or_lines=True)]
     answers = distinct(source)
-    if not 0 < len(answers) <= MAX_SIZE:
-        raise ClipVQAError(f"The vocabulary has {len(answers):,} answers. Give between 1 and {MAX_SIZE:,}.")
+    if not 2 <= len(answers) <= MAX_SIZE:
+        raise ClipVQAError(f"A vocabulary needs 2 to {MAX_SIZE:,} answers, one a line. This has {len(answers):,}.")
     if len(longest := max(answers, key=len)) > MAX_ANSWER_CHARACTERS:
         raise ClipVQAError(
             f"The answer {longest[:40]!r}... is over {MAX_ANSWER_CHARACTERS} characters. Give one answer a line."
@@ -40,6 +40,10 @@ def read_vocabulary(source: PathLike | Sequence[str] | None) -> tuple[str, ...]:
 
 def write_vocabulary(path: PathLike, answers: Sequence[str]) -> None:
     """One answer a line, or a one-column table if the extension is a table's."""
+    if len(answers) < 2:
+        raise ClipVQAError(f"A vocabulary needs 2 answers or more, and the labels give {len(answers)}. Add labels.")
+    if Path(path).suffix.lower() == ".gz":
+        raise ClipVQAError(f"Can't write a compressed file such as {path}. Leave out the .gz.")
     if Path(path).suffix.lower() in FORMATS:
         with writing_rows(path, ["answer"]) as write:
             for answer in answers:

@@ -3,6 +3,7 @@
 from functools import cache
 
 from clipvqa.data.vocabulary import default_vocabulary
+from clipvqa.data.vqa_metric import NUMBER_WORDS
 from clipvqa.prompting.english import (
     ARTICLES,
     AUXILIARIES,
@@ -25,6 +26,9 @@ def find_alternatives(words: list[str]) -> tuple[tuple[str, ...], int, int] | No
     if "or" not in words[1:-1] or {"any", "either", "anything", "anyone"}.intersection(words):
         return None
     at = words.index("or", 1)
+    is_bound = words[at + 1] in ("more", "fewer", "less", "so") and not {"more", "fewer", "less"} & set(words[:at])
+    if is_bound or (words[:2] == ["how", "many"] and not words[-1].isdecimal() and words[-1] not in NUMBER_WORDS):
+        return None  # "two or more people"; "how many dogs, cats or birds"
     if WH_WORDS.intersection(words[:2]):  # only as an afterthought: "which is bigger, the cat or the dog"
         if "," not in words[: at - 1]:
             return None

@@ -32,8 +32,9 @@ class Candidates:
 class AnswerFilter:
     def __init__(self, t5: T5, vocabulary: Sequence[str], wordings: Wordings, cache: Cache) -> None:
         self.t5, self._wordings, self._cache = t5, wordings, cache
-        # "Yes" answers no open question.
-        self.vocabulary = tuple(answer for answer in vocabulary if answer.lower() not in YES_NO) or tuple(vocabulary)
+        # "Yes" answers no open question, unless the vocabulary has little else.
+        others = tuple(answer for answer in vocabulary if answer.lower() not in YES_NO)
+        self.vocabulary = others if len(others) > 1 else tuple(vocabulary)
         self._vocabulary_digest = digest(self.vocabulary)
 
     def asked(self, question: Question) -> Gap:

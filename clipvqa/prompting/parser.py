@@ -15,6 +15,7 @@ from typing import Any
 import platformdirs
 
 from clipvqa.cache import Cache, digest, json_stage
+from clipvqa.checkpoints import file_digest
 from clipvqa.errors import ClipVQAError, first_line
 from clipvqa.progress import log
 from clipvqa.prompting.question import SLOT
@@ -46,7 +47,7 @@ class Parser:
 
     @cached_property
     def revision(self) -> str | None:
-        """Names the installed models through the index of their checksums. None if they aren't installed."""
+        """A digest of the installed models. None if they aren't installed."""
         models = sorted(self.folder.glob("en/*/*.pt"))
         try:
             index = json.loads((self.folder / "resources.json").read_bytes())["en"]
@@ -54,7 +55,7 @@ class Parser:
             return None
         if not {"tokenize", "pos", "lemma", "depparse"} <= {model.parent.name for model in models}:
             return None
-        return digest([version("stanza"), index, [(model.name, model.stat().st_size) for model in models]])
+        return digest([version("stanza"), index, [file_digest(model, self._cache) for model in models]])
 
     def install(self, retry: bool = True) -> None:
         """Download the models if they are missing. Without `retry`, a failure is believed for the rest of the day."""

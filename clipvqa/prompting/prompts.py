@@ -5,10 +5,10 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
-from clipvqa.data.text import PathLike, bundled, read_text
+from clipvqa.data.text import PathLike, bundled, read_text, user_path
 from clipvqa.errors import ClipVQAError
 from clipvqa.prompting.demonstrations import Demonstration, read_demonstrations
-from clipvqa.prompting.question import SLOT, Question, plain_text
+from clipvqa.prompting.question import SLOT, plain_text
 from clipvqa.prompting.template import Template
 
 DEMONSTRATIONS_FILE = "demonstrations.txt"
@@ -20,6 +20,8 @@ _SPELLED = [
     (r"(?<=\d)\.(?=\d)|(?<!\w)\.(?=\d)", " point "),
     (r"(?<![\w-])-(?=\d)", "minus "),
     (r"\$\s*(\d[\d, ]*(?:point \d+)?)", r"\1 dollars "),
+    (r"(?<=\d)/(?=\d)", " over "),
+    (r"(?<=\w)#", " sharp "),
     (r"(?<=\w)[-:/_](?=\w)", " "),
     (r"\+", " plus "),
     (r"&", " and "),
@@ -39,7 +41,7 @@ class Wordings:
 def read_prompt_folder(folder: PathLike | None) -> tuple[list[Demonstration], Wordings]:
     """The folder's demonstrations and wordings, and the bundled file in place of one that it lacks."""
     names = (DEMONSTRATIONS_FILE, WORDINGS_FILE)
-    own = {name: path for name in names if folder and (path := Path(folder).expanduser() / name).is_file()}
+    own = {name: path for name in names if folder and (path := user_path(folder) / name).is_file()}
     if folder and not own:
         raise ClipVQAError(
             f"{folder} is not a folder with {' or '.join(names)}. Copy {bundled('templates')} and edit it."
@@ -77,12 +79,11 @@ def spelled(answer: str) -> str:
     return plain_text(answer)
 
 
-def filled(question: Question, template: Template, answer: str) -> str:
+def filled(template: Template, answer: str) -> str:
     """The statement that the answer makes."""
     if SLOT in template.text:
         return as_prompt(template.text.replace(SLOT, spelled(answer)))
-    statements = {"yes": template.text, "no": template.negated}
-    return as_prompt(statements.get(answer.lower()) or f"{question.text} {spelled(answer)}")
+    return as_prompt(template.negated if answer.lower() == "no" and template.negated else template.text)
 
 
 def as_prompt(text: str) -> str:

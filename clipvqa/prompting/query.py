@@ -1,16 +1,16 @@
 """A question as the recipes take it: with its template and its choices."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from clipvqa.data.items import Item
-from clipvqa.data.tables import cell_list, cell_text, read_table
+from clipvqa.data.tables import cell_list, cell_text, is_blank, read_table
 from clipvqa.data.text import PathLike
 from clipvqa.data.vocabulary import MAX_ANSWER_CHARACTERS, distinct
 from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.prompting.answer_filter import YES_NO
 from clipvqa.prompting.question import SLOT, Kind, Question, read_question
-from clipvqa.prompting.template import Template
+from clipvqa.prompting.template import Template, fallback
 from clipvqa.prompting.templater import user_template
 
 MAX_CHOICES = 5000
@@ -42,14 +42,22 @@ class Query:
 def read_request(item: Item, own_templates: OwnTemplates) -> Request:
     choices = read_choices(item.choices)
     question = read_question(item.question)
-    own = own_templates.get(question.text) if item.template is None else (item.template, item.negated)
-    if is_yes_no(choices) or (own and own[1] and SLOT not in own[0].lower()):
+    negated = None if is_blank(item.negated) else str(item.negated)
+    own = own_templates.get(question.text) if is_blank(item.template) else (str(item.template), negated)
+    if negated and (is_blank(item.template) or SLOT in str(item.template).lower()):
+        raise RowError(f"`negated` goes with a template that has no {SLOT}. Give such a template, or empty `negated`.")
+    if is_yes_no(choices) or (own and own[1]):
         question = read_question(item.question, polar=True)
-    return Request(question, user_template(question, *own) if own else None, choices)
+    template = user_template(question, *own) if own else None
+    if question.kind is Kind.YES_NO and choices and not is_yes_no(choices):
+        template = template or fallback(replace(question, kind=Kind.OPEN))
+        if SLOT not in template.text:
+            raise RowError(f"The template {template.text!r} has no place for the choices. Put {SLOT} in it.")
+    return Request(question, template, choices)
 
 
 def read_choices(given: str | Sequence[str] | None) -> tuple[str, ...]:
-    if given is None:
+    if is_blank(given):
         return ()
     choices = distinct(cell_list(given))
     if not 2 <= len(choices) <= MAX_CHOICES:

@@ -35,6 +35,11 @@ _SPELLINGS = [
 ]
 _SENTENCE_END = re.compile(r"(?<=[?!])\s+|(?<=\w\w\.)(?<!\bmr\.)(?<!\bmrs\.)(?<!\bst\.)(?<!\bdr\.)(?<!\bno\.)\s+")
 
+# "what color is it? red or blue?"
+_AFTERTHOUGHT = re.compile(
+    rf"^((?:{_WH})\b[^?:(]*?)(?:\? |: | \(| - )(?!(?:{_AUXILIARY}|{_WH})\b)([^?()]+ or [^?()]+)\)?\??$"
+)
+
 
 class Kind(StrEnum):
     YES_NO = "yes/no"
@@ -58,7 +63,7 @@ def read_question(typed: str, polar: bool = False) -> Question:
         raise RowError('The question is empty. Give one, such as "What color is the bus?".')
     if len(typed) > MAX_CHARACTERS:
         raise RowError(f"The question has {len(typed)} characters, and the limit is {MAX_CHARACTERS}. Shorten it.")
-    sentences = [tidy for part in _SENTENCE_END.split(plain_text(typed).lower()) if (tidy := _tidy(part))] or ["?"]
+    sentences = [tidy for part in _sentences(plain_text(typed).lower()) if (tidy := _tidy(part))] or ["?"]
     main = max(reversed(sentences), key=lambda s: 2 * _opens_question(words_of(s)) + s.endswith("?"))
     context = [sentence.rstrip("?!. ") + "." for sentence in sentences if sentence is not main]
     words = words_of(main.rstrip("?!.,;: ")) or [main]
@@ -80,6 +85,21 @@ def plain_text(text: str) -> str:
     """One line, without control or invisible characters."""
     line = " ".join(unicodedata.normalize("NFKC", text).split())
     return "".join(letter for letter in line if letter.isprintable())
+
+
+def _sentences(text: str) -> list[str]:
+    text = re.sub(r'^["\u201c]([^"\u201c\u201d]*)["\u201d]$', r"\1", text)
+    text = re.sub(r"\?+ or ", " or ", text)  # "is it red? or blue?"
+    text = _AFTERTHOUGHT.sub(r"\1, \2?", text)
+    sentences: list[str] = []
+    for part in _SENTENCE_END.split(text):
+        # A full stop inside a question, as in "is mt. fuji visible", ends nothing.
+        unfinished = sentences and sentences[-1].endswith(".") and _opens_question(words_of(sentences[-1]))
+        if unfinished and not _opens_question(words_of(_tidy(part))) and ("?" in part or "?" not in text):
+            sentences[-1] += f" {part}"
+        else:
+            sentences.append(part)
+    return sentences
 
 
 def _tidy(sentence: str) -> str:

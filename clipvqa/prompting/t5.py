@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from clipvqa.cache import Cache
@@ -31,7 +32,7 @@ class T5:
         """Flan-T5 answers what it is asked; the original T5 fills a sentinel. Only Flan has both of these settings."""
         config = self.checkpoint.config()
         gated = config.get("feed_forward_proj") == "gated-gelu"
-        return "flan" in self.name.lower() or (gated and bool(config.get("task_specific_params")))
+        return "flan" in Path(self.name).name.lower() or (gated and bool(config.get("task_specific_params")))
 
     @property
     def settings(self) -> list[object]:

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from clipvqa.cache import Floats
+from clipvqa.cache import Doubles, Floats
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.errors import RowError
 from clipvqa.prompting.answer_filter import AnswerFilter, Candidates
@@ -17,7 +16,6 @@ from clipvqa.prompting.question import Question
 from clipvqa.prompting.template import Template
 from clipvqa.scoring.profile import Profile
 
-Doubles = NDArray[np.float64]
 LOGIT_SCALE = 100.0  # CLIP's factor from a cosine to a logit
 
 
@@ -39,6 +37,7 @@ class Recipe:
     default_t5: ClassVar[str] = "google/flan-t5-base"
     default_keep: ClassVar[int] = 200
     uses_profile: ClassVar[bool] = False
+    uses_templates: ClassVar[bool] = True
 
     embedder: Embedder
     answer_filter: AnswerFilter

@@ -5,13 +5,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from clipvqa.cache import Floats
+from clipvqa.cache import Doubles, Floats
 from clipvqa.data.vqa_metric import NUMBER_WORDS
 from clipvqa.prompting.answer_filter import Candidates
 from clipvqa.prompting.english import AUXILIARIES, DETERMINERS, PREPOSITIONS, join_words, stem, words_of
 from clipvqa.prompting.query import Query
 from clipvqa.prompting.question import Question
-from clipvqa.scoring.base import LOGIT_SCALE, Doubles, cosines
+from clipvqa.scoring.base import LOGIT_SCALE, cosines
 
 Evidence = dict[str, Doubles]  # each [candidates]
 

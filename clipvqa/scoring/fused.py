@@ -20,7 +20,7 @@ from clipvqa.scoring.base import LOGIT_SCALE, Recipe, Scores, cosines, softmax
 from clipvqa.scoring.evidence import Case, Evidence, count_of, count_word, counted, logits
 
 SHORTLIST = 10
-MAX_COUNT = 10
+COUNTS = 11  # 0 to 10 in the default vocabulary
 
 
 @dataclass(frozen=True)
@@ -81,11 +81,11 @@ class Fused(Recipe):
 
     @cached_property
     def _counts(self) -> tuple[str, ...]:
-        """The vocabulary's counts, each in its shortest spelling. Without any, counting is an open question."""
+        """The vocabulary's smallest numbers, each in its shortest spelling. With none, counting is an open question."""
         spellings = {
             count_of(answer): answer for answer in sorted(self.answer_filter.vocabulary, key=len, reverse=True)
         }
-        return tuple(spellings[count] for count in range(MAX_COUNT + 1) if count in spellings)
+        return tuple(spellings[count] for count in sorted(n for n in spellings if n is not None)[:COUNTS])
 
     def _captions(self, case: Case, form: str) -> list[str]:
         things = {"open": case.candidates.answers, "count": (counted(case.query.question),), "yes/no": ()}[form]
@@ -121,4 +121,4 @@ def _form(query: Query, answers: Sequence[str]) -> str:
 
 def _statements(case: Case, form: str, shortlist: Sequence[int]) -> list[str]:
     answers = [case.candidates.answers[n] for n in shortlist]
-    return [filled(case.query.question, case.query.template, count_word(a) if form == "count" else a) for a in answers]
+    return [filled(case.query.template, count_word(a) if form == "count" else a) for a in answers]

@@ -9,6 +9,7 @@ from clipvqa.scoring.tapc import TapC
 
 class Qip(TapC):
     default_keep = MAX_SIZE
+    uses_templates = False
 
     def own_template(self, question: Question) -> Template:
         return Template(worded(self.wordings.qip, question=question.text, answer=SLOT), "fallback")

@@ -24,7 +24,7 @@ class TapC(Recipe):
     ) -> list[Scores]:
         results = []
         for query, kept, image in zip(queries, candidates, images, strict=True):
-            prompts = [filled(query.question, query.template, answer) for answer in kept.answers]
+            prompts = [filled(query.template, answer) for answer in kept.answers]
             similarity = cosines(self.embedder.embed_texts([prompts])[0], image[0])
             priors = softmax(kept.log_priors) if kept.log_priors else None
             results.append(Scores(softmax(LOGIT_SCALE * similarity), prompts, similarity, priors, range(len(prompts))))
