@@ -1,5 +1,6 @@
 """The command line: read options, call the library, show the result."""
 
+import io
 import logging
 import sys
 
@@ -29,6 +30,8 @@ app.add_typer(upkeep.cache, name="cache")
 def main() -> None:
     log.addHandler(logging.StreamHandler(sys.stderr))
     log.propagate = False
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack an answer's letters
     try:
         app()
     except ClipVQAError as error:
