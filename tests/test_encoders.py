@@ -5,6 +5,7 @@ import numpy as np
 import open_clip
 import pytest
 import torch
+from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from clipvqa import ClipVQAError, Pipeline
@@ -93,8 +94,16 @@ def test_open_clip_with_the_siglip_tensors_equals_transformers(siglip, cache, ha
     assert other.tokens(TEXTS) == siglip.tokens(TEXTS)
     text = (other.embed_texts([TEXTS])[0] * siglip.embed_texts([TEXTS])[0]).sum(1)
     image = [a[0] @ b[0] for a, b in zip(other.embed_images(pictures), siglip.embed_images(pictures), strict=True)]
-    print(text, image)
     assert min(*text, *image) > 0.9999
+
+
+def test_a_region_shows_a_small_thing_better_than_the_whole_image(siglip, photos):
+    scene = Image.open(photos / "rocket.jpg")
+    scene.paste(Image.open(photos / "cat.jpg").resize((150, 100)), (20, 20))
+    (views,) = siglip.embed_images([open_picture(scene)])
+    cat, horse = siglip.embed_texts([["a photo of a cat", "a photo of a horse"]])[0] @ views.T
+    assert views.shape == (17, 768)
+    assert cat[1:].max() > max(cat[0], horse.max()) + 0.01
 
 
 def test_a_prompt_embeds_in_a_batch_as_it_does_alone(siglip):

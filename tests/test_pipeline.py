@@ -1,4 +1,5 @@
 import dataclasses
+import json
 import shutil
 
 import pytest
@@ -8,6 +9,7 @@ from PIL import Image
 from clipvqa import ClipVQAError, Item, Pipeline
 from clipvqa.encoders.transformers_encoder import TransformersEncoder
 from clipvqa.prompting.t5 import T5
+from clipvqa.scoring.profile import UNFITTED
 
 ANSWERED = [
     ("bus.png", "What color is the bus?", "red"),
@@ -36,7 +38,7 @@ def test_real_answers(pipeline, photos, name, question, expected):
     [("tapc", 6, "the color of the bus is red."), ("qip", None, "question: what color is the bus? answer: red")],
 )
 def test_the_published_recipes_take_the_nearest_prompt(photos, recipe, keep, prompt):
-    pipeline = Pipeline(recipe, t5="google-t5/t5-small", vocab=VOCABULARY, keep=keep)
+    pipeline = Pipeline(recipe, t5=keep and "google-t5/t5-small", vocab=VOCABULARY, keep=keep)
     result = pipeline.answer(photos / "bus.png", "What color is the bus?", top_k=100)
     assert result.candidates[0].prompt == prompt
     assert len(result.candidates) == (keep or len(VOCABULARY))
@@ -156,3 +158,13 @@ def test_a_fresh_batch_agrees_with_single_answers_and_embeds_each_thing_once(pip
     assert [result.answer for result in batch] == [result.answer for result in singles]
     tolerance = 1e-4 if fresh._embedder._hardware.precision == "fp32" else 0.05
     assert [r.confidence for r in batch] == pytest.approx([r.confidence for r in singles], abs=tolerance)
+
+
+def test_a_profile_sets_the_scalars_and_a_faulty_one_is_refused(photos, tmp_path):
+    path = tmp_path / "profile.json"
+    path.write_text(json.dumps({"version": 1, **UNFITTED, "yes/no": UNFITTED["yes/no"] | {"yes": -1000}}))
+    assert Pipeline(t5=SMALL_T5, profile=path).answer(photos / "cat.jpg", "Is this a cat?").answer == "no"
+    for content, cause in (({"version": 2}, "version is 2"), ({"version": 1}, "lacks 'shortlist'")):
+        path.write_text(json.dumps(content))
+        with pytest.raises(ClipVQAError, match=cause):
+            Pipeline(profile=path)

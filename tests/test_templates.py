@@ -133,9 +133,9 @@ def test_the_templates_of_a_table_can_stand_in_for_it(cli, small, photos, tmp_pa
 
 
 def test_a_folder_replaces_the_demonstrations(tmp_path):
-    (tmp_path / "demonstrations.txt").write_text("what color is {the dog} => {the dog} looks [mask]\n")
+    (tmp_path / "demonstrations.txt").write_text("what color is {the dog} => {the dog} has a [mask] color\n")
     found = next(Pipeline(prompts=tmp_path, template_method="t5").templates(["What color is the bus?"]))
-    assert found.template == "The bus looks [mask]."
+    assert found.template == "The bus has a [mask] color."
 
 
 @pytest.mark.parametrize(

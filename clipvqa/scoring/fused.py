@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from clipvqa.cache import Floats
+from clipvqa.progress import log
 from clipvqa.prompting.answer_filter import Candidates
 from clipvqa.prompting.prompts import as_prompt, filled, spelled, worded
 from clipvqa.prompting.query import Query, is_yes_no
@@ -18,6 +19,7 @@ from clipvqa.prompting.question import Kind
 from clipvqa.scoring import evidence
 from clipvqa.scoring.base import LOGIT_SCALE, Recipe, Scores, cosines, softmax
 from clipvqa.scoring.evidence import Case, Evidence, count_of, count_word, counted, logits
+from clipvqa.scoring.profile import UNFITTED, Profile
 
 SHORTLIST = 10
 COUNTS = 11  # 0 to 10 in the default vocabulary
@@ -76,6 +78,14 @@ class Fused(Recipe):
             looks.append(Look(forms[n], shortlists[n], prompts[n], statements[n], found, first))
         return looks
 
+    @cached_property
+    def _weights(self) -> Profile:
+        if self.profile is UNFITTED:
+            log.warning(
+                "%s has no profile, so it gets unfitted scalars. --profile takes fitted ones.", self.embedder.name
+            )
+        return self.profile
+
     def _given_answers(self, query: Query) -> tuple[str, ...]:
         return query.fixed_answers or (self._counts if query.question.kind is Kind.COUNT else ())
 
@@ -94,17 +104,17 @@ class Fused(Recipe):
     def _shortlist(self, case: Case, first: Evidence | None) -> list[int]:
         if first is None or case.query.fixed_answers:
             return list(range(len(case.candidates.answers)))
-        return [int(n) for n in np.argsort(-logits(first, self.profile["shortlist"]), kind="stable")[:SHORTLIST]]
+        return [int(n) for n in np.argsort(-logits(first, self._weights["shortlist"]), kind="stable")[:SHORTLIST]]
 
     def _scores(self, case: Case, look: Look) -> Scores:
         """The second look shares out the confidence that the first gave to the shortlist."""
         size = len(case.candidates.answers)
         confidences, similarity, prompts = np.full(size, 1 / size), np.zeros(size), [""] * size
         if look.first:
-            confidences = softmax(logits(look.first, self.profile["shortlist"]))
+            confidences = softmax(logits(look.first, self._weights["shortlist"]))
             similarity, prompts = look.first["caption"] / LOGIT_SCALE, self._captions(case, look.form)
         share = confidences[look.shortlist].sum()
-        confidences[look.shortlist] = share * softmax(logits(look.evidence, self.profile[look.form]))
+        confidences[look.shortlist] = share * softmax(logits(look.evidence, self._weights[look.form]))
         similarity[look.shortlist] = cosines(look.statements, case.image[0])
         for n, prompt in zip(look.shortlist, look.prompts, strict=True):
             prompts[n] = prompt

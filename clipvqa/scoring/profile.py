@@ -6,7 +6,6 @@ from pathlib import Path
 
 from clipvqa.data.text import PathLike, read_text
 from clipvqa.errors import ClipVQAError
-from clipvqa.progress import log
 
 Profile = dict[str, dict[str, float]]  # a weight for each piece of evidence, by the form of question
 
@@ -31,7 +30,6 @@ def profile_path(model: str) -> Path:
 
 def find_profile(model: str, path: PathLike | None = None) -> Profile:
     if path is None and not profile_path(model).is_file():
-        log.warning("%s has no profile, so it gets unfitted scalars. --profile takes fitted ones.", model)
         return UNFITTED
     path = path or profile_path(model)
     try:
