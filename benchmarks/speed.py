@@ -51,6 +51,10 @@ class PlainTapC:
         return kept[self.clip(**inputs.to(self.clip.dtype)).logits_per_image.argmax()]
 
 
+def save(rows: list[dict]) -> None:
+    (RESULTS / "speed.json").write_text(json.dumps(rows, indent=2) + "\n")
+
+
 def timed(run):
     start = time.perf_counter()
     return run(), round(time.perf_counter() - start, 2)
@@ -91,11 +95,12 @@ def main() -> None:
                     add_caption_vectors(pipeline)
                 result, seconds = timed(partial(pipeline.answer, item.source, item.question))
                 row.update({name: {"answer": result.answer, "seconds": seconds, "template": result.template}})
+    save(rows)
     plain = PlainTapC(pipeline._recipe.answer_filter.vocabulary, dtype_of(pipeline._embedder._hardware.precision))
     for item, row in zip(items[: options.plain_questions], rows, strict=False):
         answer, seconds = timed(partial(plain.answer, item.source, row["tapc"]["template"]))
         row["plain"] = {"answer": answer, "seconds": seconds}
-        (RESULTS / "speed.json").write_text(json.dumps(rows, indent=2) + "\n")
+        save(rows)
     for slow, fast in (("plain", "tapc"), ("tapc", "fused, captions cached"), ("tapc", "fused, empty cache")):
         both = [row for row in rows if slow in row]
         times = [sum(row[name]["seconds"] for row in both) / len(both) for name in (slow, fast)]
