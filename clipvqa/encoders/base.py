@@ -25,3 +25,6 @@ class Encoder(Protocol):
 
     def encode_image(self, pixels: "Tensor") -> "Tensor":
         """[batch, views, width]: the whole image first, then its regions if the model has any."""
+
+    def pack(self) -> None:
+        """Make inference faster. The weights can't be read or changed afterwards."""

@@ -33,7 +33,9 @@ class Embedder:
     @cached_property
     def encoder(self) -> Encoder:
         with loading(self.name):
-            return self.model.load(self._hardware.device, dtype_of(self._hardware.precision))
+            encoder = self.model.load(self._hardware.device, dtype_of(self._hardware.precision))
+            encoder.pack()
+            return encoder
 
     def embed_images(self, pictures: Sequence[Picture]) -> list[Floats]:
         """A [views, width] matrix for each image: the whole first, then any regions."""

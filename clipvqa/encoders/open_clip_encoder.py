@@ -49,3 +49,6 @@ class OpenClipEncoder:
 
     def encode_image(self, pixels: torch.Tensor) -> torch.Tensor:
         return torch.as_tensor(self.model.encode_image(pixels.to(self._device, self._dtype)))[:, None]
+
+    def pack(self) -> None:
+        """open_clip's blocks read their layers' weights, so these stay as they are."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, one_hot
+from torch.nn.functional import linear, normalize, one_hot, pad, scaled_dot_product_attention
 
 GRID = 4  # the groups start as a 4 x 4 grid
 _ROUNDS = 8
@@ -28,9 +28,19 @@ def group_patches(patches: Tensor) -> Tensor:
     return members
 
 
-def pool_regions(head: Any, patches: Tensor) -> Tensor:
-    """A SigLIP pooling head, run on each group. [batch, patches, width] to [batch, groups, width]."""
-    hidden = ~group_patches(patches).repeat_interleave(head.attention.num_heads, 0)
-    probes = head.probe.expand(len(patches), GRID**2, -1)
-    pooled = head.attention(probes, patches, patches, attn_mask=hidden, need_weights=False)[0]
+def pool_views(head: Any, patches: Tensor) -> Tensor:
+    """A SigLIP pooling head, run on all patches and on each group. [batch, patches, width] to [batch, views, width].
+
+    The head's own attention copies its frozen weights once for every patch, which costs as much as the tower.
+    """
+    attention, width = head.attention, patches.shape[-1]
+    seen = pad(group_patches(patches.detach()), (0, 0, 1, 0), value=True)  # [batch, views, patches]
+    weights, biases = attention.in_proj_weight.split(width), attention.in_proj_bias.split(width)
+    query, keys, values = (
+        linear(states, weight, bias).unflatten(-1, (attention.num_heads, -1)).transpose(1, 2)
+        for states, weight, bias in zip((head.probe, patches, patches), weights, biases, strict=True)
+    )
+    queries = query.expand(len(patches), -1, seen.shape[1], -1)  # [batch, heads, views, size]
+    mixed = scaled_dot_product_attention(queries, keys, values, attn_mask=seen[:, None])
+    pooled = attention.out_proj(mixed.transpose(1, 2).flatten(2))
     return torch.as_tensor(pooled + head.mlp(head.layernorm(pooled)))

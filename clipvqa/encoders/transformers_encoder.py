@@ -7,7 +7,8 @@ from PIL.Image import Image
 from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 
 from clipvqa.checkpoints import Checkpoint, load_whole
-from clipvqa.encoders.regions import pool_regions
+from clipvqa.encoders.packing import PackedLinear, pack_linears
+from clipvqa.encoders.regions import pool_views
 
 
 class TransformersEncoder:
@@ -17,6 +18,11 @@ class TransformersEncoder:
         self.processor = AutoImageProcessor.from_pretrained(checkpoint.path, backend="pil")
         self.context_length: int = self.model.config.text_config.max_position_embeddings
         self._causal = self.model.config.model_type == "clip"
+        if not self._causal:
+            self.model.vision_model.use_head = False  # pool_views runs it
+            # Only the last token is read, so the last feed-forward layer can skip the others.
+            last = self.model.text_model.encoder.layers[-1]
+            last.mlp.register_forward_pre_hook(lambda _, inputs: inputs[0][:, -1:])
 
     def tokenize(self, text: str) -> list[int]:
         return list(self.tokenizer(text.lower(), verbose=False).input_ids)
@@ -34,7 +40,12 @@ class TransformersEncoder:
     def encode_image(self, pixels: torch.Tensor) -> torch.Tensor:
         pixels = pixels.to(self.model.device, self.model.dtype)
         output = self.model.get_image_features(pixel_values=pixels)
-        views = [output.pooler_output[:, None]]
-        if self.model.config.model_type == "siglip":
-            views.append(pool_regions(self.model.vision_model.head, output.last_hidden_state))
-        return torch.cat(views, 1)
+        if self._causal:
+            return torch.as_tensor(output.pooler_output[:, None])
+        return pool_views(self.model.vision_model.head, output.last_hidden_state)
+
+    def pack(self) -> None:
+        pack_linears(self.model)
+        for mlp in [module for module in self.model.modules() if hasattr(module, "activation_fn")]:
+            if isinstance(mlp.fc1, PackedLinear) and mlp.config.hidden_act == "gelu_pytorch_tanh":
+                mlp.fc1.then_gelu, mlp.activation_fn = True, torch.nn.Identity()

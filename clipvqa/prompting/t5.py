@@ -44,8 +44,12 @@ class T5:
         with loading(self.name):
             from transformers import T5ForConditionalGeneration
 
+            from clipvqa.encoders.packing import pack_linears
+
             dtype = dtype_of(self._hardware.t5_precision)
-            return load_whole(T5ForConditionalGeneration, self.checkpoint, dtype).to(self._hardware.device)
+            model = load_whole(T5ForConditionalGeneration, self.checkpoint, dtype).to(self._hardware.device)
+            pack_linears(model)
+            return model
 
     @cached_property
     def tokenizer(self) -> Any:
