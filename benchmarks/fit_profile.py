@@ -1,7 +1,7 @@
-"""Fit the fused recipe's scalars on vqa/train: python benchmarks/fit_profile.py [--model NAME] [-o FILE]
+"""Fit the fused recipe's scalars on vqa/train: python benchmarks/fit_profile.py [PART ...] [--model NAME] [-o FILE]
 
 Each form of question gets a multinomial logistic regression on its evidence, with each answer's VQA accuracy
-as its soft target. Accuracies printed here are on the training questions.
+as its soft target. Accuracies printed here are on the training questions. Parts that are not named stay as they are.
 """
 
 import argparse
@@ -18,10 +18,15 @@ from clipvqa import Pipeline
 from clipvqa.data.items import Label, read_items, read_labels
 from clipvqa.encoders.registry import DEFAULT_MODEL
 from clipvqa.evaluation import score
+from clipvqa.learning.optimise import minimise
 from clipvqa.prompting.question import Kind, read_question
-from clipvqa.scoring.evidence import Case, Evidence, shortlist_evidence
-from clipvqa.scoring.fused import Fused
-from clipvqa.scoring.profile import VERSION, profile_path
+from clipvqa.scoring.base import Case, Recipe
+from clipvqa.scoring.evidence import EVIDENCE, Evidence, fit_evidence, shortlist_evidence
+from clipvqa.scoring.profile import UNFITTED, VERSION, profile_path
+
+KINDS = {"yes/no": Kind.YES_NO, "count": Kind.COUNT}
+FIT_QUESTIONS = 192
+ABSENT_WEIGHT = 0.3  # a third of the questions are asked again of a wrong photo: together, a tenth of the weight
 
 
 def fit(form: str, evidence: list[Evidence], answers: list[list[str]], labels: list[Label]) -> dict[str, float]:
@@ -47,30 +52,52 @@ def fit(form: str, evidence: list[Evidence], answers: list[list[str]], labels: l
     return {name: round(weight, 4) for name, weight in zip(names, weights.tolist(), strict=True)}
 
 
+def fit_doubt(recipe: Recipe, cases: list[Case], labels: list[Label]) -> dict[str, float]:
+    """Two weights, such that fit x the best share predicts what the answer earns. A wrong photo earns nothing."""
+    absent = [replace(case, image=cases[(n + len(cases) // 2) % len(cases)].image) for n, case in enumerate(cases)]
+    rows = []
+    for case, label in [*zip(cases, labels, strict=True), *((case, None) for case in absent[::3])]:
+        (look,) = recipe.looks([case])
+        log_shares = recipe.log_shares(case, look)
+        earned = score(case.candidates.answers[log_shares.argmax()], label) if label else 0
+        match = fit_evidence(case, look, log_shares)["match"]
+        rows.append((match, np.exp(log_shares.max()), earned, 1 if label else ABSENT_WEIGHT))
+    matches, shares, earned, weights = torch.tensor(rows).T
+
+    def loss(x: torch.Tensor) -> torch.Tensor:
+        confidences = shares * torch.sigmoid(x[0] + x[1] * matches)
+        return torch.nn.functional.binary_cross_entropy(confidences, earned, weights)
+
+    (best,) = minimise(loss, [torch.zeros(2, dtype=torch.float64)], steps=1000)
+    print(f"fit: {len(rows)} cases, loss {loss(torch.tensor([40, 0])):.4f} without, {loss(best):.4f} with")
+    return {name: round(weight, 4) for name, weight in zip(UNFITTED["fit"], best.tolist(), strict=True)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"default: all of {list(UNFITTED)}")
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--open-questions", type=int, default=352, help="how many to use; they cost the most")
     parser.add_argument("-o", "--output", type=Path, help="default: the model's bundled profile")
     options = parser.parse_args()
-    pipeline = Pipeline(model=options.model)
-    recipe = pipeline._recipe
-    assert isinstance(recipe, Fused)
+    stages = Pipeline(model=options.model)._stages
     rows = list(zip(read_items(VQA / "train.jsonl"), read_labels(VQA / "train.jsonl"), strict=True))
-    profile = {}
-    for form, kind in {"open": Kind.OPEN, "yes/no": Kind.YES_NO, "count": Kind.COUNT}.items():
-        chosen = [row for row in rows if read_question(row[0].question).kind is kind]
-        items, labels = map(list, zip(*chosen[: options.open_questions if form == "open" else None], strict=True))
-        cases = list(map(Case, *pipeline._prepare(items)))
-        if form == "open":
-            captions = recipe.embedder.embed_texts([recipe._captions(case, form) for case in cases])
-            first = list(map(shortlist_evidence, cases, captions))
-            profile["shortlist"] = fit("shortlist", first, [case.candidates.answers for case in cases], labels)
-        looks = replace(recipe, profile=profile).looks(cases)
-        answers = [
-            [case.candidates.answers[n] for n in look.shortlist] for case, look in zip(cases, looks, strict=True)
-        ]
-        profile[form] = fit(form, [look.evidence for look in looks], answers, labels)
+    profile = dict(stages.recipe.profile)
+    for part in options.parts or UNFITTED:
+        recipe = replace(stages.recipe, profile=profile)
+        chosen = [row for row in rows if read_question(row[0].question).kind is KINDS.get(part, Kind.OPEN)]
+        size = None if part in KINDS else FIT_QUESTIONS if part == "fit" else options.open_questions
+        items, labels = map(list, zip(*chosen[:size], strict=True))
+        cases = stages.cases(items, recipe)
+        if part == "fit":
+            profile[part] = fit_doubt(recipe, cases, labels)
+        elif part == "shortlist":
+            first = list(map(shortlist_evidence, cases, recipe.embedder.embed_texts(list(map(recipe.captions, cases)))))
+            profile[part] = fit(part, first, [case.candidates.answers for case in cases], labels)
+        else:
+            looks = recipe.looks(cases)
+            answers = [[c.candidates.answers[n] for n in look.shortlist] for c, look in zip(cases, looks, strict=True)]
+            profile[part] = fit(part, list(map(EVIDENCE[part], cases, looks)), answers, labels)
     content = {"version": VERSION, "model": options.model, **profile}
     (options.output or profile_path(options.model)).write_text(json.dumps(content, indent=2) + "\n")
 

@@ -48,7 +48,7 @@ def measure(name: str, slow_questions: int) -> dict:
     items, labels = map(list, zip(*rows, strict=True))
     pipeline = Pipeline(**(FAST_ROWS | SLOW_ROWS)[name])
     if name == "fused, no profile":
-        pipeline._recipe = replace(pipeline._recipe, profile=UNFITTED)
+        pipeline._stages = replace(pipeline._stages, recipe=replace(pipeline._stages.recipe, profile=UNFITTED))
     asked = with_wrong_images(items) if name == "fused, shuffled images" else items
     answers = [result.answer for result in pipeline.answer_many(asked)]
     defaults = [result.answer for result in Pipeline().answer_many(items)]

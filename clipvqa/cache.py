@@ -214,6 +214,16 @@ class Cache:
             log.warning("The cache %s %s.", self.path, what)
 
 
+class NoCache(Cache):
+    """For weights that are still changing: nothing is kept, and nothing found."""
+
+    def _read(self, keys: list[bytes]) -> dict[bytes, bytes]:
+        return {}
+
+    def _write(self, stage: str, values: dict[bytes, bytes]) -> None:
+        pass
+
+
 def _today() -> int:
     return int(time.time() // 86400)
 

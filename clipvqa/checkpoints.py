@@ -44,6 +44,11 @@ def find_checkpoint(name: str, cache: Cache) -> Checkpoint:
     return Checkpoint(name, folder, folder.name)
 
 
+def weight_files(path: Path) -> list[Path]:
+    """The files that a model's weights load from."""
+    return next((files for pattern in _WEIGHTS if (files := sorted(path.glob(pattern)))), [path])
+
+
 def file_digest(path: Path, cache: Cache) -> str:
     """The digest of a large file, which is read again only after it has changed."""
 

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from clipvqa.cache import Doubles
 from clipvqa.data.items import Item, Label
+from clipvqa.data.predictions import Guess
 from clipvqa.data.vqa_metric import accuracy, normalize_answer
 from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.prompting.question import read_question
-from clipvqa.result import Answer
+from clipvqa.reliability import Reliability, reliability
+from clipvqa.result import CANNOT_TELL, Answer
 
 MIX = {"yes/no": 0.376, "number": 0.131, "other": 0.493}  # the shares in VQA v2 val
 STAGES = ("vocabulary", "filter", "shortlist", "scoring", "failed")
@@ -40,6 +42,8 @@ class Report:
     lost: dict[str, float] | None  # points of the overall accuracy; None for predictions from a file
     unanswered: int
     unlabelled: int
+    abstained: int  # rows answered "cannot tell"; they count as wrong
+    calibration: Reliability | None  # None for predictions without confidences
 
 
 def evaluate(
@@ -47,6 +51,7 @@ def evaluate(
     labels: Sequence[Label],
     predictions: Sequence[str | None],
     losses: Sequence[dict[str, float]] | None = None,
+    guesses: Sequence[Guess | None] = (),
 ) -> Report:
     """A missing prediction is wrong. A row without a label is left out."""
     rows = [n for n, label in enumerate(labels) if label.answers]
@@ -59,15 +64,22 @@ def evaluate(
         return {name: resampler.figure(scores, types, {name: 1.0}) for name in sorted(set(types))}
 
     answer_types = [answer_type(labels[n]) for n in rows]
+    guessed = [
+        (guess[1], score(guess[0], labels[n]), kind)
+        for n, kind in zip(rows, answer_types, strict=True)
+        if guesses and (guess := guesses[n])
+    ]
     return Report(
         metric=" and ".join(sorted({"vqa" if len(labels[n].answers) >= 4 else "exact match" for n in rows})),
-        overall=by(["all"] * len(rows))["all"],
+        overall=resampler.mean(scores),
         mix=resampler.figure(scores, answer_types, MIX) if set(MIX) <= set(answer_types) else None,
         answer_types=by(answer_types),
-        question_types=by([labels[n].question_type or _opening(items[n].question) for n in rows]),
+        question_types=by([question_type(items[n], labels[n]) for n in rows]),
         lost={s: round(100 * float(np.mean([losses[n][s] for n in rows])), 2) for s in STAGES} if losses else None,
         unanswered=sum(predictions[n] is None for n in rows),
         unlabelled=len(labels) - len(rows),
+        abstained=sum(predictions[n] == CANNOT_TELL for n in rows),
+        calibration=reliability(*zip(*guessed, strict=True)) if guessed else None,
     )
 
 
@@ -95,6 +107,14 @@ def answer_type(label: Label) -> str:
     )
 
 
+def question_type(item: Item, label: Label) -> str:
+    """The given type, or the question's first two words."""
+    try:
+        return label.question_type or " ".join(read_question(item.question).core[:2])
+    except RowError:
+        return "unreadable"
+
+
 class Resampler:
     """A seeded bootstrap over images, since the questions about one image are not independent.
 
@@ -107,6 +127,9 @@ class Resampler:
         self._draws = np.ones((1 + _RESAMPLES, count), dtype=np.uint8)  # row 0 is the sample itself
         for row in self._draws[1:]:
             row[:] = np.bincount(random.integers(count, size=count), minlength=count)
+
+    def mean(self, scores: Doubles) -> Figure:
+        return self.figure(scores, ["all"] * len(scores), {"all": 1.0})
 
     def figure(self, scores: Doubles, types: Sequence[str], weights: dict[str, float]) -> Figure:
         """The weighted sum of each type's mean score."""
@@ -129,10 +152,3 @@ def _spellings(answers: tuple[str, ...]) -> dict[str, list[str]]:
     for answer in answers:
         found[normalize_answer(answer)].append(answer)
     return found
-
-
-def _opening(question: str) -> str:
-    try:
-        return " ".join(read_question(question).core[:2])
-    except RowError:
-        return "unreadable"

@@ -1,41 +1,38 @@
-"""The stages, composed."""
+"""The public face of the stages: options in, answers out."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
-import numpy as np
-
-from clipvqa.cache import Cache, Floats
-from clipvqa.data.images import ImageInput, open_picture
+from clipvqa.adapter import read_adapter
+from clipvqa.cache import Cache
+from clipvqa.data.images import ImageInput
 from clipvqa.data.items import Item
 from clipvqa.data.text import PathLike
 from clipvqa.data.vocabulary import read_vocabulary
 from clipvqa.encoders.device import Hardware
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.encoders.registry import DEFAULT_MODEL
-from clipvqa.errors import ClipVQAError, RowError
-from clipvqa.prompting.answer_filter import AnswerFilter, Candidates
+from clipvqa.errors import ClipVQAError
+from clipvqa.prompting.answer_filter import AnswerFilter
 from clipvqa.prompting.parser import Parser
 from clipvqa.prompting.prompts import read_prompt_folder
-from clipvqa.prompting.query import Query, Request, read_request, read_templates
+from clipvqa.prompting.query import Query, read_templates
 from clipvqa.prompting.rewriter import Rewriter
 from clipvqa.prompting.t5 import T5
 from clipvqa.prompting.template import as_typed
 from clipvqa.prompting.templater import Templater
-from clipvqa.result import Answer, Candidate, Statement, Trace
+from clipvqa.result import CANNOT_TELL, Answer, Candidate, Statement, Trace
+from clipvqa.scoring.arrays import softmax
 from clipvqa.scoring.base import Scores
 from clipvqa.scoring.profile import find_profile
 from clipvqa.scoring.registry import find_recipe
+from clipvqa.scoring.tuned import Tuned
+from clipvqa.stages import Stages, row_by_row
 
 DEFAULT_TOP_K = 5
-_CHUNK = 32  # rows that go through each stage together
 _DIGITS = 6
-
-Result = TypeVar("Result")
 
 
 class Pipeline:
@@ -56,6 +53,8 @@ class Pipeline:
         templates: PathLike | None = None,
         prompts: PathLike | None = None,
         profile: PathLike | None = None,
+        adapter: PathLike | None = None,
+        min_confidence: float = 0.0,
         device: str = "auto",
         precision: str = "auto",
         cache_dir: PathLike | None = None,
@@ -67,16 +66,20 @@ class Pipeline:
             raise ClipVQAError(f"The recipe {recipe} uses no template route and no T5. Leave those options out.")
         if keep is not None and keep < 1:
             raise ClipVQAError(f"The filter can't keep {keep} answers. Give 1 or more.")
+        if not 0 <= min_confidence <= 1:
+            raise ClipVQAError(f"A confidence lies between 0 and 1, so {min_confidence} can't be the least. Try 0.5.")
         cache = Cache(cache_dir)
         hardware = Hardware(cache, device.lower(), precision.lower())
         demonstrations, wordings = read_prompt_folder(prompts)
-        self._embedder = Embedder(str(model), cache, hardware)
-        self._t5 = T5(str(t5 or kind.default_t5), cache, hardware)
-        self._templater = Templater(Rewriter(self._t5, demonstrations, cache), Parser(cache), template_method.lower())
-        self._own_templates = read_templates(templates) if templates else {}
-        answer_filter = AnswerFilter(self._t5, read_vocabulary(vocab), wordings, cache)
+        embedder = Embedder(str(model), cache, hardware)
+        language = T5(str(t5 or kind.default_t5), cache, hardware)
+        templater = Templater(Rewriter(language, demonstrations, cache), Parser(cache), template_method.lower())
+        answer_filter = AnswerFilter(language, read_vocabulary(vocab), wordings, cache)
         scalars = find_profile(str(model), profile) if kind.uses_profile else {}
-        self._recipe = kind(self._embedder, answer_filter, wordings, scalars, keep or kind.default_keep)
+        plain = kind(embedder, answer_filter, wordings, scalars, keep or kind.default_keep)
+        tuned = Tuned(plain, read_adapter(adapter, plain)) if adapter is not None else None
+        self._stages = Stages(templater, read_templates(templates) if templates else {}, plain, tuned)
+        self._min_confidence = min_confidence
 
     def answer(
         self,
@@ -92,63 +95,27 @@ class Pipeline:
 
     def answer_many(self, items: Iterable[Item], *, top_k: int = DEFAULT_TOP_K) -> Iterator[Answer]:
         """One answer for each item, in order. An unusable item gets an answer with `error` set."""
-        remaining = iter(items)
-        while chunk := list(islice(remaining, _CHUNK)):
-            yield from _apart(chunk, lambda part: self._answer(part, top_k), _blank_answer)
+        return row_by_row(items, lambda part: self._answer(part, top_k), _blank_answer)
 
     def templates(self, questions: Iterable[str | Item]) -> Iterator[Statement]:
         """The template stage alone: one statement for each question, in order."""
-        remaining = (item if isinstance(item, Item) else Item("", item) for item in questions)
-        while chunk := list(islice(remaining, _CHUNK)):
-            yield from _apart(chunk, self._statements, lambda item, error: Statement(item.question, error=error))
+        items = (item if isinstance(item, Item) else Item("", item) for item in questions)
+        return row_by_row(items, self._statements, lambda item, error: Statement(item.question, error=error))
 
     def download(self) -> list[Path]:
         """Fetch the models that this pipeline may need, so that it works without a network."""
-        self._embedder.tokens([""])  # an open_clip model fetches its tokenizer as it loads
-        folders = [self._embedder.model.path, self._t5.checkpoint.path]
-        return folders + self._templater.download()
+        recipe = self._stages.recipe
+        recipe.embedder.tokens([""])  # an open_clip model fetches its tokenizer as it loads
+        return [recipe.embedder.model.path, recipe.answer_filter.t5.checkpoint.path, *self._stages.templater.download()]
 
     def _answer(self, items: list[Item], top_k: int) -> list[Answer]:
         if top_k < 1:
             raise ClipVQAError(f"Can't show the top {top_k} candidates. Give 1 or more.")
-        queries, candidates, images = self._prepare(items)
-        scores = self._recipe.score(queries, candidates, images)
-        return [_answer_of(*parts, top_k) for parts in zip(items, queries, candidates, scores, strict=True)]
-
-    def _prepare(self, items: Sequence[Item]) -> tuple[list[Query], list[Candidates], list[Floats]]:
-        """Every stage before the question meets the image."""
-        requests = [self._request(item) for item in items]  # first, so that a faulty one loads no model
-        images = self._embedder.embed_images([open_picture(item.source) for item in items])
-        queries = self._queries(requests)
-        for choices in {query.choices or query.question.options for query in queries}:
-            self._recipe.check_distinct(choices)
-        return queries, self._recipe.candidates(queries), images
+        scored = zip(items, self._stages.score(items), strict=True)
+        return [_answer_of(item, scores, top_k, self._min_confidence) for item, scores in scored]
 
     def _statements(self, items: list[Item]) -> list[Statement]:
-        queries = self._queries([self._request(item) for item in items])
-        return [_statement_of(item, query) for item, query in zip(items, queries, strict=True)]
-
-    def _request(self, item: Item) -> Request:
-        return read_request(item, self._own_templates)
-
-    def _queries(self, requests: Sequence[Request]) -> list[Query]:
-        given = [request.template or self._recipe.own_template(request.question) for request in requests]
-        pairs = list(zip(requests, given, strict=True))
-        made = iter(self._templater.templates([request.question for request, template in pairs if not template]))
-        return [Query(request.question, template or next(made), request.choices) for request, template in pairs]
-
-
-def _apart(
-    items: list[Item], run: Callable[[list[Item]], list[Result]], failed: Callable[[Item, str], Result]
-) -> list[Result]:
-    """Halve a chunk until its faulty rows stand alone. What the others have computed stays in the cache."""
-    try:
-        return run(items)
-    except RowError as error:
-        if len(items) == 1:
-            return [failed(items[0], str(error))]
-    half = len(items) // 2
-    return _apart(items[:half], run, failed) + _apart(items[half:], run, failed)
+        return list(map(_statement_of, items, self._stages.queries(items)))
 
 
 def _blank_answer(item: Item, error: str | None = None) -> Answer:
@@ -165,28 +132,29 @@ def _statement_of(item: Item, query: Query) -> Statement:
     return Statement(item.question, query.question.kind.value, text, template.source, negated, confidence)
 
 
-def _answer_of(item: Item, query: Query, kept: Candidates, scores: Scores, top_k: int) -> Answer:
-    # Rounding and a stable sort give a tie to the earlier candidate, whatever the batch.
-    order = np.argsort(-scores.confidences.round(_DIGITS), kind="stable")[:top_k]
+def _answer_of(item: Item, scores: Scores, top_k: int, min_confidence: float) -> Answer:
+    query, kept, confidences = scores.case.query, scores.case.candidates, scores.confidences
+    priors = softmax(kept.log_priors) if kept.log_priors else None
     best = tuple(
         Candidate(
             answer=kept.answers[n],
-            confidence=round(float(scores.confidences[n]), _DIGITS),
+            confidence=round(float(confidences[n]), _DIGITS),
             prompt=scores.prompts[n],
-            prior=None if scores.priors is None else round(float(scores.priors[n]), _DIGITS),
+            prior=None if priors is None else round(float(priors[n]), _DIGITS),
             image_score=round(float(scores.cosines[n]), _DIGITS),
         )
-        for n in order
+        for n in scores.ranking[:top_k]
     )
     statement = _statement_of(item, query)
     return replace(
         _blank_answer(item),
-        answer=best[0].answer,
+        answer=best[0].answer if best[0].confidence >= min_confidence else CANNOT_TELL,
         confidence=best[0].confidence,
         candidates=best,
         template=statement.template,
         kind=statement.kind,
         source=statement.source,
         negated=statement.negated,
+        choices=query.choices or None,
         trace=Trace(kept.pool, kept.answers, tuple(kept.answers[n] for n in scores.shortlist)),
     )

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-COLUMNS = ("id", "image", "question", "answer", "confidence", "candidates", "template", "error")
+CANNOT_TELL = "cannot tell"
+OPTIONAL_COLUMNS = ("id", "choices")  # only where the input had them
+COLUMNS = ("id", "image", "question", "choices", "answer", "confidence", "candidates", "template", "error")
 EXPLAINED_COLUMNS = ("kind", "source", "negated")
 
 
@@ -42,7 +44,7 @@ class Trace:
 class Answer:
     image: str | None  # the path as given; None for bytes or a PIL image
     question: str
-    answer: str | None = None  # None only with an error
+    answer: str | None = None  # None only with an error; CANNOT_TELL below the least confidence asked for
     confidence: float | None = None
     candidates: tuple[Candidate, ...] = ()
     template: str | None = None
@@ -52,10 +54,12 @@ class Answer:
     source: str | None = None  # of the template
     negated: str | None = None
     trace: Trace | None = field(default=None, repr=False)
+    choices: tuple[str, ...] | None = None
 
     def to_dict(self, explain: bool = False) -> dict[str, Any]:
         """The result as `answer --json` prints it."""
         row = {name: getattr(self, name) for name in COLUMNS + EXPLAINED_COLUMNS * explain}
         shown = ("answer", "confidence") + ("prompt", "prior", "image_score") * explain
         row["candidates"] = [{name: getattr(candidate, name) for name in shown} for candidate in self.candidates]
-        return {name: value for name, value in row.items() if name != "id" or value is not None}
+        row["choices"] = self.choices and list(self.choices)
+        return {name: value for name, value in row.items() if name not in OPTIONAL_COLUMNS or value is not None}

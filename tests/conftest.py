@@ -1,5 +1,6 @@
 import json
 import os
+import random
 import runpy
 import subprocess
 import sys
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 from skimage import data
 
 from clipvqa import Pipeline
@@ -66,6 +67,18 @@ def photos(tmp_path_factory):
     draw_bus("#1f3fd2").save(folder / "blue_bus.png")
     (folder / "vocab.txt").write_text("\n".join(VOCABULARY))
     return folder
+
+
+@pytest.fixture(scope="session")
+def swatches(tmp_path_factory):
+    """36 pictures of a circle, red and blue in turn, each with its color."""
+    folder, rng, made = tmp_path_factory.mktemp("swatches"), random.Random(0), []
+    for n, color in enumerate(["red", "blue"] * 18):
+        image = Image.new("RGB", (64, 64), tuple(rng.randrange(215, 256) for _ in "rgb"))
+        ImageDraw.Draw(image).circle((rng.randint(22, 42), rng.randint(22, 42)), rng.randint(10, 22), color)
+        image.save(folder / f"{n}.png")
+        made.append((folder / f"{n}.png", color))
+    return made
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,10 @@
-import json
-import shutil
-
 import numpy as np
 import open_clip
 import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
+from tiny_models import copy_siglip_tokenizer, open_clip_folder, tiny_model, tiny_open_clip
 
 from clipvqa import ClipVQAError, Pipeline
 from clipvqa.cache import Cache
@@ -17,23 +15,11 @@ from clipvqa.encoders.open_clip_encoder import OpenClipEncoder
 from clipvqa.encoders.registry import DEFAULT_MODEL
 
 TEXTS = ["a cat", "a photo of a small striped cat that looks at the camera, from very close"]
-TINY_TEXT = {"context_length": 77, "vocab_size": 49408, "width": 32, "heads": 2, "layers": 1}
-TINY_TOWERS = {
-    "vit": {"image_size": 32, "layers": 1, "width": 64, "patch_size": 16},
-    "resnet": {"image_size": 32, "layers": [1, 1, 1, 1], "width": 8, "patch_size": None},
-}
 
 
 @pytest.fixture(scope="module")
 def siglip(cache, hardware):
     return Embedder(DEFAULT_MODEL, cache, hardware)
-
-
-def open_clip_folder(folder, config, weights, preprocess=None):
-    folder.mkdir(exist_ok=True)
-    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config, "preprocess_cfg": preprocess or {}}))
-    save_file({name: tensor.contiguous() for name, tensor in weights.items()}, folder / "open_clip_model.safetensors")
-    return str(folder)
 
 
 def siglip_for_open_clip(source):
@@ -83,8 +69,7 @@ def siglip_for_open_clip(source):
 
 def test_open_clip_with_the_siglip_tensors_equals_transformers(siglip, cache, hardware, photos, tmp_path):
     source = siglip.model.path
-    for path in [*source.glob("tokenizer*.json"), source / "spiece.model", source / "special_tokens_map.json"]:
-        shutil.copy(path, tmp_path)
+    copy_siglip_tokenizer(tmp_path)
     weights = siglip_for_open_clip(load_file(source / "model.safetensors"))
     preprocess = {"mean": [0.5] * 3, "std": [0.5] * 3, "interpolation": "bicubic", "resize_mode": "squash"}
     folder = open_clip_folder(tmp_path, open_clip.get_model_config("ViT-B-16-SigLIP"), weights, preprocess)
@@ -111,13 +96,7 @@ def test_a_prompt_embeds_in_a_batch_as_it_does_alone(siglip):
     np.testing.assert_allclose(together, [siglip._encode_texts([text])[0] for text in TEXTS], atol=1e-5)
 
 
-def tiny_open_clip(tower):
-    torch.manual_seed(0)
-    config = {"embed_dim": 16, "vision_cfg": TINY_TOWERS[tower], "text_cfg": TINY_TEXT}
-    return config, open_clip.CLIP(**config).state_dict()
-
-
-@pytest.mark.parametrize("tower", TINY_TOWERS)
+@pytest.mark.parametrize("tower", ["vit", "resnet"])
 def test_small_open_clip_models_answer(tower, photos, tmp_path):
     pipeline = Pipeline(model=open_clip_folder(tmp_path, *tiny_open_clip(tower)))
     result = pipeline.answer(photos / "cat.jpg", "What is it?", choices="cat,dog", template="A [mask].")
@@ -142,18 +121,9 @@ def test_the_openai_tag_brings_quick_gelu(tmp_path):
 
 
 def test_a_transformers_clip_is_cut_at_its_end_token_without_change(cache, hardware, tmp_path):
-    from transformers import CLIPConfig, CLIPImageProcessor, CLIPModel, CLIPTokenizer
-
-    letters = [letter + end for letter in "abcdefghijklmnopqrstuvwxyz," for end in ("", "</w>")]
-    vocabulary = {token: n for n, token in enumerate([*letters, "<|startoftext|>", "<|endoftext|>"])}
-    CLIPTokenizer(vocab=vocabulary, merges=[]).save_pretrained(tmp_path)
-    CLIPImageProcessor(size=32, crop_size=32).save_pretrained(tmp_path)
-    tower = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-    text = {"vocab_size": len(vocabulary), "bos_token_id": len(letters), "eos_token_id": len(letters) + 1}
-    CLIPModel(CLIPConfig(text_config=tower | text, vision_config=tower | {"image_size": 32})).save_pretrained(tmp_path)
-    clip = Embedder(str(tmp_path), cache, hardware)
+    clip = Embedder(tiny_model("clip", tmp_path), cache, hardware)
     padded = clip.encoder.tokenizer(TEXTS, padding="max_length", max_length=77, return_tensors="pt")
-    expected = torch.nn.functional.normalize(clip.encoder.model.get_text_features(**padded).pooler_output)
+    expected = torch.nn.functional.normalize(clip.load().model.get_text_features(**padded).pooler_output)
     np.testing.assert_allclose(clip.embed_texts([TEXTS])[0], expected, atol=1e-5)
 
 

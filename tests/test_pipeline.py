@@ -17,6 +17,8 @@ ANSWERED = [
     ("cat.jpg", "What animal is this?", "cat"),
     ("cat.jpg", "Is this a cat?", "yes"),
     ("coffee.jpg", "Is there a cat?", "no"),
+    ("coffee.jpg", "Is there no cat?", "yes"),
+    ("cat.jpg", "Is this not a cat?", "no"),
     ("bus.png", "Is the bus red or blue?", "red"),
     ("blue_bus.png", "Is the bus red or blue?", "blue"),
     ("cat.jpg", "How many cats are there?", "1"),
@@ -30,7 +32,7 @@ def test_real_answers(pipeline, photos, name, question, expected):
     assert result.answer == expected
     confidences = [candidate.confidence for candidate in result.candidates]
     assert confidences == sorted(confidences, reverse=True)
-    assert sum(confidences) == pytest.approx(1, abs=1e-4)
+    assert sum(confidences) < 1 if result.kind == "open" else sum(confidences) == pytest.approx(1, abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -156,7 +158,7 @@ def test_a_fresh_batch_agrees_with_single_answers_and_embeds_each_thing_once(pip
     batch = list(fresh.answer_many(Item(photos / name, question) for name, question, _ in ANSWERED))
     assert (len(images), len(texts)) == (4, len(set(texts)))
     assert [result.answer for result in batch] == [result.answer for result in singles]
-    tolerance = 1e-4 if fresh._embedder._hardware.precision == "fp32" else 0.05
+    tolerance = 1e-4 if fresh._stages.recipe.embedder.hardware.precision == "fp32" else 0.05
     assert [r.confidence for r in batch] == pytest.approx([r.confidence for r in singles], abs=tolerance)
 
 

@@ -90,3 +90,23 @@ def test_any_string_of_words_reads_and_never_forges_a_slot():
 )
 def test_inflection(verb, does, did):
     assert [inflect(verb, do) for do in ("do", "does", "did")] == [verb, does, did]
+
+
+@pytest.mark.parametrize(
+    ("typed", "core", "negative"),
+    [
+        ("Is there not a dog?", "is there a dog", True),
+        ("Are there no dogs?", "are there any dogs", True),
+        ("Is no one smiling?", "is anyone smiling", True),
+        ("Does the image not contain a circle?", "does the image contain a circle", True),
+        ("Isn't there a dog?", "is there a dog", False),
+        ("Is anyone not smiling?", "is anyone not smiling", False),
+        ("Is there a no parking sign?", "is there a no parking sign", False),
+        ("Is there a dog not on a leash?", "is there a dog not on a leash", False),
+        ("Does it say do not enter?", "does it say do not enter", False),
+        ("What is not red?", "what is not red", False),
+    ],
+)
+def test_only_a_negated_main_clause_swaps_yes_and_no(typed, core, negative):
+    question = read_question(typed)
+    assert (" ".join(question.core), question.negative) == (core, negative)

@@ -23,6 +23,9 @@ BOTH_ROUTES = [
     ("Is the man wearing a hat?", "The man is wearing a hat.", "The man is not wearing a hat."),
     ("Is there a cat on the bed?", "There is a cat on the bed.", "There is no cat on the bed."),
     ("Does the girl have a kite?", "The girl has a kite.", "The girl does not have a kite."),
+    ("Does the girl not have a kite?", "The girl does not have a kite.", "The girl has a kite."),
+    ("Is there not a cat on the bed?", "There is no cat on the bed.", "There is a cat on the bed."),
+    ("Isn't the man wearing a hat?", "The man is wearing a hat.", "The man is not wearing a hat."),
     ("Is this London?", "This is London.", "This is not London."),
 ]
 
@@ -151,3 +154,17 @@ def test_faulty_prompt_files_are_refused(tmp_path, name, text, cause):
     (tmp_path / name).write_text(text)
     with pytest.raises(ClipVQAError, match=cause):
         Pipeline(prompts=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("question", "template"),
+    [
+        ("Does the man in the red shirt not have a hat?", "The man in the red shirt does not have a hat."),
+        ("Which animal does not have stripes?", "The animal that does not have stripes is [mask]."),
+        ("What does the man not want?", "The man does not want [mask]."),
+        ("Is anyone not wearing a hat?", "Someone is not wearing a hat."),
+        ("Is no circle present?", "No circle is present."),
+    ],
+)
+def test_a_negation_stays_with_its_auxiliary(with_parser, question, template):
+    assert next(Pipeline().templates([question])).template == template

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from clipvqa.cli import answering, upkeep
+from clipvqa.cli import answering, teaching, upkeep
 from clipvqa.cli.display import printable
 from clipvqa.errors import ClipVQAError
 from clipvqa.progress import log
@@ -22,6 +22,8 @@ app.command()(answering.answer)
 app.command()(answering.batch)
 app.command()(answering.templates)
 app.command("eval")(answering.evaluate_items)
+app.command()(teaching.tune)
+app.command()(teaching.pick)
 app.command()(upkeep.download)
 app.add_typer(upkeep.vocab, name="vocab")
 app.add_typer(upkeep.cache, name="cache")

@@ -1,7 +1,6 @@
 """The commands that run the pipeline: answer, batch, templates and eval."""
 
 import json
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
@@ -10,17 +9,18 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from clipvqa import plots
 from clipvqa.cli.display import answer_text, printable, report_text
 from clipvqa.cli.options import Explain, Images, Items, Json, Method, Output, TopK, VqaResults, pipeline_options
-from clipvqa.data.items import Item, item_of, read_annotations, read_items, read_labels
+from clipvqa.data.items import Item, image_path_from, item_of, read_annotations, read_items, read_labels
 from clipvqa.data.output import refuse_to_overwrite, writing_rows
-from clipvqa.data.predictions import official_ids, read_predictions
+from clipvqa.data.predictions import answer_of, guess_of, official_ids, read_predictions
 from clipvqa.data.tables import read_table
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation import evaluate, loss_by_stage
 from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
 from clipvqa.progress import log, progress_bar
-from clipvqa.result import COLUMNS, EXPLAINED_COLUMNS, Answer
+from clipvqa.result import COLUMNS, EXPLAINED_COLUMNS, OPTIONAL_COLUMNS, Answer
 
 Settings = dict[str, Any]
 
@@ -78,8 +78,8 @@ def templates(
     statements, errors = Pipeline(template_method=method, **settings).templates(items), []
     with writing_rows(output, [*_STATEMENT_COLUMNS, *others]) as write, progress_bar("questions", len(rows)) as bar:
         for row, item, statement in zip(rows, items, statements, strict=True):
-            if "image" in row and not Path(str(item.image)).is_absolute():
-                row["image"] = os.path.relpath(Path(str(item.source)).resolve(), output.resolve().parent)
+            if "image" in row:
+                row["image"] = image_path_from(item, output)
             fields = {key: value for key, value in asdict(statement).items() if key != "negated" or value}
             kept = [*others, "template", "negated"] if statement.error else others
             write(fields | {key: row[key] for key in kept if key in row})
@@ -95,30 +95,39 @@ def evaluate_items(
     predictions: Annotated[Path | None, Option(help="Score this file's answers instead of answering.")] = None,
     annotations: Annotated[Path | None, Option(help="The official annotation file, if ITEMS has no labels.")] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="Also write the answers, as `batch` does.")] = None,
+    plot: Annotated[Path | None, Option(help="Draw calibration and coverage here: .png, .svg or .pdf.")] = None,
     images: Images = None,
     vqa_results: VqaResults = None,
     as_json: Json = False,
 ) -> None:
     """Score answers against the column answer or answers, and say at which stage points were lost."""
-    refuse_to_overwrite([output, vqa_results], [items, predictions, annotations, *_files(settings)])
+    refuse_to_overwrite([output, vqa_results, plot], [items, predictions, annotations, *_files(settings)])
+    if plot:
+        plots.check_name(plot)
     rows = read_items(items, images)
     labels = read_annotations(annotations, rows) if annotations else read_labels(items)
     errors, losses = [], []
     if predictions:
         if unused := [*settings.keys() - {"cache_dir"}, *(["output"] if output else [])]:
             raise ClipVQAError(f"--{unused[0].replace('_', '-')} has no effect with --predictions. Leave out one.")
-        answers = read_predictions(predictions, rows)
+        found = read_predictions(predictions, rows)
+        answers, guesses = list(map(answer_of, found)), list(map(guess_of, found))
         with _official_results(vqa_results, rows) as write:
             for text in answers:
                 write(text)
     else:
-        answers = []
+        answers, guesses = [], []
         for result, label in zip(_run(settings, rows, output, vqa_results), labels, strict=True):
             answers.append(result.answer)
+            guesses.append(guess_of(result.to_dict()))
             errors.append(result.error)
             losses.append(loss_by_stage(result, label))
-    report = evaluate(rows, labels, answers, losses)
+    report = evaluate(rows, labels, answers, losses, guesses)
     print(json.dumps(asdict(report)) if as_json else report_text(report))
+    if plot:
+        if not report.calibration:
+            raise ClipVQAError("No prediction has a confidence from 0 to 1, so there is no plot. Add that column.")
+        plots.draw_reliability(plot, report.calibration)
     _finish(errors, output)
 
 
@@ -131,7 +140,7 @@ def _run(
     explain: bool = False,
 ) -> Iterator[Answer]:
     """Answer the items, writing each answer as it comes."""
-    skipped = () if any(item.id is not None for item in items) else ("id",)
+    skipped = [name for name in OPTIONAL_COLUMNS if all(getattr(item, name) is None for item in items)]
     columns = [column for column in COLUMNS + EXPLAINED_COLUMNS * explain if column not in skipped]
     with ExitStack() as stack:
         write = stack.enter_context(writing_rows(output, columns)) if output else None

@@ -3,9 +3,18 @@
 from collections.abc import Sequence
 
 from clipvqa.evaluation import Figure, Report
+from clipvqa.learning.tuning import Tuning
+from clipvqa.learning.verdict import ENOUGH_PHOTOS, ENOUGH_ROWS
+from clipvqa.reliability import Reliability
 from clipvqa.result import Answer
 
 _QUESTION_TYPES_SHOWN = 20
+_OUTCOMES = {
+    "better": "The adapter does better than its base.",
+    "worse": "The adapter does worse than its base.",
+    "unclear": "The interval includes no change: these are too few labels to tell so small a difference.",
+    "too few": f"Too few labels to tell: a verdict needs {ENOUGH_ROWS} held-out rows on {ENOUGH_PHOTOS} photos.",
+}
 
 
 def printable(text: str) -> str:
@@ -46,14 +55,39 @@ def report_text(report: Report) -> str:
     parts = [_figures(f"{report.metric} accuracy", list(headline.items()))]
     if report.lost:
         parts.append(table([("lost at", "points"), *((stage, f"{lost:.1f}") for stage, lost in report.lost.items())]))
+    if report.calibration:
+        parts.append(_coverage(report.calibration))
     parts.append(_figures("question type", commonest[:_QUESTION_TYPES_SHOWN]))
     if (more := len(commonest) - _QUESTION_TYPES_SHOWN) > 0:
         parts[-1] += f"\n--json has {more} more question types."
     if report.unanswered:
         parts.append(f"Without an answer, and counted as wrong: {report.unanswered}.")
+    if report.abstained:
+        parts.append(f'Answered "cannot tell", and counted as wrong: {report.abstained}.')
     if report.unlabelled:
         parts.append(f"Without a label, and left out: {report.unlabelled}.")
     return "\n\n".join(parts)
+
+
+def tuning_text(tuning: Tuning) -> str:
+    verdict = tuning.verdict
+    figures = {"before": verdict.before, "after": verdict.after, "gain": verdict.gain}
+    parts = [_figures("held-out accuracy", [(name, f) for name, f in figures.items() if f])] if verdict.gain else []
+    return "\n\n".join([*parts, _OUTCOMES[verdict.outcome]])
+
+
+def _coverage(calibration: Reliability) -> str:
+    header = ("most confident", "accuracy", *calibration.coverage_by_type, "least confidence")
+    rows = [
+        (
+            f"{point.coverage}%",
+            *(f"{curve[n].accuracy:.1f}" for curve in (calibration.coverage, *calibration.coverage_by_type.values())),
+            f"{point.min_confidence:.2f}",
+        )
+        for n, point in enumerate(calibration.coverage)
+        if point.coverage % 25 == 0
+    ]
+    return f"calibration error  {calibration.error:.3f}\n" + table([header, *rows])
 
 
 def _figures(title: str, figures: Sequence[tuple[str, Figure]]) -> str:

@@ -33,15 +33,18 @@ _PIPELINE_OPTIONS = {
     "templates": Annotated[Path | None, Option(help="A file from `clipvqa templates`, perhaps edited.")],
     "prompts": Annotated[Path | None, Option(help="A folder with your own demonstrations.txt or wordings.toml.")],
     "profile": Annotated[Path | None, Option(help="A JSON file with the fused recipe's scalars.")],
+    "adapter": Annotated[Path | None, Option(help="A folder that `clipvqa tune` wrote.")],
+    "min_confidence": Annotated[float, Option(help='Answer "cannot tell" below this confidence, from 0 to 1.')],
     "device": Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")],
     "precision": Annotated[str, Option(help="auto, fp32, bf16 or fp16.")],
     "cache_dir": CacheDir,
 }
 
 
-def pipeline_options(*names: str) -> Callable[[Command], Command]:
+def pipeline_options(*names: str, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
     """Add Pipeline's named arguments, or all of them, as options. The changed ones arrive as `settings`."""
-    defaults = {name: inspect.signature(Pipeline).parameters[name].default for name in names or _PIPELINE_OPTIONS}
+    names = tuple(name for name in names or _PIPELINE_OPTIONS if name not in without)
+    defaults = {name: inspect.signature(Pipeline).parameters[name].default for name in names}
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)

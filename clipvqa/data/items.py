@@ -1,5 +1,6 @@
 """What to answer, and, apart from that, the labels: an `Item` has no place for one."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -41,7 +42,10 @@ class Label:
 
 def read_items(path: PathLike, images: PathLike | None = None) -> list[Item]:
     """A table of images and questions, or an official VQA question file."""
-    rows = read_table(path, ["question", "image|image_id"])
+    return items_of(read_table(path, ["question", "image|image_id"]), path, images)
+
+
+def items_of(rows: Sequence[Row], path: PathLike, images: PathLike | None) -> list[Item]:
     folder = user_path(images) if images else user_path(path).parent
     if not folder.is_dir():
         raise ClipVQAError(f"There is no folder {images}. Check the path of the images.")
@@ -62,20 +66,27 @@ def item_of(row: Row, folder: Path, numbered: dict[str, str]) -> Item:
     )
 
 
+def image_path_from(item: Item, table: Path) -> str:
+    """The item's image, as a table at another place must name it."""
+    if Path(str(item.image)).is_absolute():
+        return str(item.image)
+    return os.path.relpath(Path(str(item.source)).resolve(), table.resolve().parent)
+
+
 def read_labels(path: PathLike) -> list[Label]:
-    return [_label(row) for row in read_table(path, ["answers|answer"])]
+    return [label_of(row) for row in read_table(path, ["answers|answer"])]
 
 
 def read_annotations(path: PathLike, items: Sequence[Item]) -> list[Label]:
     """The label of each item, by its id, from an official annotation file or any table with ids."""
-    labels = {cell_text(row.get("id")): _label(row) for row in read_table(path, ["answers|answer", "id"])}
+    labels = {cell_text(row.get("id")): label_of(row) for row in read_table(path, ["answers|answer", "id"])}
     found = [labels.get(cell_text(item.id), Label(())) if item.id is not None else Label(()) for item in items]
     if not any(label.answers for label in found):
         raise ClipVQAError(f"No id in {path} is among the questions. Give the annotations that belong to them.")
     return found
 
 
-def _label(row: Row) -> Label:
+def label_of(row: Row) -> Label:
     single = row.get("answer")
     is_list = "answers" in row or str(single).startswith("[")
     values = cell_list(row.get("answers", single)) if is_list else [single]

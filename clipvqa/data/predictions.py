@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 
 from clipvqa.data.items import Item
-from clipvqa.data.tables import cell_text, read_table
+from clipvqa.data.tables import Row, cell_list, cell_text, read_table
 from clipvqa.data.text import PathLike
 from clipvqa.errors import ClipVQAError
 
+Guess = tuple[str, float]  # the best candidate and its confidence, even where the answer is "cannot tell"
 
-def read_predictions(path: PathLike, items: Sequence[Item]) -> list[str | None]:
-    """Each item's prediction, found by id where that tells the items apart, else by image and question."""
+
+def read_predictions(path: PathLike, items: Sequence[Item]) -> list[Row]:
+    """Each item's row, or an empty one, found by id where that tells the items apart, else by image and question."""
     rows = read_table(path, ["answer|error", "id|question"])
     if not any("answer" in row for row in rows) and not all("error" in row for row in rows):
         raise ClipVQAError(f"{path} has no filled column named answer. Add it, or rename one.")
@@ -25,16 +27,30 @@ def read_predictions(path: PathLike, items: Sequence[Item]) -> list[str | None]:
     else:
         wanted = [_pair(item.image, item.question) for item in items]
         keys = [_pair(row.get("image", ""), row.get("question", "")) for row in rows]
-    answers = [cell_text(row.get("answer")) or None for row in rows]
     if keys == wanted:
-        return answers
-    found: dict[str, str | None] = {}
-    for key, answer in zip(keys, answers, strict=True):
-        if found.setdefault(key, answer) != answer:
+        return rows
+    found: dict[str, Row] = {}
+    for key, row in zip(keys, rows, strict=True):
+        if answer_of(found.setdefault(key, row)) != answer_of(row):
             raise ClipVQAError(f"{path} has two different answers for {key}. Keep one.")
     if not found.keys() & set(wanted):
         raise ClipVQAError(f"No row of {path} matches a question by id, or by image and question. Check both files.")
-    return [found.get(key) for key in wanted]
+    return [found.get(key, {}) for key in wanted]
+
+
+def answer_of(row: Row) -> str | None:
+    return cell_text(row.get("answer")) or None
+
+
+def guess_of(row: Row) -> Guess | None:
+    """None unless the row has an answer, and a confidence from 0 to 1. A decimal comma is accepted."""
+    try:
+        confidence = float(cell_text(row.get("confidence")).replace(",", "."))
+    except ValueError:
+        return None
+    best = next(iter(cell_list(row.get("candidates"))), None)
+    answer = answer_of(best if isinstance(best, dict) else row)
+    return (answer, confidence) if answer and 0 <= confidence <= 1 else None
 
 
 def official_ids(items: Sequence[Item]) -> list[int]:

@@ -1,12 +1,13 @@
 """Text files: the user's, and those that ship with the package."""
 
 import gzip
+import io
 import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 import charset_normalizer
 
@@ -41,7 +42,16 @@ def read_text(path: PathLike) -> str:
 
 
 @contextmanager
-def replacing(path: PathLike, encoding: str = "utf-8") -> Iterator[TextIO]:
+def replacing(path: PathLike) -> Iterator[TextIO]:
+    """`replacing_bytes` for text, in UTF-8."""
+    with replacing_bytes(path) as file:
+        text = io.TextIOWrapper(file, "utf-8", errors="backslashreplace", newline="", write_through=True)
+        yield text
+        text.detach()
+
+
+@contextmanager
+def replacing_bytes(path: PathLike) -> Iterator[BinaryIO]:
     """Write beside `path` and move into place at the end, so that a partial file never looks finished."""
     path = user_path(path)
     partial = path.parent / f".{path.name}.{os.getpid()}.partial"
@@ -49,7 +59,7 @@ def replacing(path: PathLike, encoding: str = "utf-8") -> Iterator[TextIO]:
         if path.is_dir():
             raise IsADirectoryError("it is a folder")
         path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("w", encoding=encoding, errors="backslashreplace", newline="") as file:
+        with partial.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

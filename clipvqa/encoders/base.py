@@ -1,7 +1,7 @@
 """What a back end provides."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from PIL.Image import Image
 
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 class Encoder(Protocol):
     """A dual encoder. Vectors come back not normalised."""
 
+    model: Any  # the torch module that holds both towers
     context_length: int
 
     def tokenize(self, text: str) -> list[int]:

@@ -1,13 +1,14 @@
 """The stages that turn images and texts into unit vectors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from clipvqa.cache import Cache, Floats, json_stage, matrix_stage, vector_stage
-from clipvqa.checkpoints import loading
+from clipvqa.cache import Cache, Floats, NoCache, digest, json_stage, matrix_stage, vector_stage
+from clipvqa.checkpoints import file_digest, loading, weight_files
 from clipvqa.data.images import Picture
 from clipvqa.encoders.base import Encoder
 from clipvqa.encoders.device import Hardware, dtype_of
@@ -22,49 +23,98 @@ TEXT_VECTORS = vector_stage("text vectors", 1)
 _TOKENS = json_stage("tokens", 1)
 
 
+@dataclass(frozen=True)
+class Weights:
+    """Tuned parameters for the "image" tower, the "text" tower or both."""
+
+    digests: dict[str, str]  # by tower
+    load: Callable[[str], dict[str, Floats]]  # a tower's tensors, under the model's own names
+
+
 class Embedder:
+    """A tuned tower's vectors are cached under its weights' digest. An untuned tower's are the frozen model's."""
+
     def __init__(self, name: str, cache: Cache, hardware: Hardware) -> None:
-        self.name, self._cache, self._hardware = name, cache, hardware
+        self.name, self.cache, self.hardware = name, cache, hardware
+        self.frozen = self
+        self._weights = Weights({}, lambda _: {})
+
+    def tuned(self, weights: Weights) -> "Embedder":
+        tuned = Embedder(self.name, self.cache, self.hardware)
+        tuned.frozen, tuned.model, tuned._weights = self, self.model, weights
+        return tuned
+
+    def live(self, encoder: Encoder, towers: Sequence[str]) -> "Embedder":
+        """For an encoder whose towers are in training. Their vectors are never stored."""
+        live = self.tuned(Weights(dict.fromkeys(towers, "live"), lambda _: {}))
+        live.encoder, live.cache = encoder, NoCache()
+        return live
 
     @cached_property
     def model(self) -> Model:
-        return find_model(self.name, self._cache)
+        return find_model(self.name, self.cache)
+
+    @cached_property
+    def weights_digest(self) -> str:
+        return digest([file_digest(file, self.cache) for file in weight_files(self.model.path)])
 
     @cached_property
     def encoder(self) -> Encoder:
+        encoder = self.load()
+        encoder.pack()
+        return encoder
+
+    def load(self) -> Encoder:
+        """A copy of the model that is the caller's own."""
         with loading(self.name):
-            encoder = self.model.load(self._hardware.device, dtype_of(self._hardware.precision))
-            encoder.pack()
+            import torch
+
+            encoder = self.model.load(self.hardware.device, dtype_of(self.hardware.precision))
+            for tower in self._weights.digests:
+                for name, tensor in self._weights.load(tower).items():
+                    encoder.model.get_parameter(name).data.copy_(torch.tensor(tensor))
             return encoder
 
     def embed_images(self, pictures: Sequence[Picture]) -> list[Floats]:
         """A [views, width] matrix for each image: the whole first, then any regions."""
-        return self._cache.through(
-            IMAGE_VECTORS, self._settings, pictures, self._encode_images, content=lambda p: p.digest, batch_size=32
+        own, settings = self._tower("image")
+        return own.cache.through(
+            IMAGE_VECTORS, settings, pictures, own._encode_images, content=lambda p: p.digest, batch_size=32
         )
 
     def embed_texts(self, groups: Sequence[Sequence[str]]) -> list[Floats]:
         """A [texts, width] matrix for each group. The groups share batches."""
+        own, settings = self._tower("text")
         texts = [text for group in groups for text in group]
-        vectors = iter(self._cache.through(TEXT_VECTORS, self._settings, texts, self._encode_texts, batch_size=64))
+        vectors = iter(own.cache.through(TEXT_VECTORS, settings, texts, own._encode_texts, batch_size=64))
         return [np.array([next(vectors) for _ in group], dtype=np.float32) for group in groups]
 
     def tokens(self, texts: Sequence[str]) -> list[list[int]]:
         """What the model sees of each text, after its own cleaning."""
-        return self._cache.through(
+        return self.frozen.cache.through(
             _TOKENS, self.model.revision, texts, lambda batch: [self.encoder.tokenize(t) for t in batch], batch_size=512
         )
 
-    @property
-    def _settings(self) -> list[str]:
-        return [self.model.revision, self._hardware.precision]
+    def check_lengths(self, texts: Sequence[str]) -> None:
+        for text in texts:
+            if (length := len(self.encoder.tokenize(text))) > self.encoder.context_length:
+                raise RowError(
+                    f"The prompt {text[:40]!r}... has {length} tokens, and {self.name} reads at most "
+                    f"{self.encoder.context_length}. Shorten the question or the choices."
+                )
+
+    def _tower(self, tower: str) -> tuple["Embedder", list[str]]:
+        """Who computes this tower's vectors, and what they depend on."""
+        settings = [self.model.revision, self.hardware.precision]
+        tuned = self._weights.digests.get(tower)
+        return (self, [*settings, tuned]) if tuned else (self.frozen, settings)
 
     def _encode_images(self, pictures: list[Picture]) -> list[Floats]:
         import torch
 
         # Each image shrinks as soon as it is decoded, so that a batch never holds several at full size.
         pixels = torch.stack([self._preprocess(picture) for picture in pictures])
-        step = 4 if self._hardware.device.type == "cpu" else len(pixels)  # small batches stay in a CPU's own cache
+        step = 4 if self.hardware.device.type == "cpu" else len(pixels)  # small batches stay in a CPU's own cache
         with torch.inference_mode():
             return self._unit_vectors(torch.cat([self.encoder.encode_image(part) for part in pixels.split(step)]))
 
@@ -75,13 +125,8 @@ class Embedder:
     def _encode_texts(self, texts: list[str]) -> list[Floats]:
         import torch
 
-        for text in texts:
-            if (length := len(self.encoder.tokenize(text))) > self.encoder.context_length:
-                raise RowError(
-                    f"The prompt {text[:40]!r}... has {length} tokens, and {self.name} reads at most "
-                    f"{self.encoder.context_length}. Shorten the question or the choices."
-                )
-        step = 12 if self._hardware.device.type == "cpu" else len(texts)
+        self.check_lengths(texts)
+        step = 12 if self.hardware.device.type == "cpu" else len(texts)
         with torch.inference_mode():
             parts = [self.encoder.encode_text(texts[start : start + step]) for start in range(0, len(texts), step)]
             return self._unit_vectors(torch.cat(parts))

@@ -1,12 +1,16 @@
 """The answer filter: the answers of the vocabulary that T5 finds likeliest, without seeing the image."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
 from clipvqa.cache import Cache, digest, json_stage
+from clipvqa.data.answers import answer_key
+from clipvqa.prompting.english import join_words
 from clipvqa.prompting.prompts import Wordings, worded
 from clipvqa.prompting.question import SLOT, Question
+from clipvqa.prompting.shots import Shot, nearest_shots
 from clipvqa.prompting.t5 import T5, Gap
 from clipvqa.prompting.template import Template, as_typed
 from clipvqa.prompting.trie import Node
@@ -28,6 +32,13 @@ class Candidates:
     def all_of(cls, answers: Sequence[str]) -> "Candidates":
         return cls(tuple(answers), None, tuple(answers))
 
+    def with_answers(self, answers: Sequence[str]) -> "Candidates":
+        """Add those that are new, each as likely as the least likely so far."""
+        known = set(map(answer_key, self.answers)) if answers else set()
+        new = tuple(answer for answer in answers if answer_key(answer) not in known)
+        priors = self.log_priors and self.log_priors + (min(self.log_priors),) * len(new)
+        return Candidates(self.answers + new, priors, self.pool + new) if new else self
+
 
 class AnswerFilter:
     def __init__(self, t5: T5, vocabulary: Sequence[str], wordings: Wordings, cache: Cache) -> None:
@@ -36,17 +47,28 @@ class AnswerFilter:
         others = tuple(answer for answer in vocabulary if answer.lower() not in YES_NO)
         self.vocabulary = others if len(others) > 1 else tuple(vocabulary)
         self._vocabulary_digest = digest(self.vocabulary)
+        self._shots: Sequence[Shot] = ()
+        self._shots_for: dict[Question, list[Shot]] = {}
+
+    def taught(self, shots: Sequence[Shot]) -> "AnswerFilter":
+        """A filter that shows T5 the nearest of these labelled examples before each question."""
+        taught = copy(self)
+        taught._shots, taught._shots_for = shots, {}
+        return taught
 
     def asked(self, question: Question) -> Gap:
         """log P(answer | question)"""
-        return worded(self._wordings.filter, question=question.text), ""
+        shown = "".join(f"Q: {shot.question} A: {shot.answer} " for shot in self._nearest(question))
+        before, mark, after = self._wordings.filter.rpartition("Q: {question}")  # without the mark, they go in front
+        return before + shown + worded(mark + after, question=question.text), ""
 
     def blanked(self, question: Question, template: Template) -> Gap:
         """log P([mask] = answer | template). A T5 that only continues text is asked the question instead."""
         if self.t5.follows_instructions:
             return self.asked(question)
         before, _, after = as_typed(template.text, "").partition(SLOT)
-        return before, after
+        shown = [as_typed(shot.template, "").replace(SLOT, shot.answer) for shot in self._nearest(question)]
+        return " ".join([*shown, before]), after
 
     def keep(self, gaps: Sequence[Gap], k: int) -> list[Candidates]:
         if not gaps:
@@ -64,9 +86,17 @@ class AnswerFilter:
         """A prior over each question's few given answers, of which none is dropped."""
         if not questions or not self.t5.follows_instructions:
             return [Candidates.all_of(given) for given in answers]
-        jobs = [(question.text, [a.lower() for a in given]) for question, given in zip(questions, answers, strict=True)]
+        jobs = [
+            (join_words([*q.core, "?"]) if q.negative else q.text, [q.positive(answer).lower() for answer in given])
+            for q, given in zip(questions, answers, strict=True)
+        ]
         priors = self._cache.through(_PRIORS, self.t5.settings, jobs, self._weigh, batch_size=32)
         return [Candidates(given, tuple(prior), given) for given, prior in zip(answers, priors, strict=True)]
+
+    def _nearest(self, question: Question) -> list[Shot]:
+        if self._shots and question not in self._shots_for:
+            self._shots_for[question] = nearest_shots(self._shots, question)
+        return self._shots_for.get(question, [])
 
     def _weigh(self, jobs: list[tuple[str, list[str]]]) -> list[list[float]]:
         tries = [self.t5.trie(given) for _, given in jobs]

@@ -35,7 +35,7 @@ class Clause:
     auxiliary: str
     subject: Tree
     predicate: Tree  # may be empty, as in "what color is the bus"
-    negative: bool = False  # "not" stood right after the auxiliary
+    negative: bool = False  # "not" stood right before or after the subject
 
     def statement(self, negate: bool = False) -> list[str]:
         """The words in statement order."""
@@ -66,6 +66,8 @@ def split_clause(tree: Tree, at: int, needs_predicate: bool) -> Clause | None:
         end = _main_verb(tree, at, start)
     if end is None or (needs_predicate and end >= len(tree)):
         return None
+    if not negative and end - start > 1 and tree[end - 1].text == "not":  # "why is the man not smiling"
+        return Clause(auxiliary, tree[start : end - 1], tree[end:], negative=True)
     while auxiliary in DO and end < len(tree) - 1 and (tree[end].upos == "ADV" or tree[end].text in ("all", "both")):
         end += 1  # "he usually eats"
     return Clause(auxiliary, tree[start:end], tree[end:], negative)

@@ -1,6 +1,7 @@
 """Closed word classes and verb inflection."""
 
 import re
+from functools import lru_cache
 
 BE = frozenset("is are was were am".split())
 DO = frozenset("do does did".split())
@@ -69,3 +70,10 @@ def stem(word: str) -> str:
     """Enough of a word to see that "dogs" repeats "dog", and "skiing" repeats "ski"."""
     word = word.removesuffix("'s").removesuffix("'")
     return re.sub(r"(?<=\w{3})(ing|ed|es|s|e)$", "", word)
+
+
+@lru_cache(maxsize=1 << 16)
+def content_stems(text: str) -> frozenset[str]:
+    return frozenset(
+        stem(word) for word in words_of(text.lower()) if word not in DETERMINERS | PREPOSITIONS | AUXILIARIES
+    )

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from clipvqa.data.text import PathLike, bundled, read_text, user_path
@@ -72,6 +73,7 @@ def worded(wording: str, **fields: str) -> str:
     return _FIELD.sub(lambda field: fields[field[1]], wording)
 
 
+@lru_cache(maxsize=1 << 16)
 def spelled(answer: str) -> str:
     """An answer in words that survive a text tower's cleaning."""
     for pattern, words in _SPELLED:

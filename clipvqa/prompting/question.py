@@ -8,6 +8,7 @@ from enum import StrEnum
 from clipvqa.errors import RowError
 from clipvqa.prompting.alternatives import find_alternatives
 from clipvqa.prompting.english import AUXILIARIES, PREPOSITIONS, WH_WORDS, join_words, words_of
+from clipvqa.prompting.negation import without_negation
 
 MAX_CHARACTERS = 1000
 SLOT = "[mask]"
@@ -55,6 +56,11 @@ class Question:
     lead: str  # other sentences, or an opening clause; a template keeps them in front
     core: tuple[str, ...]  # the words to turn into a statement; "A or B" is already the slot
     options: tuple[str, ...] = ()
+    negative: bool = False  # "is there no dog?": `core` is the positive question, whose yes is this one's no
+
+    def positive(self, answer: str) -> str:
+        """What an answer to this question says about `core`."""
+        return {"yes": "no", "no": "yes"}.get(answer.lower(), answer) if self.negative else answer
 
 
 def read_question(typed: str, polar: bool = False) -> Question:
@@ -71,14 +77,14 @@ def read_question(typed: str, polar: bool = False) -> Question:
 
     start = _start_of_question(words)
     lead, core = " ".join([*context, join_words(words[:start])]).strip(), words[start:]
-    if polar:
-        return Question(text, Kind.YES_NO, lead, tuple(core))
-    if found := find_alternatives(core):
+    if not polar and (found := find_alternatives(core)):
         options, first, last = found
         asks_wh = bool(WH_WORDS.intersection(core[:2]))
         core = core[: core.index(",")] if asks_wh else [*core[:first], SLOT, *core[last:]]
         return Question(text, Kind.A_OR_B, lead, tuple(core), options)
-    return Question(text, _kind(core), lead, tuple(core))
+    kind = Kind.YES_NO if polar else _kind(core)
+    core, negative = without_negation(core) if kind is Kind.YES_NO else (core, False)
+    return Question(text, kind, lead, tuple(core), negative=negative)
 
 
 def plain_text(text: str) -> str:

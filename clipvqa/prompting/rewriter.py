@@ -44,7 +44,8 @@ class Rewriter:
             ranking = rankings.get(question, [(0, 0.0)])  # a lone rewrite wins whatever its probability
             best = rewrites[ranking[0][0]]
             confidence = 1 / sum(math.exp(log_prob - ranking[0][1]) for _, log_prob in ranking)
-            negated = sentence(question, list(best.negated)) if best.negated and question.kind is Kind.YES_NO else None
+            polar = best.negated and question.kind is Kind.YES_NO
+            negated = sentence(question, list(best.negated or ())).replace(" not not ", " ") if polar else None
             found[question] = Template(sentence(question, list(best.statement)), "t5", negated, confidence)
         return [found.get(question) for question in questions]
 

@@ -24,6 +24,7 @@ _ATTRIBUTES = frozenset(
     number flavor height condition species type kind language""".split()
 )
 _SOME = {"any": "some", "anyone": "someone", "anybody": "somebody", "anything": "something"}
+_EVERY = {"any": "all", "anyone": "everyone", "anybody": "everybody", "anything": "everything"}
 _NONE = {"anyone": "no one", "anybody": "nobody", "anything": "nothing", "someone": "no one", "something": "nothing"}
 _LEADS_TO_SLOT = {"why": ["because", "of"], "how": ["by"], "where": [], "when": []}
 
@@ -33,15 +34,19 @@ def polar_statement(tree: Tree) -> tuple[Words, Words] | None:
     clause = _polar_clause(tree)
     if clause is None:
         return None
-    if texts(clause.predicate[:1]) == ["not"]:  # "is the man not smiling" asks about not smiling
-        positive = replace(clause, predicate=clause.predicate[1:])
-        return positive.statement(negate=True), positive.statement()
-    clause = replace(clause, negative=False)  # "isn't it sunny" asks whether it is
+    if clause.negative or texts(clause.predicate[:1]) == ["not"]:  # "is the man in red not smiling" asks about that
+        positive = replace(clause, predicate=clause.predicate[not clause.negative :], negative=False)
+        return affirm(positive.statement(negate=True)), _for_all(positive.statement())
     return affirm(clause.statement()), negate(clause.statement(negate=True), clause.statement())
 
 
 def affirm(statement: Words) -> Words:
     return [_SOME.get(word, word) for word in statement]
+
+
+def _for_all(statement: Words) -> Words:
+    """The opposite of "someone is not smiling" is "everyone is smiling"."""
+    return [_EVERY.get(statement[0], statement[0]), *statement[1:]]
 
 
 def negate(with_not: Words, statement: Words) -> Words:

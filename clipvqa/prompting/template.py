@@ -8,6 +8,7 @@ from clipvqa.prompting.english import (
     AUXILIARIES,
     BE,
     DETERMINERS,
+    DO,
     PREPOSITIONS,
     WH_WORDS,
     inflect,
@@ -20,6 +21,7 @@ _MAY_BE_DROPPED = (
     AUXILIARIES | WH_WORDS | DETERMINERS | PREPOSITIONS
     | set("many much not there it doing do kind type sort one old anything anyone anybody shown here".split())
 )  # fmt: skip
+_NEVER_AFTER_NOT = BE | {"does", "did", "that"}
 _NEEDS_A_NOUN = ARTICLES | {"my", "your", "its", "our", "their", "every"}
 
 
@@ -53,6 +55,10 @@ def fault(question: Question, statement: list[str]) -> str | None:
             return "a phrase cut in two"
         if pair[0] in BE and pair[1] in ("", "of", "'s"):
             return "a verb without a complement"
+        if (pair[1] == "not" and pair[0] not in AUXILIARIES) or (pair[0] == "not" and pair[1] in _NEVER_AFTER_NOT):
+            return 'a misplaced "not"'
+    if "not" in question.core and ("not" not in statement or DO.intersection(question.core) - set(statement)):
+        return "the negation or its auxiliary is lost"
     for word in set(question.core) - set(statement) - _MAY_BE_DROPPED:
         if word.isalnum() and not {inflect(word, "does"), inflect(word, "did")}.intersection(statement):
             return f"the word {word!r} is lost"

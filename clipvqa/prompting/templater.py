@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from clipvqa.errors import ClipVQAError, RowError
@@ -31,7 +32,7 @@ class Templater:
         found = self._by_t5(distinct) if self._method != "parse" else {}
         if self._method != "t5":
             found |= self._by_parse([q for q in distinct if q not in found or found[q].confidence < T5_THRESHOLD])
-        return [found.get(question) or fallback(question) for question in questions]
+        return [_as_asked(q, found[q]) if q in found else fallback(q) for q in questions]
 
     def download(self) -> list[Path]:
         """The parser's folder, if this method uses the parser and it can be had."""
@@ -85,6 +86,13 @@ def user_template(question: Question, text: str, negated: str | None = None) -> 
     if SLOT in text or question.kind is not Kind.YES_NO:
         raise RowError(f"The template {text!r} needs exactly one {SLOT}, where the answer goes.")
     return Template(text, "user", plain_text(negated or "") or _negation(text))
+
+
+def _as_asked(question: Question, template: Template) -> Template:
+    """Both routes rewrite the positive question."""
+    if question.negative and template.negated:
+        return replace(template, text=template.negated, negated=template.text)
+    return template
 
 
 def _negation(statement: str) -> str:

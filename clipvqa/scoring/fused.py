@@ -5,39 +5,28 @@ pays for full statements.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from clipvqa.cache import Floats
+from clipvqa.data.answers import count_of
 from clipvqa.progress import log
 from clipvqa.prompting.answer_filter import Candidates
-from clipvqa.prompting.prompts import as_prompt, filled, spelled, worded
-from clipvqa.prompting.query import Query, is_yes_no
+from clipvqa.prompting.prompts import filled
+from clipvqa.prompting.query import Query
 from clipvqa.prompting.question import Kind
-from clipvqa.scoring import evidence
-from clipvqa.scoring.base import LOGIT_SCALE, Recipe, Scores, cosines, softmax
-from clipvqa.scoring.evidence import Case, Evidence, count_of, count_word, counted, logits
+from clipvqa.scoring.arrays import Array, cosines, log_softmax, log_sum_exp, sigmoid
+from clipvqa.scoring.base import Case, Look, Recipe, Scores, form_of, spread
+from clipvqa.scoring.evidence import EVIDENCE, count_word, counted, fit_evidence, logits, shortlist_evidence
 from clipvqa.scoring.profile import UNFITTED, Profile
 
 SHORTLIST = 10
 COUNTS = 11  # 0 to 10 in the default vocabulary
 
 
-@dataclass(frozen=True)
-class Look:
-    """The evidence on the candidates that got a full statement."""
-
-    form: str  # which of the profile's weights apply
-    shortlist: list[int]
-    prompts: list[str]
-    statements: Floats
-    evidence: Evidence
-    first: Evidence | None  # on every candidate, where a first look chose the shortlist
-
-
 class Fused(Recipe):
+    name = "fused"
     default_keep = 64
     uses_profile = True
 
@@ -46,37 +35,47 @@ class Fused(Recipe):
         free = [query for query, answers in given.items() if not answers]
         gaps = [self.answer_filter.blanked(query.question, query.template) for query in free]
         found = dict(zip(free, self.answer_filter.keep(gaps, self.keep), strict=True))
-        closed = [query for query, answers in given.items() if _form(query, answers) != "open"]
+        closed = [query for query, answers in given.items() if form_of(query, answers) != "open"]
         weighed = self.answer_filter.weigh([query.question for query in closed], [given[query] for query in closed])
         found.update(zip(closed, weighed, strict=True))
         return [found.get(query) or Candidates.all_of(given[query]) for query in queries]
 
-    def score(
-        self, queries: Sequence[Query], candidates: Sequence[Candidates], images: Sequence[Floats]
-    ) -> list[Scores]:
-        cases = list(map(Case, queries, candidates, images))
-        return [self._scores(case, look) for case, look in zip(cases, self.looks(cases), strict=True)]
+    def captions(self, case: Case) -> list[str]:
+        things = {"open": case.candidates.answers, "count": (counted(case.query.question),), "yes/no": ()}[case.form]
+        return list(map(self.caption, things))
 
-    def looks(self, cases: Sequence[Case]) -> list[Look]:
-        forms = [_form(case.query, case.candidates.answers) for case in cases]
-        captions = self.embedder.embed_texts(list(map(self._captions, cases, forms)))
-        firsts = [
-            evidence.shortlist_evidence(case, vectors) if form == "open" else None
-            for case, form, vectors in zip(cases, forms, captions, strict=True)
-        ]
-        shortlists = list(map(self._shortlist, cases, firsts))
-        prompts = list(map(_statements, cases, forms, shortlists))
-        statements = self.embedder.embed_texts(prompts)
-        looks = []
-        for n, (case, first) in enumerate(zip(cases, firsts, strict=True)):
-            if first:
-                found = evidence.open_evidence(case, statements[n], first, shortlists[n])
-            elif forms[n] == "count":
-                found = evidence.count_evidence(case, statements[n], captions[n])
-            else:
-                found = evidence.yes_no_evidence(case, statements[n])
-            looks.append(Look(forms[n], shortlists[n], prompts[n], statements[n], found, first))
-        return looks
+    def shortlist(self, case: Case, captions: Array) -> list[int]:
+        if case.form != "open" or case.query.fixed_answers:
+            return super().shortlist(case, captions)
+        return [int(n) for n in np.argsort(-self._first_look(case, captions), kind="stable")[:SHORTLIST]]
+
+    def prompts(self, case: Case, shortlist: Sequence[int]) -> list[str]:
+        if case.form != "count":
+            return super().prompts(case, shortlist)
+        return [filled(case.query.template, count_word(case.candidates.answers[n])) for n in shortlist]
+
+    def log_shares(self, case: Case, look: Look) -> Array:
+        """The second look shares out what the first gave to the shortlist."""
+        second = log_softmax(logits(EVIDENCE[case.form](case, look), self._weights[case.form]))
+        if case.form != "open":
+            return spread(case, look.shortlist, second)
+        shares = self._first_look(case, look.captions)
+        shares[look.shortlist] = log_sum_exp(shares[look.shortlist]) + second
+        return shares
+
+    def scores(self, case: Case, look: Look) -> Scores:
+        """A candidate outside the shortlist was last compared as its caption."""
+        scores = super().scores(case, look)
+        if case.form != "open":
+            return scores
+        prompts, similarity = self.captions(case), cosines(look.captions, case.image[0])
+        for n, prompt, cosine in zip(look.shortlist, scores.prompts, scores.cosines, strict=True):
+            prompts[n], similarity[n] = prompt, cosine
+        fit = sigmoid(logits(fit_evidence(case, look, scores.log_shares), self._weights["fit"]))
+        return replace(scores, prompts=prompts, cosines=similarity, fit=1.0 if case.query.fixed_answers else float(fit))
+
+    def _first_look(self, case: Case, captions: Array) -> Array:
+        return log_softmax(logits(shortlist_evidence(case, captions), self._weights["shortlist"]))
 
     @cached_property
     def _weights(self) -> Profile:
@@ -96,39 +95,3 @@ class Fused(Recipe):
             count_of(answer): answer for answer in sorted(self.answer_filter.vocabulary, key=len, reverse=True)
         }
         return tuple(spellings[count] for count in sorted(n for n in spellings if n is not None)[:COUNTS])
-
-    def _captions(self, case: Case, form: str) -> list[str]:
-        things = {"open": case.candidates.answers, "count": (counted(case.query.question),), "yes/no": ()}[form]
-        return [as_prompt(worded(self.wordings.answer, answer=spelled(thing))) for thing in things]
-
-    def _shortlist(self, case: Case, first: Evidence | None) -> list[int]:
-        if first is None or case.query.fixed_answers:
-            return list(range(len(case.candidates.answers)))
-        return [int(n) for n in np.argsort(-logits(first, self._weights["shortlist"]), kind="stable")[:SHORTLIST]]
-
-    def _scores(self, case: Case, look: Look) -> Scores:
-        """The second look shares out the confidence that the first gave to the shortlist."""
-        size = len(case.candidates.answers)
-        confidences, similarity, prompts = np.full(size, 1 / size), np.zeros(size), [""] * size
-        if look.first:
-            confidences = softmax(logits(look.first, self._weights["shortlist"]))
-            similarity, prompts = look.first["caption"] / LOGIT_SCALE, self._captions(case, look.form)
-        share = confidences[look.shortlist].sum()
-        confidences[look.shortlist] = share * softmax(logits(look.evidence, self._weights[look.form]))
-        similarity[look.shortlist] = cosines(look.statements, case.image[0])
-        for n, prompt in zip(look.shortlist, look.prompts, strict=True):
-            prompts[n] = prompt
-        priors = softmax(case.candidates.log_priors) if case.candidates.log_priors else None
-        return Scores(confidences, prompts, similarity, priors, look.shortlist)
-
-
-def _form(query: Query, answers: Sequence[str]) -> str:
-    if is_yes_no(answers):
-        return "yes/no"
-    counts = query.question.kind is Kind.COUNT and answers and None not in map(count_of, answers)
-    return "count" if counts else "open"
-
-
-def _statements(case: Case, form: str, shortlist: Sequence[int]) -> list[str]:
-    answers = [case.candidates.answers[n] for n in shortlist]
-    return [filled(case.query.template, count_word(a) if form == "count" else a) for a in answers]

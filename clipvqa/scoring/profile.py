@@ -20,6 +20,7 @@ UNFITTED: Profile = {
     "open": {"prior": 1, "repeats": -3, "caption": 0, **_HALVES},
     "yes/no": {"yes": 0, "prior": 0, **_HALVES, "negation": 0.5, "negation_region": 0.5},
     "count": {"zero": -2, "one": -1, "log_count": -2, "prior": 0, **_HALVES, "presence": 0},
+    "fit": {"bias": 40, "match": 0},  # always 1
 }
 
 

@@ -8,6 +8,7 @@ from clipvqa.scoring.tapc import TapC
 
 
 class Qip(TapC):
+    name = "qip"
     default_keep = MAX_SIZE
     uses_templates = False
 

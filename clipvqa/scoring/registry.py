@@ -6,7 +6,7 @@ from clipvqa.scoring.fused import Fused
 from clipvqa.scoring.qip import Qip
 from clipvqa.scoring.tapc import TapC
 
-RECIPES: dict[str, type[Recipe]] = {"fused": Fused, "tapc": TapC, "qip": Qip}
+RECIPES: dict[str, type[Recipe]] = {recipe.name: recipe for recipe in (Fused, TapC, Qip)}
 
 
 def find_recipe(name: str) -> type[Recipe]:

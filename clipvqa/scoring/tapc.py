@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from clipvqa.cache import Floats
 from clipvqa.prompting.answer_filter import Candidates
-from clipvqa.prompting.prompts import filled
 from clipvqa.prompting.query import Query
-from clipvqa.scoring.base import LOGIT_SCALE, Recipe, Scores, cosines, softmax
+from clipvqa.scoring.arrays import Array, log_softmax, whole_match
+from clipvqa.scoring.base import Case, Look, Recipe, Scores, spread
 
 
 class TapC(Recipe):
+    name = "tapc"
     default_t5 = "google-t5/t5-large"
 
     def candidates(self, queries: Sequence[Query]) -> list[Candidates]:
@@ -19,13 +19,9 @@ class TapC(Recipe):
         kept = dict(zip(filtered, self.answer_filter.keep(gaps, self.keep), strict=True))
         return [kept.get(query) or Candidates.all_of(query.fixed_answers or vocabulary) for query in queries]
 
-    def score(
-        self, queries: Sequence[Query], candidates: Sequence[Candidates], images: Sequence[Floats]
-    ) -> list[Scores]:
-        results = []
-        for query, kept, image in zip(queries, candidates, images, strict=True):
-            prompts = [filled(query.template, answer) for answer in kept.answers]
-            similarity = cosines(self.embedder.embed_texts([prompts])[0], image[0])
-            priors = softmax(kept.log_priors) if kept.log_priors else None
-            results.append(Scores(softmax(LOGIT_SCALE * similarity), prompts, similarity, priors, range(len(prompts))))
-        return results
+    def log_shares(self, case: Case, look: Look) -> Array:
+        return spread(case, look.shortlist, log_softmax(whole_match(look.statements, case.image)))
+
+    def score(self, cases: Sequence[Case]) -> list[Scores]:
+        """One case at a time, since each may have a prompt for every answer of the vocabulary."""
+        return [self.scores(case, *self.looks([case])) for case in cases]

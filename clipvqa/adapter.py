@@ -1,0 +1,156 @@
+"""An adapter on disk: a folder with adapter.json, and the safetensors files that it names."""
+
+import json
+import re
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from clipvqa.cache import Floats, digest
+from clipvqa.checkpoints import file_digest
+from clipvqa.data.text import PathLike, read_text, replacing, replacing_bytes, user_path
+from clipvqa.encoders.embedder import Weights
+from clipvqa.errors import ClipVQAError, first_line
+from clipvqa.progress import log
+from clipvqa.prompting.shots import Shot
+from clipvqa.scoring.base import Recipe
+from clipvqa.scoring.calibration import Calibration
+from clipvqa.scoring.head import Head, Labels
+from clipvqa.scoring.kinship import Kernel, Topic
+from clipvqa.scoring.scope import Scope
+from clipvqa.scoring.tuned import Lesson
+
+VERSION = 1
+FILE_NAME = "adapter.json"
+_OWN_FILE = re.compile(r"(image|text|head)-[0-9a-f]{16}\.safetensors|\..*\.partial")
+
+
+@dataclass(frozen=True)
+class Base:
+    """What an adapter was tuned on."""
+
+    model: str
+    revision: str
+    weights: str  # a digest, by which a local copy of the model is known
+    recipe: str
+    t5: str
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> "Base":
+        embedder = recipe.embedder
+        t5 = recipe.answer_filter.t5.name
+        return cls(embedder.name, embedder.model.revision, embedder.weights_digest, recipe.name, t5)
+
+
+def check_destination(path: PathLike) -> None:
+    """Only an adapter is ever replaced."""
+    folder = user_path(path)
+    if folder.is_dir() and (folder / FILE_NAME).is_file():
+        return
+    if folder.exists() and not (folder.is_dir() and all(_OWN_FILE.fullmatch(file.name) for file in folder.iterdir())):
+        raise ClipVQAError(f"{path} exists and is not an adapter. Give a new name: an adapter is a folder of its own.")
+
+
+def write_adapter(path: PathLike, lesson: Lesson, base: Base, record: dict[str, Any]) -> None:
+    """The tensors take new names and adapter.json comes last, so a kill leaves the old adapter or the new."""
+    check_destination(path)
+    folder, head = user_path(path), lesson.head
+    parts = {tower: lesson.weights.load(tower) for tower in lesson.weights.digests} if lesson.weights else {}
+    if head:
+        labels = {"images": head.labels.images, "targets": head.labels.targets}
+        parts["head"] = {"weights": head.weights, "votes": head.votes, **labels}
+    files = {}
+    for part, tensors in parts.items():
+        data = safetensors.numpy.save({name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()})
+        files[part] = f"{part}-{digest(data)[:16]}.safetensors"
+        with replacing_bytes(folder / files[part]) as file:
+            file.write(data)
+    families = lesson.scope.families
+    content = {
+        "version": VERSION,
+        "base": asdict(base),
+        "files": files,
+        **record,
+        "calibration": asdict(lesson.calibration),
+        "scope": {
+            "questions": sorted(lesson.scope.questions),
+            "families": None if families is None else sorted(families),
+        },
+        "answers": lesson.answers,
+        "shots": list(map(asdict, lesson.shots)),
+        "head": head and _describe(head),
+    }
+    with replacing(folder / FILE_NAME) as text:
+        json.dump(content, text, indent=1, allow_nan=False)
+    for old in folder.iterdir():
+        if _OWN_FILE.fullmatch(old.name) and old.name not in files.values():
+            with suppress(OSError):
+                old.unlink()
+
+
+def read_adapter(path: PathLike, recipe: Recipe) -> Lesson:
+    """Refuses an adapter of another model or recipe. The towers' tensors are read only when a vector is not cached."""
+    folder = user_path(path)
+    folder = folder.parent if folder.name == FILE_NAME and folder.is_file() else folder
+    if not (folder / FILE_NAME).is_file():
+        raise ClipVQAError(f"{path} is not an adapter. Give the folder that `clipvqa tune` wrote.")
+    try:
+        content = json.loads(read_text(folder / FILE_NAME))
+        if content["version"] != VERSION:
+            raise ClipVQAError(f"{path} is in version {content['version']} of the adapter format. Upgrade clipvqa.")
+        _check_base(path, Base(**content["base"]), recipe)
+        files = {part: folder / Path(name).name for part, name in content["files"].items()}
+        digests = {part: file_digest(file, recipe.embedder.cache) for part, file in files.items()}
+        if changed := [file.name for part, file in files.items() if digests[part][:16] not in file.name]:
+            raise ValueError(f"{changed[0]} is not as it was written")
+        towers = {part: value for part, value in digests.items() if part != "head"}
+        families = content["scope"]["families"]
+        return Lesson(
+            Scope(frozenset(content["scope"]["questions"]), None if families is None else frozenset(families)),
+            Weights(towers, partial(_tensors, files)) if towers else None,
+            _head(content["head"], _tensors(files, "head")) if content["head"] else None,
+            tuple(Shot(**shot) for shot in content["shots"]),
+            dict(content["answers"]),
+            Calibration(**{name: float(value) for name, value in content["calibration"].items()}),
+        )
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
+        raise ClipVQAError(f"The adapter {path} is damaged: {cause}. Copy the whole folder, or tune again.") from error
+
+
+def _check_base(path: PathLike, base: Base, recipe: Recipe) -> None:
+    embedder, t5 = recipe.embedder, recipe.answer_filter.t5.name
+    if base.revision != embedder.model.revision and base.weights != embedder.weights_digest:
+        raise ClipVQAError(
+            f"The adapter {path} was tuned on {base.model} (revision {base.revision[-12:]}), and this is "
+            f"{embedder.name} (revision {embedder.model.revision[-12:]}). Give its model as --model, or tune again."
+        )
+    if base.recipe != recipe.name:
+        raise ClipVQAError(
+            f"The adapter {path} was tuned for {base.recipe}, not {recipe.name}. Add --recipe {base.recipe}."
+        )
+    if Path(base.t5).name != Path(t5).name:
+        log.warning("The adapter was tuned with --t5 %s, so its verdict may not hold for %s.", base.t5, t5)
+
+
+def _tensors(files: dict[str, Path], part: str) -> dict[str, Floats]:
+    return safetensors.numpy.load_file(files[part])
+
+
+def _describe(head: Head) -> dict[str, Any]:
+    """Each distinct topic is written once."""
+    places: dict[str, int] = {}
+    rows = [places.setdefault(json.dumps(asdict(topic)), len(places)) for topic in head.labels.topics]
+    labels = {"answers": head.labels.answers, "level": head.labels.level}
+    return {"kernel": asdict(head.kernel), **labels, "topics": list(map(json.loads, places)), "topic_of_row": rows}
+
+
+def _head(content: dict[str, Any], tensors: dict[str, Floats]) -> Head:
+    topics = [Topic(**content["topics"][n]) for n in content["topic_of_row"]]
+    labels = Labels(topics, tensors["images"], content["answers"], tensors["targets"], content["level"])
+    return Head(labels, Kernel(**content["kernel"]), tensors["weights"], tensors["votes"])

@@ -1,0 +1,115 @@
+"""The commands that work with labels: tune and pick."""
+
+import json
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from clipvqa.cli.display import printable, tuning_text
+from clipvqa.cli.options import Images, Json, Output, pipeline_options
+from clipvqa.data.items import Item, image_path_from, items_of, read_items, read_labels
+from clipvqa.data.output import writing_rows
+from clipvqa.data.predictions import guess_of
+from clipvqa.data.tables import read_table
+from clipvqa.errors import ClipVQAError
+from clipvqa.learning import tuning
+from clipvqa.learning.picking import Doubt, pick_rows
+from clipvqa.pipeline import Pipeline
+from clipvqa.progress import log
+
+_PICKED_COLUMNS = ("id", "image", "question", "choices", "suggestion", "confidence", "answer")
+
+
+@pipeline_options(without=("adapter", "min_confidence"))
+def tune(
+    settings: dict[str, Any],
+    items: Annotated[Path, Argument(help="A table with the columns image, question, and answer or answers.")],
+    output: Annotated[Path, Option("--output", "-o", help="The adapter to write, a folder.")],
+    method: Annotated[str, Option(help="binor, bitfit, full, or head, which takes seconds.")] = "binor",
+    shots: Annotated[int | None, Option(min=1, help="Examples for each way. [default: every row]")] = None,
+    seed: Annotated[int, Option(min=0, help="For the shots, the split and the order of training.")] = 0,
+    scope: Annotated[
+        str | None,
+        Option(help="The questions it may change: labelled, related or all. [default: related; all with --shots]"),
+    ] = None,
+    towers: Annotated[str, Option(help="What trains: both, image or text.")] = "both",
+    last_blocks: Annotated[int | None, Option(min=1, help="Train only each tower's last N blocks.")] = None,
+    epochs: Annotated[int | None, Option(min=1, help="[default: 2 to 8, more for fewer labels]")] = None,
+    ways: Annotated[int | None, Option(min=1, help="How many ways an epoch samples. [default: all]")] = None,
+    learning_rate: Annotated[float | None, Option(help="Adam's peak rate. [default: the method's]")] = None,
+    demonstrations: Annotated[str, Option(help="Show T5 the labels as examples: auto, yes or no.")] = "auto",
+    force: Annotated[bool, Option("--force", help="Write the adapter even if it does worse than its base.")] = False,
+    images: Images = None,
+    as_json: Json = False,
+) -> None:
+    """Learn an adapter from labels, and say whether it helps. After an interruption, the same command goes on."""
+    result = tuning.tune(
+        items,
+        output,
+        pipeline=Pipeline(**settings),
+        images=images,
+        force=force,
+        method=method,
+        shots=shots,
+        seed=seed,
+        scope=scope,
+        towers=towers,
+        last_blocks=last_blocks,
+        epochs=epochs,
+        ways=ways,
+        learning_rate=learning_rate,
+        demonstrations=demonstrations,
+    )
+    print(json.dumps(asdict(result)) if as_json else tuning_text(result))
+    log.warning("The learning curve is in %s.", printable(result.picture))
+    if result.failed:
+        number, error = min(result.failed.items())
+        log.warning("Rows left out: %d. The first is row %d: %s", len(result.failed), number, printable(error))
+    if result.adapter is None:
+        log.warning("The adapter is not written, since it did worse on held-out rows. Add labels, or use --force.")
+        raise Exit(4)
+    log.warning("Wrote %s. Use it with --adapter.", printable(result.adapter))
+    if result.failed:
+        raise Exit(3)
+
+
+@pipeline_options("model", "device", "precision", "cache_dir")
+def pick(
+    settings: dict[str, Any],
+    results: Annotated[Path, Argument(help="A file of results, as `batch` writes it.")],
+    output: Output,
+    count: Annotated[int, Option("--count", "-n", min=1, help="How many rows to pick.")] = 50,
+    labelled: Annotated[list[Path] | None, Option(help="A table whose labelled rows need no second label.")] = None,
+    images: Images = None,
+) -> None:
+    """Pick doubtful and varied rows, as a table in which to fill in `answer` for `tune`."""
+    if output.exists():
+        raise ClipVQAError(f"{output} exists, and may hold labels. Give another name.")
+    rows = read_table(results, ["image", "question", "confidence"])
+    done = {
+        _identity(item)
+        for path in labelled or []
+        for item, label in zip(read_items(path), read_labels(path), strict=True)
+        if label.answers
+    }
+    guesses = zip(items_of(rows, results, images), map(guess_of, rows), strict=True)
+    doubts = {key: Doubt(item, guess) for item, guess in guesses if guess and (key := _identity(item)) not in done}
+    if not doubts:
+        raise ClipVQAError(f"{results} has no unlabelled row with an answer and a confidence. Give `batch`'s results.")
+    columns = [name for name in _PICKED_COLUMNS if name not in ("id", "choices") or any(name in row for row in rows)]
+    with writing_rows(output, columns) as write:
+        picked = pick_rows(list(doubts.values()), count, Pipeline(**settings)._stages.recipe.embedder)
+        for doubt in picked:
+            item = doubt.item
+            values = item.id, image_path_from(item, output), item.question, item.choices, *doubt.guess, ""
+            write({name: value for name, value in zip(_PICKED_COLUMNS, values, strict=True) if name in columns})
+    log.warning(
+        "Wrote %s: %d rows. Fill in `answer`, also where the suggestion is right.", printable(str(output)), len(picked)
+    )
+
+
+def _identity(item: Item) -> tuple[str, str]:
+    return os.path.abspath(str(item.source)), " ".join(item.question.casefold().split())  # noqa: PTH100

@@ -1,0 +1,1 @@
+"""Learning from labels. torch is imported only when a run starts."""

@@ -1,0 +1,141 @@
+"""Labelled examples: their targets, their ways, K-shot sampling, and folds that keep a photo on one side."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from clipvqa.data.answers import answer_key
+from clipvqa.data.images import Picture, open_picture
+from clipvqa.data.items import Item, Label
+from clipvqa.data.vocabulary import MAX_ANSWER_CHARACTERS
+from clipvqa.errors import ClipVQAError, RowError
+from clipvqa.evaluation import answer_type, question_type
+from clipvqa.progress import log, progress_bar
+from clipvqa.prompting.query import Request, is_yes_no
+from clipvqa.prompting.question import Kind, Question
+from clipvqa.stages import Stages, row_by_row
+
+FOLDS = 4
+_YES_NO = dict.fromkeys(("y", "true", "1"), "yes") | dict.fromkeys(("n", "false", "0"), "no")
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    row: int  # from 1
+    item: Item
+    label: Label
+    question: Question
+    picture: Picture
+
+    @property
+    def id(self) -> int | str:
+        return self.row if self.item.id is None else self.item.id
+
+    @property
+    def way(self) -> tuple[str, str]:
+        return question_type(self.item, self.label), answer_type(self.label)
+
+    @property
+    def targets(self) -> dict[str, float]:
+        """What each answer is worth, by its key: the VQA rule for many labels, and 1 for a single one."""
+        votes = Counter(map(answer_key, self.label.answers))
+        return {key: min(count / 3, 1) if len(self.label.answers) >= 4 else 1.0 for key, count in votes.items()}
+
+    def worth(self, answers: Sequence[str]) -> list[float]:
+        targets = self.targets
+        return [targets.get(answer_key(answer), 0.0) for answer in answers]
+
+    @property
+    def best_answer(self) -> str:
+        return max(self.label.answers, key=self.label.answers.count)
+
+
+class Faults:
+    """The rows that were left out, by their number, with the cause."""
+
+    def __init__(self) -> None:
+        self.rows: dict[int, str] = {}
+
+    def sift(self, examples: Sequence[Example], run: Callable[[list[Example]], list[Result]]) -> dict[Example, Result]:
+        """`run`'s result for each example that it doesn't fail on."""
+        found: dict[Example, Result] = {}
+
+        def keep(part: list[Example]) -> list[str]:
+            found.update(zip(part, run(part), strict=True))
+            return [""] * len(part)
+
+        with progress_bar("examples", len(examples)) as bar:
+            for example, error in zip(examples, row_by_row(examples, keep, lambda _, error: error), strict=True):
+                if error:
+                    self.rows[example.row] = error
+                bar.update()
+        return found
+
+    def require(self, usable: Iterable[object]) -> None:
+        if not any(True for _ in usable):
+            cause = " Row {}: {}".format(*min(self.rows.items())) if self.rows else " Fill the column answer."
+            raise ClipVQAError(f"No row has a usable label.{cause}")
+
+
+def examples_of(labelled: Iterable[tuple[Item, Label]], stages: Stages, faults: Faults) -> list[Example]:
+    """Rows without a label are skipped. Of two rows for one photo and question, the later counts."""
+    found: dict[object, Example] = {}
+    for row, (item, label) in enumerate(labelled, 1):
+        if not label.answers:
+            continue
+        try:
+            (request,) = stages.requests([item])
+            example = Example(row, item, _checked(label, request), request.question, open_picture(item.source))
+        except RowError as error:
+            faults.rows[row] = str(error)
+            continue
+        key = example.picture.digest, request.question.text, request.choices
+        if key in found and answer_key(found[key].best_answer) != answer_key(example.best_answer):
+            log.warning(
+                "Rows %d and %d label one photo and question differently. The later counts.", found[key].row, row
+            )
+        found[key] = example
+    faults.require(found)
+    return list(found.values())
+
+
+def k_shot(examples: Sequence[Example], shots: int, seed: int) -> list[Example]:
+    """Up to K examples of each way. With one seed, a smaller K's are among a larger K's."""
+    return [example for way in _shuffled_ways(examples, seed) for example in way[:shots]]
+
+
+def folds(examples: Sequence[Example], seed: int) -> list[list[Example]]:
+    """Photos are dealt out way by way, so that each fold gets its share of a way. The first is the query set."""
+    photos = dict.fromkeys(example.picture.digest for way in _shuffled_ways(examples, seed) for example in way)
+    place = {photo: n % FOLDS for n, photo in enumerate(photos)}
+    if len(photos) < 2:
+        return []
+    return [[e for e in examples if place[e.picture.digest] == n] for n in range(min(FOLDS, len(photos)))]
+
+
+def without(examples: Iterable[Example], fold: Sequence[Example]) -> list[Example]:
+    held = set(fold)
+    return [example for example in examples if example not in held]
+
+
+def _shuffled_ways(examples: Sequence[Example], seed: int) -> list[list[Example]]:
+    ways = defaultdict(list)
+    for example in random.Random(seed).sample(examples, len(examples)):
+        ways[example.way].append(example)
+    return [ways[way] for way in sorted(ways)]
+
+
+def _checked(label: Label, request: Request) -> Label:
+    """A spreadsheet's TRUE or Y is a yes. A label must be an answer that the row allows."""
+    allowed = request.choices or request.question.options
+    if request.question.kind is Kind.YES_NO and (not allowed or is_yes_no(allowed)):
+        label = replace(label, answers=tuple(_YES_NO.get(answer.lower(), answer) for answer in label.answers))
+    if len(longest := max(label.answers, key=len)) > MAX_ANSWER_CHARACTERS:
+        raise RowError(f"The label {longest[:40]!r}... is over {MAX_ANSWER_CHARACTERS} characters. Shorten it.")
+    if request.choices and not set(map(answer_key, allowed)).intersection(map(answer_key, label.answers)):
+        raise RowError(f"The label {label.answers[0]!r} is not one of the row's choices. Correct one or the other.")
+    return label

@@ -1,0 +1,143 @@
+"""BiNor, BitFit and full tuning (Song et al. 2022): train on a support set, and judge on a query set."""
+
+import math
+import random
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from importlib.metadata import version
+from itertools import accumulate
+from pathlib import Path
+
+from clipvqa.cache import digest
+from clipvqa.data.vocabulary import distinct
+from clipvqa.encoders.embedder import Weights
+from clipvqa.errors import ClipVQAError
+from clipvqa.learning.demonstrations import choose_shots
+from clipvqa.learning.examples import Example, Faults, folds, without
+from clipvqa.learning.resume import Progress
+from clipvqa.learning.settings import LEARNING_RATES, Settings
+from clipvqa.learning.trainer import Drill, Trainer
+from clipvqa.learning.verdict import Learned, accuracy
+from clipvqa.progress import log, progress_bar
+from clipvqa.scoring.base import Scores
+from clipvqa.scoring.scope import Scope
+from clipvqa.scoring.tuned import Lesson, Tuned
+from clipvqa.stages import Stages
+
+BATCH = 8
+_STEPS = 80  # by default, as many epochs as give about this many
+_EPOCHS = (2, 8)  # but within these
+_RIVALS = 11  # prompts that a right answer is trained against
+
+
+def learn_towers(
+    examples: Sequence[Example], stages: Stages, settings: Settings, faults: Faults, state_path: Path
+) -> Learned:
+    recipe = stages.recipe
+    if recipe.embedder.hardware.precision == "fp16":
+        raise ClipVQAError("Gradients vanish in fp16. Tune with --precision bf16 or fp32; the adapter works in all.")
+    query = next(iter(folds(examples, settings.seed)), [])
+    before = faults.sift(query, lambda part: stages.score([example.item for example in part]))
+    support = faults.sift(without(examples, query), lambda part: stages.queries([example.item for example in part]))
+    answers = defaultdict(list)
+    for example in support:
+        answers[example.question.text].append(example.best_answer)
+    lesson = Lesson(
+        Scope.of((example.question for example in [*support, *before]), settings.scope_name),
+        shots=choose_shots(support, recipe, settings.demonstrations, settings.seed),
+        answers={question: list(distinct(given)) for question, given in answers.items()},
+    )
+    prepared = faults.sift(list(support), partial(_drills, stages, Tuned(recipe, lesson)))
+    drills = {example: drill for example, drill in prepared.items() if any(drill.targets)}
+    if len(drills) < len(prepared):
+        log.warning(
+            "%d labels are no possible answer to their question, and teach nothing.", len(prepared) - len(drills)
+        )
+    faults.require(drills)
+
+    trainer = Trainer(recipe, settings)
+    live = Tuned(replace(recipe, embedder=recipe.embedder.live(trainer.encoder, trainer.towers)), lesson)
+
+    def validate() -> dict[Example, Scores]:
+        return faults.sift(list(before), lambda part: live.score(stages.cases([e.item for e in part], live.recipe)))
+
+    progress = Progress(state_path, _name_of_run(stages, settings, drills, before), trainer)
+    after = _train(trainer, drills, settings, progress, validate)
+    curve = [(0, accuracy(before)), *enumerate(progress.curve, 1)] if after else []
+    weights = Weights(dict.fromkeys(trainer.towers, "unsaved"), trainer.weights)
+    return Learned(replace(lesson, weights=weights), list(drills), before, after, curve)
+
+
+def plan(support: Sequence[Example], settings: Settings) -> list[list[list[Example]]]:
+    """Each epoch's batches. An epoch samples C ways, and a photo's questions stay together to share its pass."""
+    rng, ways = random.Random(settings.seed), sorted({example.way for example in support})
+    sampled = min(settings.ways or len(ways), len(ways))
+    rounds = min(max(round(_STEPS * BATCH / len(support)), _EPOCHS[0]), _EPOCHS[1])
+    epochs = []
+    for _ in range(settings.epochs or math.ceil(rounds * len(ways) / sampled)):
+        chosen = set(rng.sample(ways, sampled))
+        turn = {example.picture.digest: rng.random() for example in support}
+        order = sorted((e for e in support if e.way in chosen), key=lambda e: turn[e.picture.digest])
+        epochs.append([order[start : start + BATCH] for start in range(0, len(order), BATCH)])
+    return epochs
+
+
+def ramp(step: int, steps: int) -> float:
+    """The learning rate's factor: up over the first tenth of the steps, then down to nothing."""
+    warm_up = max(1, steps // 10)
+    return min((step + 1) / warm_up, (steps - step) / (steps - warm_up + 1))
+
+
+def _train(
+    trainer: Trainer,
+    drills: dict[Example, Drill],
+    settings: Settings,
+    progress: Progress,
+    validate: Callable[[], dict[Example, Scores]],
+) -> dict[Example, Scores]:
+    """The query set's scores after the last epoch. They choose no epoch, so they stay a fair test."""
+    epochs = plan(list(drills), settings)
+    batches = [batch for epoch in epochs for batch in epoch]
+    peak = settings.learning_rate or LEARNING_RATES[settings.method]
+    after = None
+    with progress_bar("training", len(batches)) as bar:
+        bar.update(progress.steps)
+        for end in list(accumulate(map(len, epochs)))[len(progress.curve) :]:
+            for batch in batches[progress.steps : end]:
+                trainer.step([drills[example] for example in batch], peak * ramp(progress.steps, len(batches)))
+                progress.steps += 1
+                progress.save()
+                bar.update()
+            after = validate()
+            progress.curve.append(accuracy(after) if after else None)
+    progress.save(now=True)
+    return validate() if after is None else after
+
+
+def _drills(stages: Stages, tuned: Tuned, examples: list[Example]) -> list[Drill]:
+    """The frozen model's shortlist, with the right answers added."""
+    recipe = tuned.recipe
+    cases = [tuned.widened(case) for case in stages.cases([example.item for example in examples], recipe)]
+    captions = recipe.embedder.embed_texts(list(map(recipe.captions, cases)))
+    drills = []
+    for example, case, vectors in zip(examples, cases, captions, strict=True):
+        shortlist = recipe.shortlist(case, vectors)
+        if len(shortlist) > _RIVALS + 1:
+            shortlist = recipe.score([case])[0].ranking[:_RIVALS]
+        worth = example.worth(case.candidates.answers)
+        shortlist = sorted({*shortlist, *(n for n, value in enumerate(worth) if value and value == max(worth))})
+        prompts = recipe.prompts(case, shortlist)
+        recipe.embedder.check_lengths(prompts)
+        targets = [value * (n in shortlist) for n, value in enumerate(worth)]
+        drills.append(Drill(example.picture, case, shortlist, prompts, targets))
+    return drills
+
+
+def _name_of_run(stages: Stages, settings: Settings, drills: dict[Example, Drill], query: Iterable[Example]) -> str:
+    recipe, embedder = stages.recipe, stages.recipe.embedder
+    taught = [(e.way, d.picture.digest, d.prompts, d.targets, d.case.candidates.answers) for e, d in drills.items()]
+    held_out = [(example.picture.digest, example.question.text, example.label.answers) for example in query]
+    models = [embedder.model.revision, embedder.hardware.precision, recipe.answer_filter.t5.name]
+    return digest([version("clipvqa"), asdict(settings), models, recipe.name, recipe.profile, taught, held_out])

@@ -1,0 +1,56 @@
+"""Which parameters train. The names of both back ends are read here and nowhere else."""
+
+import re
+from collections.abc import Sequence
+
+from torch import nn
+
+from clipvqa.errors import ClipVQAError
+
+_BLOCK = re.compile(r"\.(?:layers|resblocks|blocks|stages|layer\d?)\.\d+(?=\.|$)")
+_AFTER_THE_BLOCKS = re.compile(
+    r"post_layernorm|final_layer_norm|ln_post|ln_final|trunk\.norm\.|fc_norm|head\.|attn_?pool|projection|\.proj(\.|$)"
+)
+
+
+def tower_of(name: str) -> str | None:
+    """None for the model's own logit scale and bias, which no recipe reads."""
+    return "image" if name.startswith(("visual", "vision_model")) else None if name.startswith("logit_") else "text"
+
+
+def blocks_of(model: nn.Module, tower: str) -> dict[str, nn.Module]:
+    """A tower's transformer or ResNet blocks, first to last."""
+    return {
+        name: module
+        for name, module in model.named_modules()
+        if tower_of(name) == tower and (found := _BLOCK.search(name)) and found.end() == len(name)
+    }
+
+
+def select(
+    model: nn.Module, method: str, towers: Sequence[str], last_blocks: int | None = None
+) -> dict[str, nn.Parameter]:
+    """BitFit takes the biases, BiNor those and the gains of normalisation layers, and "full" everything.
+
+    With `last_blocks`, only those in a tower's last blocks and in what follows them. The model stays in
+    evaluation mode, so BatchNorm's gain and shift may train but its running statistics never move.
+    """
+    gains = {f"{name}.weight" for name, module in model.named_modules() if "Norm" in type(module).__name__}
+    chosen = {
+        name: parameter
+        for name, parameter in model.named_parameters()
+        if tower_of(name) in towers
+        and (method == "full" or name.endswith("bias") or (method == "binor" and name in gains))
+    }
+    if last_blocks is None:
+        return chosen
+    late: list[str] = []
+    for tower in towers:
+        if not (blocks := blocks_of(model, tower)):
+            raise ClipVQAError(f"Can't find the blocks of this model's {tower} tower. Leave out --last-blocks.")
+        late += [f"{name}." for name in list(blocks)[-last_blocks:]]
+    return {name: p for name, p in chosen.items() if name.startswith(tuple(late)) or _follows_the_blocks(name)}
+
+
+def _follows_the_blocks(name: str) -> bool:
+    return not _BLOCK.search(name) and "patch_embed" not in name and bool(_AFTER_THE_BLOCKS.search(name))

@@ -1,0 +1,93 @@
+"""A tuning run from end to end: labels in; a verdict, a learning curve and perhaps an adapter out."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from clipvqa import plots
+from clipvqa.adapter import Base, check_destination, write_adapter
+from clipvqa.data.items import Item, Label, label_of, read_items, read_labels
+from clipvqa.data.text import PathLike, user_path
+from clipvqa.errors import ClipVQAError
+from clipvqa.learning.examples import Faults, examples_of, k_shot
+from clipvqa.learning.settings import Settings
+from clipvqa.learning.verdict import Verdict, calibrate, judge, points
+from clipvqa.pipeline import Pipeline
+from clipvqa.progress import log
+
+Labelled = Iterable[tuple[Item, str | Sequence[str] | Label]]
+
+
+@dataclass(frozen=True)
+class Tuning:
+    adapter: str | None  # None if it was withheld
+    picture: str  # of the learning curve
+    verdict: Verdict
+    curve: list[tuple[int, float]]  # held-out accuracy by epochs, or for a head by labels
+    support: list[int | str]  # the ids, or row numbers, that it learned from
+    query: list[int | str]  # those that it was judged on
+    failed: dict[int, str]  # the rows that were left out, by their number
+
+
+def tune(
+    labels: PathLike | Labelled,
+    output: PathLike,
+    *,
+    pipeline: Pipeline | None = None,
+    images: PathLike | None = None,
+    force: bool = False,
+    **options: Any,
+) -> Tuning:
+    """Learn from a labelled table, or from pairs of an item and its answer. `options` are the command line's."""
+    settings, stages = Settings(**options), (pipeline or Pipeline())._stages
+    if stages.tuned:
+        raise ClipVQAError("An adapter can't be tuned further. Leave it out, and tune on the old and new labels.")
+    check_destination(output)
+    folder = user_path(output).absolute()
+    state, picture = folder.with_name(f".{folder.name}.resume"), folder.with_name(f"{folder.name}.curve.png")
+    faults = Faults()
+    examples = examples_of(_read(labels, images), stages, faults)
+    if settings.shots:
+        examples = k_shot(examples, settings.shots, settings.seed)
+    if settings.method == "head":
+        from clipvqa.learning.fit_head import learn_head
+
+        learned = learn_head(examples, stages, settings, faults)
+    else:
+        from clipvqa.learning.few_shot import learn_towers
+
+        learned = learn_towers(examples, stages, settings, faults, state)
+
+    verdict = judge(learned.before, learned.after)
+    closed = points({example: s for example, s in learned.before.items() if s.case.form == "yes/no"})
+    if len(closed) >= 5 and sum(closed) < 0.1 * len(closed):
+        log.warning("Nearly every yes/no label is a mistake, which teaches the opposite answer. Add right rows too.")
+    unit = "labels" if settings.method == "head" else "epochs"
+    plots.draw_curve(picture, learned.curve, unit, f"{settings.method}, {len(learned.after)} held-out rows")
+    support, query = ([example.id for example in part] for part in (learned.support, learned.after))
+    result = Tuning(None, str(picture), verdict, learned.curve, support, query, dict(sorted(faults.rows.items())))
+    if verdict.does_worse and not force:
+        return result  # the state stays, so that a forced run need not train again
+    lesson = learned.lesson
+    tuned_rows = {e: scores for e, scores in learned.after.items() if scores is not learned.before[e]}
+    record: dict[str, Any] = {"settings": asdict(settings), "verdict": asdict(verdict), "curve": learned.curve}
+    record |= {"support": support, "query": query}
+    write_adapter(output, replace(lesson, calibration=calibrate(tuned_rows)), Base.of(stages.recipe), record)
+    state.unlink(missing_ok=True)
+    return replace(result, adapter=os.fspath(output))
+
+
+def _read(labels: PathLike | Labelled, images: PathLike | None) -> Iterable[tuple[Item, Label]]:
+    if isinstance(labels, str | os.PathLike):
+        return zip(read_items(labels, images), read_labels(labels), strict=True)
+    return [
+        (
+            replace(item, folder=Path(images)) if images else item,
+            given
+            if isinstance(given, Label)
+            else label_of({"answers" if isinstance(given, list | tuple) else "answer": given}),
+        )
+        for item, given in labels
+    ]

@@ -1,0 +1,81 @@
+"""What held-out labels say about a run: whether it helped, and how far its confidence can be trusted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clipvqa.evaluation import Figure, Resampler, score
+from clipvqa.learning.examples import Example
+from clipvqa.scoring.base import Scores
+from clipvqa.scoring.calibration import Calibration
+from clipvqa.scoring.tuned import Lesson
+
+ENOUGH_ROWS, ENOUGH_PHOTOS = 30, 10  # below these, a bootstrap interval is too narrow to believe
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Accuracies in percent. They are None if there is only one photo, so that nothing can be held out."""
+
+    outcome: str  # "better", "worse", "unclear" or "too few"
+    before: Figure | None = None
+    after: Figure | None = None
+    gain: Figure | None = None
+
+    @property
+    def does_worse(self) -> bool:
+        return self.gain is not None and self.gain.accuracy < 0
+
+
+@dataclass(frozen=True)
+class Learned:
+    """What a method returns."""
+
+    lesson: Lesson
+    support: list[Example]  # what the lesson was learned from
+    before: dict[Example, Scores]  # for the held-out examples
+    after: dict[Example, Scores]
+    curve: list[tuple[int, float]]  # held-out accuracy, by epochs or by labels
+
+
+def points(scored: dict[Example, Scores]) -> list[float]:
+    return [score(s.case.candidates.answers[s.ranking[0]], example.label) for example, s in scored.items()]
+
+
+def accuracy(scored: dict[Example, Scores]) -> float:
+    return round(100 * float(np.mean(points(scored))), 2)
+
+
+def judge(before: dict[Example, Scores], after: dict[Example, Scores]) -> Verdict:
+    if not after:
+        return Verdict("too few")
+    photos = [example.picture.digest for example in after]
+    old, new = np.array(points({example: before[example] for example in after})), np.array(points(after))
+    resampler = Resampler(photos)
+    was, now, gain = (resampler.mean(values) for values in (old, new, new - old))
+    if len(after) < ENOUGH_ROWS or len(set(photos)) < ENOUGH_PHOTOS:
+        return Verdict("too few", was, now, gain)
+    return Verdict("better" if gain.low > 0 else "worse" if gain.high < 0 else "unclear", was, now, gain)
+
+
+def calibrate(held_out: dict[Example, Scores]) -> Calibration:
+    """The likeliest calibration, under a prior that keeps it near "no change" while the labels are few."""
+    import torch
+
+    from clipvqa.learning.optimise import minimise
+
+    if not held_out:
+        return Calibration()
+    rows = [(np.exp(s.log_shares.max()), s.fit) for s in held_out.values()]
+    shares, fits = torch.tensor(rows, dtype=torch.float64).T
+    earned = torch.tensor(points(held_out), dtype=torch.float64)
+
+    def calibration(x: torch.Tensor) -> Calibration:
+        return Calibration(x[0].exp(), x[1], x[2].exp())
+
+    def loss(x: torch.Tensor) -> torch.Tensor:
+        confidences = calibration(x).confidence(shares, fits).clamp(1e-9, 1 - 1e-9)
+        return torch.nn.functional.binary_cross_entropy(confidences, earned, reduction="sum") + x.square().sum()
+
+    best = calibration(*minimise(loss, [torch.zeros(3, dtype=torch.float64)]))
+    return Calibration(*(round(float(value), 4) for value in (best.slope, best.shift, best.fit_power)))

@@ -1,0 +1,46 @@
+"""A recipe together with what it learned from labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from clipvqa.data.answers import count_of
+from clipvqa.encoders.embedder import Weights
+from clipvqa.prompting.question import Question
+from clipvqa.prompting.shots import Shot
+from clipvqa.scoring.base import Case, Recipe, Scores
+from clipvqa.scoring.calibration import Calibration
+from clipvqa.scoring.head import Captions, Head
+from clipvqa.scoring.scope import Scope
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """All of an adapter that affects an answer."""
+
+    scope: Scope
+    weights: Weights | None = None
+    head: Head | None = None
+    shots: tuple[Shot, ...] = ()
+    answers: dict[str, list[str]] = field(default_factory=dict)  # a labelled question's, which join its candidates
+    calibration: Calibration = field(default_factory=Calibration)
+
+
+class Tuned:
+    def __init__(self, recipe: Recipe, lesson: Lesson) -> None:
+        embedder = recipe.embedder.tuned(lesson.weights) if lesson.weights else recipe.embedder
+        self.recipe = replace(recipe, embedder=embedder, answer_filter=recipe.answer_filter.taught(lesson.shots))
+        self._lesson, self._captions = lesson, Captions(recipe)
+
+    def covers(self, question: Question) -> bool:
+        return self._lesson.scope.covers(question)
+
+    def score(self, cases: Sequence[Case]) -> list[Scores]:
+        found = self.recipe.score([self.widened(case) for case in cases])
+        if self._lesson.head:
+            found = [self._lesson.head.rescore(scores, self._captions) for scores in found]
+        return [self._lesson.calibration.apply(scores) for scores in found]
+
+    def widened(self, case: Case) -> Case:
+        answers = [] if case.query.fixed_answers else self._lesson.answers.get(case.query.question.text, [])
+        fitting = [answer for answer in answers if case.form == "open" or count_of(answer) is not None]
+        return replace(case, candidates=case.candidates.with_answers(fitting))

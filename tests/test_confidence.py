@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from conftest import write_rows
+
+from clipvqa import Pipeline
+from clipvqa.reliability import reliability
+
+
+def test_a_question_about_something_absent_gets_a_low_confidence(photos):
+    pipeline = Pipeline(min_confidence=0.3)
+    there, absent = (pipeline.answer(photos / name, "What color is the bus?") for name in ("bus.png", "cat.jpg"))
+    assert (there.answer, absent.answer) == ("red", "cannot tell")
+    assert absent.confidence == absent.candidates[0].confidence < 0.3
+
+
+def test_calibration_error_and_coverage():
+    found = reliability([0.95, 0.85, 0.25, 0.21], [1, 0, 1, 0], ["other"] * 4)
+    assert found.error == pytest.approx((0.05 + 0.85 + 2 * 0.27) / 4)
+    by_coverage = {point.coverage: (point.accuracy, point.min_confidence) for point in found.coverage}
+    assert [by_coverage[n] for n in (25, 75, 100)] == [(100, 0.95), (66.67, 0.25), (50, 0.21)]
+
+
+def test_honest_confidences_have_no_error():
+    rng = np.random.default_rng(0)
+    sure = rng.random(20000)
+    assert reliability(sure, 1.0 * (rng.random(20000) < sure), ["other"] * 20000).error < 0.015
+
+
+def test_eval_counts_abstentions_and_draws_its_plot(cli, small, photos, tmp_path):
+    rows = [
+        {"image": str(photos / n), "question": "What color is the bus?", "answer": "red"}
+        for n in ("bus.png", "cat.jpg")
+    ]
+    command = ["eval", write_rows(tmp_path / "items.jsonl", rows), "--json", *small]
+    report = cli(*command, "--min-confidence", "0.5", "--plot", tmp_path / "plot.svg").json
+    assert (report["abstained"], report["overall"]["accuracy"]) == (1, 50)
+    assert report["calibration"] == cli(*command).json["calibration"]
+    assert "calibration error" in (tmp_path / "plot.svg").read_text()
+    assert "between 0 and 1" in cli(*command, "--min-confidence", "50").err

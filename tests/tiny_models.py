@@ -1,0 +1,69 @@
+"""Small random models, saved as a user's local folders are."""
+
+import json
+import shutil
+
+import open_clip
+import torch
+from safetensors.torch import save_file
+
+from clipvqa.cache import Cache
+from clipvqa.checkpoints import find_checkpoint
+from clipvqa.encoders.registry import DEFAULT_MODEL
+
+ARCHITECTURES = ("vit", "resnet", "clip", "siglip")  # two of open_clip, two of transformers
+_TEXT = {"context_length": 77, "vocab_size": 49408, "width": 32, "heads": 2, "layers": 2}
+_IMAGE = {
+    "vit": {"image_size": 32, "layers": 2, "width": 64, "patch_size": 16},
+    "resnet": {"image_size": 32, "layers": [1, 1, 1, 1], "width": 8, "patch_size": None},
+}
+_TOWER = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+
+
+def tiny_model(architecture, folder):
+    torch.manual_seed(0)
+    if architecture in _IMAGE:
+        return open_clip_folder(folder, *tiny_open_clip(architecture))
+    (_clip if architecture == "clip" else _siglip)(folder)
+    return str(folder)
+
+
+def tiny_open_clip(tower):
+    config = {"embed_dim": 16, "vision_cfg": _IMAGE[tower], "text_cfg": _TEXT}
+    weights = open_clip.CLIP(**config).state_dict()
+    # A ResNet's blocks start switched off, which would keep gradients from them.
+    return config, weights | {name: torch.ones_like(w) for name, w in weights.items() if name.endswith("bn3.weight")}
+
+
+def open_clip_folder(folder, config, weights, preprocess=None):
+    folder.mkdir(exist_ok=True)
+    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config, "preprocess_cfg": preprocess or {}}))
+    save_file({name: tensor.contiguous() for name, tensor in weights.items()}, folder / "open_clip_model.safetensors")
+    return str(folder)
+
+
+def copy_siglip_tokenizer(folder):
+    source = find_checkpoint(DEFAULT_MODEL, Cache()).path
+    for path in [*source.glob("tokenizer*.json"), source / "spiece.model", source / "special_tokens_map.json"]:
+        shutil.copy(path, folder)
+
+
+def _clip(folder):
+    from transformers import CLIPConfig, CLIPImageProcessor, CLIPModel, CLIPTokenizer
+
+    letters = [letter + end for letter in "abcdefghijklmnopqrstuvwxyz," for end in ("", "</w>")]
+    vocabulary = {token: n for n, token in enumerate([*letters, "<|startoftext|>", "<|endoftext|>"])}
+    CLIPTokenizer(vocab=vocabulary, merges=[]).save_pretrained(folder)
+    CLIPImageProcessor(size=32, crop_size=32).save_pretrained(folder)
+    text = {"vocab_size": len(vocabulary), "bos_token_id": len(letters), "eos_token_id": len(letters) + 1}
+    image = {"image_size": 32, "patch_size": 16}
+    CLIPModel(CLIPConfig(text_config=_TOWER | text, vision_config=_TOWER | image)).save_pretrained(folder)
+
+
+def _siglip(folder):
+    from transformers import SiglipConfig, SiglipImageProcessor, SiglipModel
+
+    copy_siglip_tokenizer(folder)
+    SiglipImageProcessor(size={"height": 32, "width": 32}).save_pretrained(folder)
+    image = {"image_size": 32, "patch_size": 4}
+    SiglipModel(SiglipConfig(text_config=_TOWER, vision_config=_TOWER | image)).save_pretrained(folder)
