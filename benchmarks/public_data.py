@@ -1,5 +1,6 @@
-"""Where the benchmarks find their data."""
+"""Where the benchmarks find their data, and keep their results."""
 
+import json
 import os
 from pathlib import Path
 
@@ -8,3 +9,9 @@ VQA = SHARED / "data" / "vqa"
 RESULTS = Path(__file__).parent / "results"
 
 os.environ.setdefault("STANZA_RESOURCES_DIR", str(SHARED / "stanza-test-model"))
+
+
+def save_result(file_name: str, name: str, result: dict) -> None:
+    path = RESULTS / file_name
+    saved = json.loads(path.read_text()) if path.exists() else {}
+    path.write_text(json.dumps(saved | {name: result}, indent=2) + "\n")

@@ -10,7 +10,7 @@ import random
 from dataclasses import asdict, replace
 
 import numpy as np
-from public_data import RESULTS, VQA
+from public_data import RESULTS, VQA, save_result
 
 from clipvqa import Item, Pipeline
 from clipvqa.data.items import read_items, read_labels
@@ -65,11 +65,9 @@ def main() -> None:
     parser.add_argument("rows", nargs="*", help=f"default: all of {[*FAST_ROWS, *SLOW_ROWS]}")
     parser.add_argument("--slow-questions", type=int, default=200)
     options = parser.parse_args()
-    path = RESULTS / "accuracy.json"
-    saved = json.loads(path.read_text()) if path.exists() else {}
     for name in options.rows or FAST_ROWS | SLOW_ROWS:
-        saved[name] = measure(name, options.slow_questions)
-        path.write_text(json.dumps(saved, indent=2) + "\n")
+        save_result("accuracy.json", name, measure(name, options.slow_questions))
+    saved = json.loads((RESULTS / "accuracy.json").read_text())
     print("| run | questions | mix | yes/no | number | other | mix against `fused`, paired |\n" + "| --- " * 7 + "|")
     for name in (name for name in FAST_ROWS | SLOW_ROWS if name in saved):
         row = saved[name]

@@ -160,7 +160,7 @@ def test_faulty_prompt_files_are_refused(tmp_path, name, text, cause):
     ("question", "template"),
     [
         ("Does the man in the red shirt not have a hat?", "The man in the red shirt does not have a hat."),
-        ("Which animal does not have stripes?", "The animal that does not have stripes is [mask]."),
+        ("Why is the man not smiling?", "The man is not smiling because of [mask]."),
         ("What does the man not want?", "The man does not want [mask]."),
         ("Is anyone not wearing a hat?", "Someone is not wearing a hat."),
         ("Is no circle present?", "No circle is present."),

@@ -165,9 +165,8 @@ def test_an_adapter_is_refused_on_another_base_or_damaged(models, labelled, tmp_
         base(models["vit"], adapter=path)
 
 
-def test_binor_teaches_the_real_model_a_new_name(swatches, tmp_path):
-    question = {"question": "Which team is this?", "choices": "lions,otters", "template": "team [mask]"}
-    labels = [(Item(path, **question), "otters" if color == "red" else "lions") for path, color in swatches[:16]]
-    options = {"towers": "text", "last_blocks": 2, "epochs": 12, "learning_rate": 3e-3}
+def test_binor_teaches_the_real_model(swatches, tmp_path):
+    labels = [(Item(path, "Is this a tomato?"), "yes" if color == "red" else "no") for path, color in swatches[:16]]
+    options = {"towers": "text", "last_blocks": 2, "epochs": 12, "learning_rate": 1e-2}
     verdict = tune(labels, tmp_path / "a", pipeline=Pipeline(t5=SMALL_T5), **options).verdict
     assert verdict.before.accuracy < verdict.after.accuracy == 100

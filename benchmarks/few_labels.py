@@ -1,0 +1,131 @@
+"""The table of docs/tuning.md: python benchmarks/few_labels.py [PATTERN ...] [--seeds N]
+
+A run tunes on a seeded sample of a train split, and answers val with and without the adapter. PATTERN picks runs by
+name, as in "shapes*head"; "none" only prints the table. Each finished run is saved in results/few_labels.json, and
+an interrupted one resumes. Seconds and memory are those of `tune` alone, after the base model's vectors are cached.
+"""
+
+import argparse
+import json
+import random
+import re
+import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import asdict, dataclass, field
+from fnmatch import fnmatch
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+from public_data import RESULTS, SHARED, save_result
+
+from clipvqa import Pipeline, tune
+from clipvqa.cache import Cache
+from clipvqa.data.items import read_items, read_labels
+from clipvqa.evaluation import MIX, Resampler, answer_type, score
+from clipvqa.learning.examples import Faults, examples_of, k_shot
+
+GROUPS = {
+    "daquar": {"color": r"what.*colou?r (of|is)", "count": "how many", "what is on": "what is on "},
+    "shapes": {"color": "what.*color", "yes/no": "(is|does) "},
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    data: str
+    labels: int | None = None  # None: every row, or the shots
+    questions: str = ""  # a pattern for the questions that it learns from and is tested on
+    options: dict = field(default_factory=dict)
+
+    def rows(self, split: str) -> list:
+        path = SHARED / "data" / self.data / f"{split}.jsonl"
+        pairs = zip(read_items(path), read_labels(path), strict=True)
+        return [(item, label) for item, label in pairs if re.match(self.questions, item.question)]
+
+    def sample(self, seed: int) -> list:
+        rows = self.rows("train")
+        random.Random(seed).shuffle(rows)
+        return rows[: self.labels]
+
+
+RUNS = {
+    **{f"shapes, 300 labels, {m}": Run("shapes", 300, options={"method": m}) for m in ("head", "binor")},
+    **{f"daquar, {n} labels, head": Run("daquar", n, options={"method": "head"}) for n in (300, 1568)},
+    **{
+        f"{data}, 50 {group} labels, head": Run(data, 50, pattern, {"method": "head"})
+        for data, groups in GROUPS.items()
+        for group, pattern in groups.items()
+    },
+    **{f"vqa, K = {k}, binor": Run("vqa", options={"shots": k}) for k in (1, 4, 16)},
+    **{f"vqa, K = 4, {m}": Run("vqa", options={"shots": 4, "method": m}) for m in ("bitfit", "full", "head")},
+}
+
+
+def timed_tune(run: Run, seed: int, adapter: Path) -> dict:
+    start = time.perf_counter()
+    result = tune(run.sample(seed), adapter, seed=seed, force=True, **run.options)
+    seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    return {
+        "seconds": round(seconds, 1),
+        "GB": round(peak, 2),
+        "verdict": result.verdict.outcome,
+        "curve": result.curve,
+    }
+
+
+def warm(run: Run, seed: int) -> None:
+    pipeline = Pipeline()
+    examples = examples_of(run.sample(seed), pipeline._stages, Faults())
+    list(pipeline.answer_many(e.item for e in k_shot(examples, run.options.get("shots", len(examples)), seed)))
+
+
+def points(run: Run, adapter: Path | None) -> np.ndarray:
+    items, labels = zip(*run.rows("val"), strict=True)
+    answers = Pipeline(adapter=adapter).answer_many(items)
+    return np.array([score(result.answer, label) for result, label in zip(answers, labels, strict=True)])
+
+
+def alone(work, *arguments):
+    """In a process of its own, so that peak memory is this work's."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+def measure(name: str, seeds: int) -> dict:
+    run, runs, after = RUNS[name], [], []
+    for seed in range(seeds):
+        adapter = Cache().path.parent / "benchmark adapters" / re.sub(r"\W+", "-", f"{name} {seed}")
+        alone(warm, run, seed)
+        runs.append(alone(timed_tune, run, seed, adapter))
+        after.append(alone(points, run, adapter))
+    before, (items, labels) = alone(points, run, None), zip(*run.rows("val"), strict=True)
+    resampler, types = Resampler([str(item.image) for item in items]), list(map(answer_type, labels))
+
+    def figure(scores: np.ndarray) -> dict:
+        return asdict(resampler.figure(scores, types, MIX) if run.data == "vqa" else resampler.mean(scores))
+
+    runs = [found | {"accuracy": figure(scores)["accuracy"]} for found, scores in zip(runs, after, strict=True)]
+    mean = np.mean(after, axis=0)
+    return {"before": figure(before), "after": figure(mean), "gain": figure(mean - before), "seeds": runs}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("patterns", nargs="*", default=["*"], help=f"of {list(RUNS)}")
+    parser.add_argument("--seeds", type=int, default=3)
+    options = parser.parse_args()
+    for name in RUNS:
+        if any(fnmatch(name, pattern) for pattern in options.patterns):
+            save_result("few_labels.json", name, measure(name, options.seeds))
+    saved = json.loads((RESULTS / "few_labels.json").read_text())
+    print("| run | seeds | val questions | zero-shot | tuned | gain, paired |\n" + "| --- " * 6 + "|")
+    for name, row in ((name, saved[name]) for name in RUNS if name in saved):
+        gain = "{accuracy:+.1f} ({low:+.1f} to {high:+.1f})".format(**row["gain"])
+        before, after = (f"{row[key]['accuracy']:.1f}" for key in ("before", "after"))
+        print(f"| {name} | {len(row['seeds'])} | {row['gain']['questions']} | {before} | {after} | {gain} |")
+
+
+if __name__ == "__main__":
+    main()
