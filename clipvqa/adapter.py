@@ -38,20 +38,20 @@ class Base:
     revision: str
     weights: str  # a digest, by which a local copy of the model is known
     recipe: str
-    t5: str
+    options: dict[str, object]  # what else shaped the scores that it corrects
 
     @classmethod
     def of(cls, recipe: Recipe) -> "Base":
         embedder = recipe.embedder
-        t5 = recipe.answer_filter.t5.name
-        return cls(embedder.name, embedder.model.revision, embedder.weights_digest, recipe.name, t5)
+        return cls(embedder.name, embedder.model.revision, embedder.weights_digest, recipe.name, _options(recipe))
 
 
 def check_destination(path: PathLike) -> None:
     """Only an adapter is ever replaced."""
     folder = user_path(path)
-    if folder.is_dir() and (folder / FILE_NAME).is_file():
-        return
+    with suppress(ClipVQAError, ValueError, TypeError):
+        if {"version", "base", "files"} <= set(json.loads(read_text(folder / FILE_NAME))):
+            return
     if folder.exists() and not (folder.is_dir() and all(_OWN_FILE.fullmatch(file.name) for file in folder.iterdir())):
         raise ClipVQAError(f"{path} exists and is not an adapter. Give a new name: an adapter is a folder of its own.")
 
@@ -124,7 +124,7 @@ def read_adapter(path: PathLike, recipe: Recipe) -> Lesson:
 
 
 def _check_base(path: PathLike, base: Base, recipe: Recipe) -> None:
-    embedder, t5 = recipe.embedder, recipe.answer_filter.t5.name
+    embedder = recipe.embedder
     if base.revision != embedder.model.revision and base.weights != embedder.weights_digest:
         raise ClipVQAError(
             f"The adapter {path} was tuned on {base.model} (revision {base.revision[-12:]}), and this is "
@@ -134,8 +134,14 @@ def _check_base(path: PathLike, base: Base, recipe: Recipe) -> None:
         raise ClipVQAError(
             f"The adapter {path} was tuned for {base.recipe}, not {recipe.name}. Add --recipe {base.recipe}."
         )
-    if Path(base.t5).name != Path(t5).name:
-        log.warning("The adapter was tuned with --t5 %s, so its verdict may not hold for %s.", base.t5, t5)
+    if others := [f"--{name}" for name, value in _options(recipe).items() if base.options.get(name, value) != value]:
+        log.warning("The adapter was tuned with another %s, so its verdict may not hold.", " and ".join(others))
+
+
+def _options(recipe: Recipe) -> dict[str, object]:
+    parts = {"vocab": recipe.answer_filter.vocabulary, "profile": recipe.profile, "prompts": asdict(recipe.wordings)}
+    digests = {name: digest(part)[:16] for name, part in parts.items()}
+    return {"t5": Path(recipe.answer_filter.t5.name).name, "keep": recipe.keep, **digests}
 
 
 def _tensors(files: dict[str, Path], part: str) -> dict[str, Floats]:

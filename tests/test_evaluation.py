@@ -99,3 +99,11 @@ def test_eval_answers_and_its_output_scores_the_same(cli, small, photos, tmp_pat
     report = cli("eval", items, "--json", "-o", tmp_path / "out.csv", *small).json
     assert report["overall"]["accuracy"] == report["lost"]["vocabulary"] == 50
     assert cli("eval", items, "--json", "--predictions", tmp_path / "out.csv").json == report | {"lost": None}
+
+
+def test_a_spreadsheets_true_is_a_yes_only_for_a_yes_no_question(cli, tmp_path):
+    rows = ["Is it red?,TRUE", "Is it wet?,1", "Is it big?,Yes.", "How many?,1"]
+    (tmp_path / "items.csv").write_text("image,question,answer\n" + "".join(f"a.jpg,{row}\n" for row in rows))
+    (tmp_path / "p.csv").write_text("image,question,answer\n" + "".join(f"a.jpg,{r.split(',')[0]},yes\n" for r in rows))
+    types = cli("eval", tmp_path / "items.csv", "--predictions", tmp_path / "p.csv", "--json").json["answer_types"]
+    assert (types["yes/no"]["accuracy"], types["yes/no"]["questions"], types["number"]["accuracy"]) == (100, 3, 0)

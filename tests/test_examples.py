@@ -19,7 +19,7 @@ ASKED = [("Is this a cat?", "yes"), ("How many cats?", "2"), ("What color is it?
 
 
 def example(row, path, question, *answers):
-    return Example(row, Item(path, question), Label(answers), read_question(question), open_picture(path))
+    return Example(row, Item(path, question), Label(answers), read_question(question), open_picture(path), str(path))
 
 
 @pytest.fixture(scope="module")

@@ -4,10 +4,12 @@ import csv
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from conftest import SMALL_T5, VOCABULARY, read_rows, write_rows
+from PIL import Image
 
-from clipvqa import Item, Pipeline, tune
+from clipvqa import ClipVQAError, Item, Pipeline, tune
 from clipvqa.encoders.transformers_encoder import TransformersEncoder
 from clipvqa.evaluation import Figure
 from clipvqa.learning.verdict import Verdict
@@ -118,3 +120,43 @@ def test_from_results_to_picks_to_an_adapter(cli, small, swatches, tmp_path):
     assert cli("tune", picks, "-o", tmp_path / "a", "--method", "head", *small).status == 0
     cli("pick", results, "--labelled", picks, "-o", tmp_path / "rest.jsonl")
     assert len(read_rows(tmp_path / "rest.jsonl")) == 24 - 6
+
+
+def test_copies_of_a_photo_are_held_out_together(pipeline, swatches, tmp_path):
+    labels = []
+    for n, (path, _) in enumerate(swatches[:12]):
+        Image.open(path).save(tmp_path / f"{n}.bmp")
+        labels += [(Item(copy, TEAM), f"team {n}") for copy in (path, tmp_path / f"{n}.bmp")]
+    assert tune(labels, tmp_path / "a", pipeline=pipeline, method="head").verdict.after.accuracy == 0
+    recalled = adapted(tmp_path / "a", min_confidence=0.9).answer(swatches[3][0], TEAM)
+    assert recalled.answer == "team 3"
+
+
+def test_a_family_that_the_adapter_changes_is_judged(pipeline, swatches, tmp_path):
+    things = "cat dog bus cow pig hen owl fox bee ant car van hat cup pen".split()
+    labels = [(Item(path, f"Is there a {thing}?"), "yes") for thing, (path, _) in zip(things, swatches, strict=False)]
+    assert tune(labels, tmp_path / "a", pipeline=pipeline, method="head").verdict.gain.accuracy > 0
+
+
+def test_labels_from_a_data_frame_and_ones_that_the_question_rules_out(pipeline, swatches, tmp_path):
+    asked = [
+        (COLOR, float("nan")),
+        ("Is it red or blue?", "green"),
+        ("Is this a cat?", "yse"),
+        ("Is this a cat?", True),
+    ]
+    labels = [(Item(swatches[n][0], question, id=np.int64(n)), label) for n, (question, label) in enumerate(asked)]
+    result = tune(labels, tmp_path / "a", pipeline=pipeline, method="head")
+    assert (result.support, list(result.failed)) == ([3], [2, 3])
+
+
+def test_a_folder_with_the_users_own_adapter_json_is_kept(pipeline, swatches, tmp_path):
+    (tmp_path / "adapter.json").write_text('{"mine": 1}')
+    with pytest.raises(ClipVQAError, match="not an adapter"):
+        tune([(Item(swatches[0][0], COLOR), "red")], tmp_path, pipeline=pipeline, method="head")
+
+
+def test_other_options_than_an_adapter_was_tuned_with_get_a_notice(cli, small, teams, swatches):
+    command = ["answer", swatches[0][0], TEAM, "--adapter", teams.adapter, *small]
+    assert not cli(*command).err
+    assert "another --keep" in cli(*command, "--keep", "7").err

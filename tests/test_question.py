@@ -104,6 +104,12 @@ def test_inflection(verb, does, did):
         ("Is there a no parking sign?", "is there a no parking sign", False),
         ("Is there a dog not on a leash?", "is there a dog not on a leash", False),
         ("Does it say do not enter?", "does it say do not enter", False),
+        ("Is a circle not present?", "is a circle present", True),
+        ("Is one of the lights not working?", "is one of the lights not working", False),
+        ("Is a person not wearing a helmet?", "is a person not wearing a helmet", False),
+        ("Is No. 23 holding the ball?", "is no . 23 holding the ball", False),
+        ("Does the sign say not allowed?", "does the sign say not allowed", False),
+        ("Is the light red not green?", "is the light red not green", False),
         ("What is not red?", "what is not red", False),
     ],
 )

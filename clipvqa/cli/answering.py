@@ -17,7 +17,7 @@ from clipvqa.data.output import refuse_to_overwrite, writing_rows
 from clipvqa.data.predictions import answer_of, guess_of, official_ids, read_predictions
 from clipvqa.data.tables import read_table
 from clipvqa.errors import ClipVQAError
-from clipvqa.evaluation import evaluate, loss_by_stage
+from clipvqa.evaluation import as_meant, evaluate, loss_by_stage
 from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
 from clipvqa.progress import log, progress_bar
 from clipvqa.result import COLUMNS, EXPLAINED_COLUMNS, OPTIONAL_COLUMNS, Answer
@@ -105,7 +105,7 @@ def evaluate_items(
     if plot:
         plots.check_name(plot)
     rows = read_items(items, images)
-    labels = read_annotations(annotations, rows) if annotations else read_labels(items)
+    labels = list(map(as_meant, rows, read_annotations(annotations, rows) if annotations else read_labels(items)))
     errors, losses = [], []
     if predictions:
         if unused := [*settings.keys() - {"cache_dir"}, *(["output"] if output else [])]:

@@ -69,7 +69,9 @@ def tune(
         number, error = min(result.failed.items())
         log.warning("Rows left out: %d. The first is row %d: %s", len(result.failed), number, printable(error))
     if result.adapter is None:
-        log.warning("The adapter is not written, since it did worse on held-out rows. Add labels, or use --force.")
+        log.warning(
+            "It did worse on held-out rows, so %s stays as it was. Add labels, or use --force.", printable(str(output))
+        )
         raise Exit(4)
     log.warning("Wrote %s. Use it with --adapter.", printable(result.adapter))
     if result.failed:
@@ -95,7 +97,10 @@ def pick(
         for item, label in zip(read_items(path), read_labels(path), strict=True)
         if label.answers
     }
-    guesses = zip(items_of(rows, results, images), map(guess_of, rows), strict=True)
+    asked = items_of(rows, results, images)
+    if labelled and done.isdisjoint(map(_identity, asked)):
+        log.warning("No labelled row is among the results. A labelled table's image paths start from its own folder.")
+    guesses = zip(asked, map(guess_of, rows), strict=True)
     doubts = {key: Doubt(item, guess) for item, guess in guesses if guess and (key := _identity(item)) not in done}
     if not doubts:
         raise ClipVQAError(f"{results} has no unlabelled row with an answer and a confidence. Give `batch`'s results.")
@@ -112,4 +117,4 @@ def pick(
 
 
 def _identity(item: Item) -> tuple[str, str]:
-    return os.path.abspath(str(item.source)), " ".join(item.question.casefold().split())  # noqa: PTH100
+    return os.path.realpath(str(item.source)), " ".join(item.question.casefold().split())

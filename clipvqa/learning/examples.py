@@ -6,19 +6,24 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+import numpy as np
+
 from clipvqa.data.answers import answer_key
 from clipvqa.data.images import Picture, open_picture
 from clipvqa.data.items import Item, Label
+from clipvqa.data.tables import is_blank
 from clipvqa.data.vocabulary import MAX_ANSWER_CHARACTERS
+from clipvqa.encoders.embedder import Embedder
 from clipvqa.errors import ClipVQAError, RowError
-from clipvqa.evaluation import answer_type, question_type
+from clipvqa.evaluation import answer_type, as_meant, question_type
 from clipvqa.progress import log, progress_bar
-from clipvqa.prompting.query import Request, is_yes_no
+from clipvqa.prompting.answer_filter import YES_NO
+from clipvqa.prompting.query import Request
 from clipvqa.prompting.question import Kind, Question
+from clipvqa.scoring.head import SAME_PHOTO
 from clipvqa.stages import Stages, row_by_row
 
 FOLDS = 4
-_YES_NO = dict.fromkeys(("y", "true", "1"), "yes") | dict.fromkeys(("n", "false", "0"), "no")
 
 Result = TypeVar("Result")
 
@@ -30,10 +35,12 @@ class Example:
     label: Label
     question: Question
     picture: Picture
+    photo: str  # the same for all copies of one photo
 
     @property
     def id(self) -> int | str:
-        return self.row if self.item.id is None else self.item.id
+        given = self.item.id
+        return self.row if is_blank(given) else int(given) if isinstance(given, int | np.integer) else str(given)
 
     @property
     def way(self) -> tuple[str, str]:
@@ -89,7 +96,8 @@ def examples_of(labelled: Iterable[tuple[Item, Label]], stages: Stages, faults: 
             continue
         try:
             (request,) = stages.requests([item])
-            example = Example(row, item, _checked(label, request), request.question, open_picture(item.source))
+            checked, picture = _checked(as_meant(item, label), request), open_picture(item.source)
+            example = Example(row, item, checked, request.question, picture, picture.digest)
         except RowError as error:
             faults.rows[row] = str(error)
             continue
@@ -108,13 +116,26 @@ def k_shot(examples: Sequence[Example], shots: int, seed: int) -> list[Example]:
     return [example for way in _shuffled_ways(examples, seed) for example in way[:shots]]
 
 
+def with_copies_joined(examples: Sequence[Example], embedder: Embedder, faults: Faults) -> list[Example]:
+    """A photo that was saved twice must not be both learned from and held out."""
+    views = faults.sift(examples, lambda part: embedder.embed_images([example.picture for example in part]))
+    faults.require(views)
+    wholes = np.array([matrix[0] for matrix in views.values()])
+    parts = np.array_split(wholes, 1 + len(wholes) // 256)
+    firsts = np.concatenate([(part @ wholes.T > SAME_PHOTO).argmax(1) for part in parts])
+    joined: list[Example] = []
+    for example, first in zip(views, firsts, strict=True):
+        joined.append(replace(example, photo=joined[first].photo) if first < len(joined) else example)
+    return joined
+
+
 def folds(examples: Sequence[Example], seed: int) -> list[list[Example]]:
     """Photos are dealt out way by way, so that each fold gets its share of a way. The first is the query set."""
-    photos = dict.fromkeys(example.picture.digest for way in _shuffled_ways(examples, seed) for example in way)
+    photos = dict.fromkeys(example.photo for way in _shuffled_ways(examples, seed) for example in way)
     place = {photo: n % FOLDS for n, photo in enumerate(photos)}
     if len(photos) < 2:
         return []
-    return [[e for e in examples if place[e.picture.digest] == n] for n in range(min(FOLDS, len(photos)))]
+    return [[e for e in examples if place[e.photo] == n] for n in range(min(FOLDS, len(photos)))]
 
 
 def without(examples: Iterable[Example], fold: Sequence[Example]) -> list[Example]:
@@ -130,12 +151,14 @@ def _shuffled_ways(examples: Sequence[Example], seed: int) -> list[list[Example]
 
 
 def _checked(label: Label, request: Request) -> Label:
-    """A spreadsheet's TRUE or Y is a yes. A label must be an answer that the row allows."""
-    allowed = request.choices or request.question.options
-    if request.question.kind is Kind.YES_NO and (not allowed or is_yes_no(allowed)):
-        label = replace(label, answers=tuple(_YES_NO.get(answer.lower(), answer) for answer in label.answers))
+    """A label must be an answer that the row allows. Of many labels, a stray majority only teaches nothing."""
     if len(longest := max(label.answers, key=len)) > MAX_ANSWER_CHARACTERS:
         raise RowError(f"The label {longest[:40]!r}... is over {MAX_ANSWER_CHARACTERS} characters. Shorten it.")
-    if request.choices and not set(map(answer_key, allowed)).intersection(map(answer_key, label.answers)):
-        raise RowError(f"The label {label.answers[0]!r} is not one of the row's choices. Correct one or the other.")
+    question = request.question
+    allowed = request.choices or (YES_NO if question.kind is Kind.YES_NO else question.options)
+    strict = allowed and (request.choices or len(label.answers) < 4)
+    if strict and not set(map(answer_key, allowed)).intersection(map(answer_key, label.answers)):
+        raise RowError(
+            f"The label {label.answers[0]!r} is none of {', '.join(allowed)[:80]}. Correct it, or list it in `choices`."
+        )
     return label

@@ -41,13 +41,10 @@ def learn_towers(
     query = next(iter(folds(examples, settings.seed)), [])
     before = faults.sift(query, lambda part: stages.score([example.item for example in part]))
     support = faults.sift(without(examples, query), lambda part: stages.queries([example.item for example in part]))
-    answers = defaultdict(list)
-    for example in support:
-        answers[example.question.text].append(example.best_answer)
     lesson = Lesson(
         Scope.of((example.question for example in [*support, *before]), settings.scope_name),
         shots=choose_shots(support, recipe, settings.demonstrations, settings.seed),
-        answers={question: list(distinct(given)) for question, given in answers.items()},
+        answers=_answers_by_question(support),
     )
     prepared = faults.sift(list(support), partial(_drills, stages, Tuned(recipe, lesson)))
     drills = {example: drill for example, drill in prepared.items() if any(drill.targets)}
@@ -67,7 +64,8 @@ def learn_towers(
     after = _train(trainer, drills, settings, progress, validate)
     curve = [(0, accuracy(before)), *enumerate(progress.curve, 1)] if after else []
     weights = Weights(dict.fromkeys(trainer.towers, "unsaved"), trainer.weights)
-    return Learned(replace(lesson, weights=weights), list(drills), before, after, curve)
+    judged = replace(lesson, weights=weights, answers=_answers_by_question([*support, *after]))
+    return Learned(judged, list(drills), before, after, curve)
 
 
 def plan(support: Sequence[Example], settings: Settings) -> list[list[list[Example]]]:
@@ -88,6 +86,13 @@ def ramp(step: int, steps: int) -> float:
     """The learning rate's factor: up over the first tenth of the steps, then down to nothing."""
     warm_up = max(1, steps // 10)
     return min((step + 1) / warm_up, (steps - step) / (steps - warm_up + 1))
+
+
+def _answers_by_question(examples: Iterable[Example]) -> dict[str, list[str]]:
+    answers = defaultdict(list)
+    for example in examples:
+        answers[example.question.text].append(example.best_answer)
+    return {question: list(distinct(given)) for question, given in answers.items()}
 
 
 def _train(

@@ -52,12 +52,13 @@ def cross_validate(
     """Each fold as scored by a head that learned from a share of the other photos, and how many labels that is."""
     held_out: dict[Example, Scores] = {}
     sizes = []
+    families = Scope.of((example.question for example in base), settings.scope_name).families  # the final adapter's
     for fold in folds(list(base), settings.seed):
         others = without(base, fold)
         order = np.random.default_rng(settings.seed).permutation(len(others))
         support = [others[n] for n in order[: max(1, round(share * len(others)))]]
         head = fit_head({example: base[example] for example in support}, captions, kernel or Kernel())
-        scope = Scope.of((example.question for example in support), settings.scope_name)
+        scope = Scope(frozenset(example.question.text for example in support), families)
         held_out |= {e: head.rescore(base[e], captions) if scope.covers(e.question) else base[e] for e in fold}
         sizes.append(len(support))
         if len(held_out) >= _ENOUGH_HELD_OUT:

@@ -9,9 +9,10 @@ from typing import Any
 from clipvqa import plots
 from clipvqa.adapter import Base, check_destination, write_adapter
 from clipvqa.data.items import Item, Label, label_of, read_items, read_labels
+from clipvqa.data.tables import is_blank
 from clipvqa.data.text import PathLike, user_path
 from clipvqa.errors import ClipVQAError
-from clipvqa.learning.examples import Faults, examples_of, k_shot
+from clipvqa.learning.examples import Faults, examples_of, k_shot, with_copies_joined
 from clipvqa.learning.settings import Settings
 from clipvqa.learning.verdict import Verdict, calibrate, judge, points
 from clipvqa.pipeline import Pipeline
@@ -46,11 +47,12 @@ def tune(
         raise ClipVQAError("An adapter can't be tuned further. Leave it out, and tune on the old and new labels.")
     check_destination(output)
     folder = user_path(output).absolute()
-    state, picture = folder.with_name(f".{folder.name}.resume"), folder.with_name(f"{folder.name}.curve.png")
+    state = folder.with_name(f".{folder.name}.resume")
     faults = Faults()
     examples = examples_of(_read(labels, images), stages, faults)
     if settings.shots:
         examples = k_shot(examples, settings.shots, settings.seed)
+    examples = with_copies_joined(examples, stages.recipe.embedder, faults)
     if settings.method == "head":
         from clipvqa.learning.fit_head import learn_head
 
@@ -65,10 +67,12 @@ def tune(
     if len(closed) >= 5 and sum(closed) < 0.1 * len(closed):
         log.warning("Nearly every yes/no label is a mistake, which teaches the opposite answer. Add right rows too.")
     unit = "labels" if settings.method == "head" else "epochs"
+    withheld = verdict.does_worse and not force
+    picture = folder.with_name(f"{folder.name}{'.withheld' * withheld}.curve.png")
     plots.draw_curve(picture, learned.curve, unit, f"{settings.method}, {len(learned.after)} held-out rows")
     support, query = ([example.id for example in part] for part in (learned.support, learned.after))
     result = Tuning(None, str(picture), verdict, learned.curve, support, query, dict(sorted(faults.rows.items())))
-    if verdict.does_worse and not force:
+    if withheld:
         return result  # the state stays, so that a forced run need not train again
     lesson = learned.lesson
     tuned_rows = {e: scores for e, scores in learned.after.items() if scores is not learned.before[e]}
@@ -87,7 +91,9 @@ def _read(labels: PathLike | Labelled, images: PathLike | None) -> Iterable[tupl
             replace(item, folder=Path(images)) if images else item,
             given
             if isinstance(given, Label)
-            else label_of({"answers" if isinstance(given, list | tuple) else "answer": given}),
+            else label_of(
+                {} if is_blank(given) else {"answers" if isinstance(given, list | tuple) else "answer": given}
+            ),
         )
         for item, given in labels
     ]

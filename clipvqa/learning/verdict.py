@@ -49,7 +49,7 @@ def accuracy(scored: dict[Example, Scores]) -> float:
 def judge(before: dict[Example, Scores], after: dict[Example, Scores]) -> Verdict:
     if not after:
         return Verdict("too few")
-    photos = [example.picture.digest for example in after]
+    photos = [example.photo for example in after]
     old, new = np.array(points({example: before[example] for example in after})), np.array(points(after))
     resampler = Resampler(photos)
     was, now, gain = (resampler.mean(values) for values in (old, new, new - old))

@@ -12,12 +12,12 @@ import numpy as np
 from clipvqa.cache import Doubles, Floats
 from clipvqa.data.answers import answer_key
 from clipvqa.scoring.arrays import LOGIT_SCALE, Array, best_match, cosines, log_softmax, whole_match
-from clipvqa.scoring.base import Recipe, Scores
+from clipvqa.scoring.base import Case, Recipe, Scores
 from clipvqa.scoring.kinship import Kernel, Kinship, Topic
 
 FORMS = ("open", "count", "yes/no")  # each has its own weights
 FEATURES = ("recipe", "prior", "shortlisted", "added", "caption", "caption_region", "yes", "level")
-_SAME_PHOTO = 0.999  # a cosine that only copies of one photo reach
+SAME_PHOTO = 0.999  # a cosine that only copies of one photo reach
 _FLOOR = -12.0
 _RECALL = 30.0  # a logit that nothing outweighs
 
@@ -69,8 +69,7 @@ class Head:
 
     def rescore(self, scores: Scores, captions: Captions) -> Scores:
         row, case = self.row(scores, captions), scores.case
-        recalled = self._kinship.same(row.topic) & self._same_photo(case.image[0])
-        votes = row.kinship @ self.votes + _RECALL * self.labels.targets[recalled].sum(0)
+        votes = row.kinship @ self.votes + _RECALL * self.labels.targets[self.recalled(case)].sum(0)
         logits = head_logits(row.base, row.features, self.weights[row.form], np.append(votes, 0)[row.columns])
         added = cosines(captions(row.added), case.image[0]) if row.added else []
         return replace(
@@ -82,6 +81,10 @@ class Head:
             shortlist=range(len(logits)),
         )
 
+    def recalled(self, case: Case) -> Array:
+        """[labelled]: whether each is this very photo and question."""
+        return self._kinship.same(Topic.of(case)) & self._same_photo(case.image[0])
+
     def row(self, scores: Scores, captions: Captions, leave_out_photo: bool = False) -> Row:
         """With `leave_out_photo`, the photo's own labels add no candidate, as if it were a new one."""
         case, topic = scores.case, Topic.of(scores.case)
@@ -89,7 +92,7 @@ class Head:
         if leave_out_photo:
             sources = sources & ~self._same_photo(case.image[0])
         keys = [column_key(answer, topic) for answer in case.candidates.answers]
-        closed = case.query.choices or case.query.question.options
+        closed = case.query.fixed_answers
         offered = np.flatnonzero(self._given[sources].any(0) & (not closed))
         known = set(keys)
         added = [answer for n in offered if answer_key(answer := self.labels.answers[n]) not in known]
@@ -121,7 +124,7 @@ class Head:
         return np.stack([found.get(name, 0.0 * places) for name in FEATURES], axis=1)
 
     def _same_photo(self, image: Floats) -> Array:
-        return self.labels.images @ image > _SAME_PHOTO
+        return self.labels.images @ image > SAME_PHOTO
 
     @cached_property
     def _kinship(self) -> Kinship:

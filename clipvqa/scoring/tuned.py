@@ -35,10 +35,14 @@ class Tuned:
         return self._lesson.scope.covers(question)
 
     def score(self, cases: Sequence[Case]) -> list[Scores]:
-        found = self.recipe.score([self.widened(case) for case in cases])
-        if self._lesson.head:
-            found = [self._lesson.head.rescore(scores, self._captions) for scores in found]
-        return [self._lesson.calibration.apply(scores) for scores in found]
+        return list(map(self._corrected, self.recipe.score([self.widened(case) for case in cases])))
+
+    def _corrected(self, scores: Scores) -> Scores:
+        head = self._lesson.head
+        rescored = head.rescore(scores, self._captions) if head else scores
+        if head and head.recalled(scores.case).any() and rescored.log_shares.max() > -1e-3:
+            return replace(rescored, fit=1.0)  # a label leaves no doubt
+        return self._lesson.calibration.apply(rescored)
 
     def widened(self, case: Case) -> Case:
         answers = [] if case.query.fixed_answers else self._lesson.answers.get(case.query.question.text, [])
