@@ -104,7 +104,8 @@ def main() -> None:
         row["plain"] = {"answer": answer, "seconds": seconds}
         save(rows)
     for slow, fast in (("plain", "tapc"), ("tapc", "fused, captions cached"), ("tapc", "fused, empty cache")):
-        both = [row for row in rows if slow in row]
+        if not (both := [row for row in rows if slow in row]):
+            continue
         times = [sum(row[name]["seconds"] for row in both) / len(both) for name in (slow, fast)]
         print(
             f"{slow}: {times[0]:.1f} s; {fast}: {times[1]:.1f} s; {times[0] / times[1]:.1f}x on {len(both)} questions"

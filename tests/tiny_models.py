@@ -30,9 +30,12 @@ def tiny_model(architecture, folder):
 
 def tiny_open_clip(tower):
     config = {"embed_dim": 16, "vision_cfg": _IMAGE[tower], "text_cfg": _TEXT}
-    weights = open_clip.CLIP(**config).state_dict()
-    # A ResNet's blocks start switched off, which would keep gradients from them.
-    return config, weights | {name: torch.ones_like(w) for name, w in weights.items() if name.endswith("bn3.weight")}
+    model = open_clip.CLIP(**config)
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            # At the gains it starts with, a ResNet's blocks get no gradient, and all pictures look like copies.
+            torch.nn.init.constant_(module.weight, 2)
+    return config, model.state_dict()
 
 
 def open_clip_folder(folder, config, weights, preprocess=None):
