@@ -22,7 +22,7 @@ import numpy as np
 import platformdirs
 from numpy.typing import NDArray
 
-from clipvqa.errors import ClipVQAError, first_line
+from clipvqa.errors import ClipVQAError, RowError, first_line
 from clipvqa.progress import log, progress_bar
 
 FILE_NAME = "cache-v1.sqlite"  # a new layout takes a new name, so that an old file is never misread
@@ -89,12 +89,15 @@ class Cache:
         stage: Stage[Value],
         settings: object,
         inputs: Sequence[Input],
-        compute: Callable[[list[Input]], Sequence[Value]],
+        compute: Callable[[list[Input]], Sequence[Value | RowError]],
         *,
         content: Callable[[Input], object] = lambda item: item,
         batch_size: int = 16,
     ) -> list[Value]:
-        """The value of each input. Distinct misses go to `compute` in batches, and each batch is stored at once."""
+        """The value of each input. Distinct misses go to `compute` in batches, and each batch is stored at once.
+
+        `compute` may return an error in place of a value. It is raised once the batch's other values are stored.
+        """
         prefix = digest([stage.name, stage.version, settings])
         keys = [bytes.fromhex(digest([prefix, content(item)])) for item in inputs]
         found = self._read(list(dict.fromkeys(keys)))
@@ -103,8 +106,11 @@ class Cache:
             with progress_bar(stage.name, len(missing)) as bar:
                 for start in range(0, len(missing), batch_size):
                     batch = dict(missing[start : start + batch_size])
-                    fresh = dict(zip(batch, map(stage.dump, compute(list(batch.values()))), strict=True))
+                    values = dict(zip(batch, compute(list(batch.values())), strict=True))
+                    fresh = {key: stage.dump(value) for key, value in values.items() if not isinstance(value, RowError)}
                     self._write(stage.name, fresh)
+                    if fault := next((value for value in values.values() if isinstance(value, RowError)), None):
+                        raise fault
                     found |= fresh
                     bar.update(len(batch))
         return [stage.load(found[key]) for key in keys]

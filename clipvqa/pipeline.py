@@ -7,6 +7,7 @@ from pathlib import Path
 
 from clipvqa.adapter import read_adapter
 from clipvqa.cache import Cache
+from clipvqa.data.folders import photos_in
 from clipvqa.data.images import ImageInput
 from clipvqa.data.items import Item
 from clipvqa.data.text import PathLike
@@ -24,6 +25,7 @@ from clipvqa.prompting.t5 import T5
 from clipvqa.prompting.template import as_typed
 from clipvqa.prompting.templater import Templater
 from clipvqa.result import CANNOT_TELL, Answer, Candidate, Statement, Trace
+from clipvqa.scanning import Scan
 from clipvqa.scoring.arrays import softmax
 from clipvqa.scoring.base import Scores
 from clipvqa.scoring.profile import find_profile
@@ -97,9 +99,27 @@ class Pipeline:
         """One answer for each item, in order. An unusable item gets an answer with `error` set."""
         return row_by_row(items, lambda part: self._answer(part, top_k), _blank_answer)
 
+    def scan(
+        self, images: PathLike | Iterable[ImageInput], questions: Iterable[str | Item], *, top_k: int = DEFAULT_TOP_K
+    ) -> Iterator[list[Answer]]:
+        """For each photo in a folder, or each of several images, the answers to all questions.
+
+        An unusable image gets answers with `error` set. An unusable question raises ClipVQAError.
+        """
+        _check_top_k(top_k)
+        if isinstance(images, str | os.PathLike):
+            images = photos_in(images)
+        asked = list(_as_items(questions))
+        for image, found in Scan(self._stages, asked).of(images):
+            items = (replace(question, image=image) for question in asked)
+            yield [
+                _blank_answer(item, s) if isinstance(s, str) else _answer_of(item, s, top_k, self._min_confidence)
+                for item, s in zip(items, found, strict=True)
+            ]
+
     def templates(self, questions: Iterable[str | Item]) -> Iterator[Statement]:
         """The template stage alone: one statement for each question, in order."""
-        items = (item if isinstance(item, Item) else Item("", item) for item in questions)
+        items = _as_items(questions)
         return row_by_row(items, self._statements, lambda item, error: Statement(item.question, error=error))
 
     def download(self) -> list[Path]:
@@ -109,13 +129,22 @@ class Pipeline:
         return [recipe.embedder.model.path, recipe.answer_filter.t5.checkpoint.path, *self._stages.templater.download()]
 
     def _answer(self, items: list[Item], top_k: int) -> list[Answer]:
-        if top_k < 1:
-            raise ClipVQAError(f"Can't show the top {top_k} candidates. Give 1 or more.")
+        _check_top_k(top_k)
         scored = zip(items, self._stages.score(items), strict=True)
         return [_answer_of(item, scores, top_k, self._min_confidence) for item, scores in scored]
 
     def _statements(self, items: list[Item]) -> list[Statement]:
         return list(map(_statement_of, items, self._stages.queries(items)))
+
+
+def _as_items(questions: Iterable[str | Item]) -> Iterator[Item]:
+    given = [questions] if isinstance(questions, str) else questions
+    return (item if isinstance(item, Item) else Item("", item) for item in given)
+
+
+def _check_top_k(top_k: int) -> None:
+    if top_k < 1:
+        raise ClipVQAError(f"Can't show the top {top_k} candidates. Give 1 or more.")
 
 
 def _blank_answer(item: Item, error: str | None = None) -> Answer:

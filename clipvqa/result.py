@@ -1,12 +1,18 @@
 """What a pipeline returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from clipvqa.data.items import Item
+from clipvqa.errors import ClipVQAError
+
 CANNOT_TELL = "cannot tell"
-OPTIONAL_COLUMNS = ("id", "choices")  # only where the input had them
-COLUMNS = ("id", "image", "question", "choices", "answer", "confidence", "candidates", "template", "error")
-EXPLAINED_COLUMNS = ("kind", "source", "negated")
+_OPTIONAL_COLUMNS = ("id", "choices")  # only where the input had them
+_COLUMNS = ("id", "image", "question", "choices", "answer", "confidence", "candidates", "template", "error")
+_EXPLAINED_COLUMNS = ("kind", "source", "negated")
+_CANDIDATE = {"answer": str, "confidence": float}
+_EXPLAINED_CANDIDATE = _CANDIDATE | {"prompt": str, "prior": float, "image_score": float}
 
 
 @dataclass(frozen=True)
@@ -58,8 +64,43 @@ class Answer:
 
     def to_dict(self, explain: bool = False) -> dict[str, Any]:
         """The result as `answer --json` prints it."""
-        row = {name: getattr(self, name) for name in COLUMNS + EXPLAINED_COLUMNS * explain}
-        shown = ("answer", "confidence") + ("prompt", "prior", "image_score") * explain
+        row = {name: getattr(self, name) for name in _COLUMNS + _EXPLAINED_COLUMNS * explain}
+        shown = _EXPLAINED_CANDIDATE if explain else _CANDIDATE
         row["candidates"] = [{name: getattr(candidate, name) for name in shown} for candidate in self.candidates]
         row["choices"] = self.choices and list(self.choices)
-        return {name: value for name, value in row.items() if name not in OPTIONAL_COLUMNS or value is not None}
+        return {name: value for name, value in row.items() if name not in _OPTIONAL_COLUMNS or value is not None}
+
+
+def result_columns(items: Sequence[Item], explain: bool) -> dict[str, object]:
+    """The columns of these items' results, each with its type."""
+    skipped = [name for name in _OPTIONAL_COLUMNS if all(getattr(item, name) is None for item in items)]
+    numbered = all(item.id is None or (type(item.id) is int and abs(item.id) < 2**63) for item in items)
+    types = {
+        "id": int if numbered else str,
+        "choices": [str],
+        "confidence": float,
+        "candidates": [_EXPLAINED_CANDIDATE if explain else _CANDIDATE],
+    }
+    return {name: types.get(name, str) for name in _COLUMNS + _EXPLAINED_COLUMNS * explain if name not in skipped}
+
+
+def wide_columns(questions: Sequence[Item]) -> dict[str, object]:
+    """A photo's row has an answer and a confidence for each question."""
+    columns: dict[str, object] = {"image": str}
+    for name in map(_column_name, questions):
+        for column, kind in ((name, str), (f"{name} confidence", float)):
+            if column in (*columns, "error"):
+                raise ClipVQAError(f"Two columns would be named {column!r}. Give each question its own `id`.")
+            columns[column] = kind
+    return columns | {"error": str}
+
+
+def wide_row(answers: Sequence[Answer]) -> dict[str, Any]:
+    row: dict[str, Any] = {"image": answers[0].image}
+    for answer in answers:
+        row |= {(name := _column_name(answer)): answer.answer, f"{name} confidence": answer.confidence}
+    return row | {"error": " ".join(dict.fromkeys(answer.error for answer in answers if answer.error)) or None}
+
+
+def _column_name(asked: Item | Answer) -> str:
+    return asked.question if asked.id is None else str(asked.id)

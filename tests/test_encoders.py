@@ -7,7 +7,7 @@ from safetensors.torch import load_file, save_file
 from tiny_models import copy_siglip_tokenizer, open_clip_folder, tiny_model, tiny_open_clip
 
 from clipvqa import ClipVQAError, Pipeline
-from clipvqa.cache import Cache
+from clipvqa.cache import Cache, NoCache
 from clipvqa.data.images import open_picture
 from clipvqa.encoders.device import Hardware
 from clipvqa.encoders.embedder import Embedder
@@ -144,3 +144,22 @@ def test_cuda_agrees_with_the_cpu(siglip, photos, tmp_path):
     pictures = [open_picture(photos / "cat.jpg")]
     on_cuda = Embedder(DEFAULT_MODEL, cache, Hardware(cache, "cuda")).embed_images(pictures)
     assert on_cuda[0][0] @ siglip.embed_images(pictures)[0][0] > 0.999
+
+
+def test_a_device_that_runs_out_of_memory_gets_smaller_batches(tmp_path, hardware, caplog):
+    model, texts, room = tiny_model("vit", tmp_path), [f"{n} cats" for n in range(12)], 3
+    expected = Embedder(model, NoCache(), hardware).embed_texts([texts])[0]
+    embedder = Embedder(model, NoCache(), hardware)
+    encode = embedder.encoder.encode_text
+
+    def cramped(batch):
+        if len(batch) > room:
+            raise torch.OutOfMemoryError
+        return encode(batch)
+
+    embedder.encoder.encode_text = cramped
+    assert embedder.embed_texts([texts])[0] == pytest.approx(expected, abs=1e-5)
+    assert "shrinks to 3" in caplog.text
+    room = 0
+    with pytest.raises(ClipVQAError, match="--device cpu"):
+        embedder.embed_texts([texts])

@@ -1,10 +1,13 @@
 import io
+import sys
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 
-from clipvqa.data.images import open_picture
+from clipvqa.data import images
+from clipvqa.data.images import SUFFIXES, open_picture
 from clipvqa.errors import RowError
 
 
@@ -56,6 +59,22 @@ def test_bad_images_name_the_file_and_the_cause(tmp_path, data, cause):
 
 
 def test_the_public_format_samples_open(shared):
-    paths = [p for p in (shared / "data" / "image_formats").rglob("*.*") if p.suffix not in (".heic", ".md", ".txt")]
+    paths = [p for p in (shared / "data" / "image_formats").rglob("*.*") if p.suffix not in (".md", ".txt")]
     assert len(paths) > 10
+    assert {path.suffix.lower() for path in paths} <= SUFFIXES
     assert {open_picture(path).decode().mode for path in paths} == {"RGB"}
+
+
+def test_heic_opens_with_its_extra_and_names_it_without(monkeypatch):
+    buffer = io.BytesIO()
+    pillow_heif.from_pillow(RED.resize((64, 64))).save(buffer)
+    assert open_picture(buffer.getvalue()).decode().getpixel((0, 0)) == pytest.approx((255, 0, 0), abs=4)
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    monkeypatch.setattr(images, "_heic_formats", images._heic_formats.__wrapped__)
+    with pytest.raises(RowError, match=r"clipvqa\[heic\]"):
+        open_picture(buffer.getvalue()).decode()
+
+
+@pytest.mark.parametrize(("size", "decoded"), [((4000, 3000), (1000, 750)), ((1280, 960), (1280, 960))])
+def test_a_large_jpeg_is_decoded_at_a_reduced_size(size, decoded):
+    assert open_picture(saved(RED.resize(size), "JPEG")).decode().size == decoded

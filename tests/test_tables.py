@@ -54,7 +54,9 @@ def test_one_column_of_questions_keeps_its_commas(tmp_path, name, header):
         ("t.json", '{"image": {"0": "a"}, "question": {"0": "b"}}', "records"),
         ("t.csv", "image,question,Question\na,b,c\n", "two columns named question"),
         ("t.jsonl", '{"image": "a", "question": "b"}\n{"image": ', "not valid JSON.*line 2"),
-        ("t.xlsx", "PK", "Save it as CSV"),
+        ("t.xls", "PK", "Save it as xlsx or CSV"),
+        ("t.xlsx", CSV, "not a zip file"),
+        ("t.parquet", CSV, "save it again"),
     ],
 )
 def test_unusable_tables_name_the_cause(tmp_path, name, text, cause):

@@ -22,6 +22,7 @@ _TOWER = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "n
 
 def tiny_model(architecture, folder):
     torch.manual_seed(0)
+    folder.mkdir(exist_ok=True)
     if architecture in _IMAGE:
         return open_clip_folder(folder, *tiny_open_clip(architecture))
     (_clip if architecture == "clip" else _siglip)(folder)

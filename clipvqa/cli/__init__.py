@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from clipvqa.cli import answering, teaching, upkeep
+from clipvqa.cli import answering, scanning, teaching, upkeep
 from clipvqa.cli.display import printable
 from clipvqa.errors import ClipVQAError
 from clipvqa.progress import log
@@ -20,6 +20,7 @@ app = typer.Typer(
 )
 app.command()(answering.answer)
 app.command()(answering.batch)
+app.command()(scanning.scan)
 app.command()(answering.templates)
 app.command("eval")(answering.evaluate_items)
 app.command()(teaching.tune)

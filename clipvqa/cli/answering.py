@@ -5,13 +5,27 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from clipvqa import plots
-from clipvqa.cli.display import answer_text, printable, report_text
-from clipvqa.cli.options import Explain, Images, Items, Json, Method, Output, TopK, VqaResults, pipeline_options
+from clipvqa.cli.display import answer_text, report_text
+from clipvqa.cli.options import (
+    Explain,
+    Images,
+    Items,
+    Json,
+    Method,
+    Output,
+    Settings,
+    TopK,
+    VqaResults,
+    files_in,
+    given_choices,
+    pipeline_options,
+)
+from clipvqa.cli.tally import Tally
 from clipvqa.data.items import Item, image_path_from, item_of, read_annotations, read_items, read_labels
 from clipvqa.data.output import refuse_to_overwrite, writing_rows
 from clipvqa.data.predictions import answer_of, guess_of, official_ids, read_predictions
@@ -20,9 +34,7 @@ from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation import as_meant, evaluate, loss_by_stage
 from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
 from clipvqa.progress import log, progress_bar
-from clipvqa.result import COLUMNS, EXPLAINED_COLUMNS, OPTIONAL_COLUMNS, Answer
-
-Settings = dict[str, Any]
+from clipvqa.result import Answer, result_columns
 
 _STATEMENT_COLUMNS = ("question", "kind", "template", "negated", "source", "confidence", "error")
 
@@ -41,7 +53,7 @@ def answer(
     """Answer one question about one image."""
     if choices and (unused := settings.keys() & {"vocab", "keep"}):
         log.warning("--choices takes the place of --%s.", " and --".join(sorted(unused)))
-    allowed = None if not choices else choices[0] if len(choices) == 1 else choices
+    allowed = given_choices(choices)
     result = Pipeline(**settings).answer(image, question, choices=allowed, template=template, top_k=top_k)
     print(json.dumps(result.to_dict(explain)) if as_json else answer_text(result, explain))
 
@@ -57,9 +69,12 @@ def batch(
     explain: Explain = False,
 ) -> None:
     """Answer every row of a table, in order. After an interruption, the same command goes on from the cache."""
-    refuse_to_overwrite([output, vqa_results], [items, *_files(settings)])
+    refuse_to_overwrite([output, vqa_results], [items, *files_in(settings)])
     rows = read_items(items, images)
-    _finish([result.error for result in _run(settings, rows, output, vqa_results, top_k, explain)], output)
+    tally = Tally()
+    for result in _run(settings, rows, output, vqa_results, top_k, explain):
+        tally.add(result.error)
+    tally.finish(output)
 
 
 @pipeline_options("recipe", "t5", "templates", "prompts", "device", "precision", "cache_dir")
@@ -70,22 +85,23 @@ def templates(
     method: Method = "auto",
 ) -> None:
     """Write each question's template, to edit and feed back with --templates."""
-    refuse_to_overwrite([output], [questions, *_files(settings)])
+    refuse_to_overwrite([output], [questions, *files_in(settings)])
     rows = read_table(questions, ["question"], or_lines=True)
     items = [item_of(row, questions.parent, {}) for row in rows]
     # The table's other columns come along, so that the output can stand in for it.
     others = list(dict.fromkeys(key for row in rows for key in row if key not in _STATEMENT_COLUMNS))
-    statements, errors = Pipeline(template_method=method, **settings).templates(items), []
-    with writing_rows(output, [*_STATEMENT_COLUMNS, *others]) as write, progress_bar("questions", len(rows)) as bar:
+    statements, tally = Pipeline(template_method=method, **settings).templates(items), Tally()
+    columns = dict.fromkeys([*_STATEMENT_COLUMNS, *others], str) | {"confidence": float}
+    with writing_rows(output, columns, len(rows)) as write, progress_bar("questions", len(rows)) as bar:
         for row, item, statement in zip(rows, items, statements, strict=True):
             if "image" in row:
                 row["image"] = image_path_from(item, output)
             fields = {key: value for key, value in asdict(statement).items() if key != "negated" or value}
             kept = [*others, "template", "negated"] if statement.error else others
             write(fields | {key: row[key] for key in kept if key in row})
-            errors.append(statement.error)
+            tally.add(statement.error)
             bar.update()
-    _finish(errors, output)
+    tally.finish(output)
 
 
 @pipeline_options()
@@ -101,12 +117,12 @@ def evaluate_items(
     as_json: Json = False,
 ) -> None:
     """Score answers against the column answer or answers, and say at which stage points were lost."""
-    refuse_to_overwrite([output, vqa_results, plot], [items, predictions, annotations, *_files(settings)])
+    refuse_to_overwrite([output, vqa_results, plot], [items, predictions, annotations, *files_in(settings)])
     if plot:
         plots.check_name(plot)
     rows = read_items(items, images)
     labels = list(map(as_meant, rows, read_annotations(annotations, rows) if annotations else read_labels(items)))
-    errors, losses = [], []
+    tally, losses = Tally(), []
     if predictions:
         if unused := [*settings.keys() - {"cache_dir"}, *(["output"] if output else [])]:
             raise ClipVQAError(f"--{unused[0].replace('_', '-')} has no effect with --predictions. Leave out one.")
@@ -120,7 +136,7 @@ def evaluate_items(
         for result, label in zip(_run(settings, rows, output, vqa_results), labels, strict=True):
             answers.append(result.answer)
             guesses.append(guess_of(result.to_dict()))
-            errors.append(result.error)
+            tally.add(result.error)
             losses.append(loss_by_stage(result, label))
     report = evaluate(rows, labels, answers, losses, guesses)
     print(json.dumps(asdict(report)) if as_json else report_text(report))
@@ -128,7 +144,7 @@ def evaluate_items(
         if not report.calibration:
             raise ClipVQAError("No prediction has a confidence from 0 to 1, so there is no plot. Add that column.")
         plots.draw_reliability(plot, report.calibration)
-    _finish(errors, output)
+    tally.finish(output)
 
 
 def _run(
@@ -140,10 +156,9 @@ def _run(
     explain: bool = False,
 ) -> Iterator[Answer]:
     """Answer the items, writing each answer as it comes."""
-    skipped = [name for name in OPTIONAL_COLUMNS if all(getattr(item, name) is None for item in items)]
-    columns = [column for column in COLUMNS + EXPLAINED_COLUMNS * explain if column not in skipped]
+    columns = result_columns(items, explain)
     with ExitStack() as stack:
-        write = stack.enter_context(writing_rows(output, columns)) if output else None
+        write = stack.enter_context(writing_rows(output, columns, len(items))) if output else None
         write_official = stack.enter_context(_official_results(vqa_results, items))
         bar = stack.enter_context(progress_bar("rows", len(items)))
         for result in Pipeline(**settings).answer_many(items, top_k=top_k):
@@ -164,19 +179,3 @@ def _official_results(path: Path | None, items: Sequence[Item]) -> Iterator[Call
     ids = iter(official_ids(items))
     with writing_rows(path, []) as write:
         yield lambda text: write({"question_id": next(ids), "answer": text or ""})
-
-
-def _files(settings: Settings) -> list[Path]:
-    return [value for value in settings.values() if isinstance(value, Path)]
-
-
-def _finish(errors: Sequence[str | None], output: Path | None) -> None:
-    failures = [(number, error) for number, error in enumerate(errors, 1) if error]
-    if output:
-        log.warning("Wrote %s: %d %s.", printable(str(output)), len(errors), "row" if len(errors) == 1 else "rows")
-    if failures:
-        number, error = failures[0]
-        log.warning(
-            "%d of %d rows failed. The first is row %d: %s", len(failures), len(errors), number, printable(error)
-        )
-        raise Exit(3)

@@ -11,9 +11,12 @@ from typer import Argument, Option
 from clipvqa.pipeline import Pipeline
 
 Command = Callable[..., None]
+Settings = dict[str, Any]
 
 Items = Annotated[Path, Argument(help="A table with the columns image and question, or an official VQA question file.")]
-Output = Annotated[Path, Option("--output", "-o", help="The file to write: .jsonl, .json, .csv or .tsv.")]
+Output = Annotated[
+    Path, Option("--output", "-o", help="The file to write: .jsonl, .json, .csv, .tsv, .xlsx or .parquet.")
+]
 Images = Annotated[Path | None, Option(help="The folder that image paths start from. [default: the table's]")]
 VqaResults = Annotated[Path | None, Option(help="Also write the results file of the official VQA tools here.")]
 TopK = Annotated[int, Option(min=1, help="How many candidates to report.")]
@@ -64,3 +67,12 @@ def pipeline_options(*names: str, without: tuple[str, ...] = ()) -> Callable[[Co
         return run
 
     return decorate
+
+
+def files_in(settings: Settings) -> list[Path]:
+    return [value for value in settings.values() if isinstance(value, Path)]
+
+
+def given_choices(values: list[str] | None) -> str | list[str] | None:
+    """One --choices is a list in a text. Several are one choice each."""
+    return None if not values else values[0] if len(values) == 1 else values

@@ -4,12 +4,12 @@ import json
 import os
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from clipvqa.cli.display import printable, tuning_text
-from clipvqa.cli.options import Images, Json, Output, pipeline_options
+from clipvqa.cli.options import Images, Json, Output, Settings, pipeline_options
 from clipvqa.data.items import Item, image_path_from, items_of, read_items, read_labels
 from clipvqa.data.output import writing_rows
 from clipvqa.data.predictions import guess_of
@@ -25,7 +25,7 @@ _PICKED_COLUMNS = ("id", "image", "question", "choices", "suggestion", "confiden
 
 @pipeline_options(without=("adapter", "min_confidence"))
 def tune(
-    settings: dict[str, Any],
+    settings: Settings,
     items: Annotated[Path, Argument(help="A table with the columns image, question, and answer or answers.")],
     output: Annotated[Path, Option("--output", "-o", help="The adapter to write, a folder.")],
     method: Annotated[str, Option(help="binor, bitfit, full, or head, which takes seconds.")] = "binor",
@@ -80,8 +80,8 @@ def tune(
 
 @pipeline_options("model", "device", "precision", "cache_dir")
 def pick(
-    settings: dict[str, Any],
-    results: Annotated[Path, Argument(help="A file of results, as `batch` writes it.")],
+    settings: Settings,
+    results: Annotated[Path, Argument(help="A file of results, as `batch` or `scan` writes it.")],
     output: Output,
     count: Annotated[int, Option("--count", "-n", min=1, help="How many rows to pick.")] = 50,
     labelled: Annotated[list[Path] | None, Option(help="A table whose labelled rows need no second label.")] = None,

@@ -3,9 +3,15 @@
 import hashlib
 import io
 import os
+import re
 import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -15,10 +21,17 @@ from clipvqa.data.text import user_path
 from clipvqa.errors import RowError, first_line
 
 ImageInput = str | os.PathLike[str] | bytes | Image.Image
+Prepared = TypeVar("Prepared")
 
 MAX_PIXELS = 170_000_000  # just under the point where Pillow itself refuses
 MAX_ASPECT = 200  # CLIP scales the short side up to its input size, which makes a thin strip enormous
+SUFFIXES = frozenset(
+    ".jpg .jpeg .jpe .jfif .png .webp .gif .tif .tiff .bmp .avif .heic .heif .ppm .pgm .pbm .jp2 .ico".split()
+)
 _FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "PPM", "JPEG2000", "ICO"]
+_HEIC = re.compile(rb"....ftyp(he[iv][cxms]|m[is]f1)", re.DOTALL)
+_ENOUGH = 672  # pixels a side, three times the default model's input. A larger JPEG is decoded at a reduced size.
+_DECODERS = min(4, os.cpu_count() or 1)  # each may hold one image at full size
 
 
 @dataclass(frozen=True)
@@ -30,19 +43,47 @@ class Picture:
     source: Path | bytes | Image.Image
 
     def decode(self) -> Image.Image:
-        source = self.source
+        with _pillow_quiet():
+            return self._decode()
+
+    def _decode(self) -> Image.Image:
+        source, data = self.source, b""
         if isinstance(source, Image.Image):
             return source
         try:
             data = source.read_bytes() if isinstance(source, Path) else source
             if digest(data) != self.digest:
                 raise OSError("it changed while it was being read")
-            with warnings.catch_warnings(action="ignore"):
-                return _as_seen(Image.open(io.BytesIO(data), formats=_FORMATS))
+            image = Image.open(io.BytesIO(data), formats=_FORMATS + (_heic_formats() if _HEIC.match(data) else []))
+            if image.format in ("JPEG", "MPO"):  # MPO: a phone's JPEG with a second picture inside
+                image.draft(None, (_ENOUGH, _ENOUGH))
+            return _as_seen(image)
         except UnidentifiedImageError as error:
+            if _HEIC.match(data) and not _heic_formats():
+                raise RowError(f"{self.name} is a HEIC photo. Add the extra: pip install 'clipvqa[heic]'") from error
             raise RowError(f"{self.name} is not an image in a known format. Save it as JPEG or PNG.") from error
         except Exception as error:  # Pillow's decoders raise many kinds
             raise _unreadable(self.name, error) from error
+
+
+@contextmanager
+def decoding(
+    pictures: Sequence[Picture], prepare: Callable[[Image.Image], Prepared]
+) -> Iterator[Iterator[Prepared | RowError]]:
+    """Each picture as `prepare` leaves it, or its fault. Other threads decode ahead of the reader."""
+
+    def work(picture: Picture) -> Prepared | RowError:
+        try:
+            return prepare(picture._decode())
+        except RowError as error:
+            return error
+
+    with _pillow_quiet():  # here, since the filters belong to all threads
+        pool = ThreadPoolExecutor(_DECODERS)
+        try:
+            yield pool.map(work, pictures)
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def open_picture(image: ImageInput) -> Picture:
@@ -62,6 +103,23 @@ def open_picture(image: ImageInput) -> Picture:
             return Picture(name, hashlib.file_digest(file, "sha256").hexdigest(), path)
     except (OSError, ValueError) as error:
         raise _unreadable(name, error) from error
+
+
+@contextmanager
+def _pillow_quiet() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="PIL")
+        yield
+
+
+@cache
+def _heic_formats() -> list[str]:
+    try:
+        from pillow_heif import register_heif_opener
+    except ImportError:
+        return []
+    register_heif_opener()
+    return ["HEIF"]
 
 
 def _unreadable(name: str, error: Exception) -> RowError:

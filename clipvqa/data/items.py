@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from clipvqa.data.images import ImageInput
@@ -71,6 +71,18 @@ def image_path_from(item: Item, table: Path) -> str:
     if Path(str(item.image)).is_absolute():
         return str(item.image)
     return os.path.relpath(Path(str(item.source)).resolve(), table.resolve().parent)
+
+
+def read_questions(path: PathLike) -> list[Item]:
+    """A table with the column `question`, or a list with one a line. Any images in it are ignored."""
+    items = [item_of(row | {"image": ""}, Path(), {}) for row in read_table(path, ["question"], or_lines=True)]
+    return [item if item.choices else with_own_choices(item) for item in items]
+
+
+def with_own_choices(item: Item) -> Item:
+    """A question may be followed by its choices: "What color is it? | red, green"."""
+    question, bar, choices = item.question.partition("|")
+    return replace(item, question=question.strip(), choices=choices) if bar else item
 
 
 def read_labels(path: PathLike) -> list[Label]:

@@ -3,42 +3,37 @@
 import csv
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain, repeat
 from pathlib import Path
 
-from clipvqa.data.tables import Row
-from clipvqa.data.text import PathLike, replacing, user_path
+from clipvqa.data import workbooks
+from clipvqa.data.parquet import writing_parquet
+from clipvqa.data.tables import Row, guarded
+from clipvqa.data.text import PathLike, replacing, replacing_bytes, user_path
 from clipvqa.errors import ClipVQAError
 
-FORMATS = (".jsonl", ".json", ".csv", ".tsv")
+Write = Callable[[Row], None]
 
 
 @contextmanager
-def writing_rows(path: PathLike, columns: Sequence[str]) -> Iterator[Callable[[Row], None]]:
-    """A function that writes one row. The file appears, whole, when the block ends without an error."""
+def writing_rows(path: PathLike, columns: Sequence[str] | Mapping[str, object], count: int = 0) -> Iterator[Write]:
+    """A function that writes one row. The file appears, whole, when the block ends without an error.
+
+    Columns may come with their types for Parquet, or else are text. `count` is the number of rows, if it is known.
+    """
     suffix = Path(path).suffix.lower()
     if suffix not in FORMATS:
         raise ClipVQAError(f"Can't tell a format from the name {path}. End it in one of: {', '.join(FORMATS)}.")
-    with replacing(path) as file:
-        table = csv.writer(file, delimiter="\t" if suffix == ".tsv" else ",")
-        written = 0
-
-        def write(row: Row) -> None:
-            nonlocal written
-            if suffix == ".jsonl":
-                file.write(_json(row) + "\n")
-            elif suffix == ".json":
-                file.write((",\n" if written else "\n") + _json(row))
-            else:
-                table.writerow(_cell(row.get(column)) for column in columns)
-            written += 1
-
-        if suffix in (".csv", ".tsv"):
-            table.writerow(columns)
-        file.write("[" if suffix == ".json" else "")
+    if suffix == ".xlsx" and (count >= workbooks.MAX_ROWS or len(columns) > workbooks.MAX_COLUMNS):
+        raise ClipVQAError(
+            f"{count:,} rows of {len(columns):,} columns don't fit in a sheet, which has {workbooks.MAX_ROWS:,} "
+            f"of {workbooks.MAX_COLUMNS:,}. Write .parquet or .csv instead."
+        )
+    types = columns if isinstance(columns, Mapping) else dict.fromkeys(columns, str)
+    with FORMATS[suffix](Path(path), types) as write:
         yield write
-        file.write("\n]\n" if suffix == ".json" else "")
 
 
 def refuse_to_overwrite(outputs: Sequence[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
@@ -49,13 +44,63 @@ def refuse_to_overwrite(outputs: Sequence[PathLike | None], inputs: Iterable[Pat
         taken.add(resolved)
 
 
+@contextmanager
+def _json_lines(path: Path, _types: Mapping[str, object]) -> Iterator[Write]:
+    with replacing(path) as file:
+        yield lambda row: print(_json(row), file=file)
+
+
+@contextmanager
+def _json_list(path: Path, _types: Mapping[str, object]) -> Iterator[Write]:
+    with replacing(path) as file:
+        separators = chain(["\n"], repeat(",\n"))
+        file.write("[")
+        yield lambda row: print(next(separators) + _json(row), end="", file=file)
+        file.write("\n]\n")
+
+
+@contextmanager
+def _delimited(path: Path, types: Mapping[str, object]) -> Iterator[Write]:
+    with replacing(path) as file:
+        table = csv.writer(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
+        table.writerow(map(guarded, types))
+        yield lambda row: table.writerow(guarded(_flat(row.get(column))) for column in types)
+
+
+@contextmanager
+def _workbook(path: Path, types: Mapping[str, object]) -> Iterator[Write]:
+    with replacing_bytes(path) as file, workbooks.writing_sheet(file) as append:
+        append(list(types))
+        yield lambda row: append([_flat(row.get(column)) for column in types])
+
+
+@contextmanager
+def _parquet(path: Path, types: Mapping[str, object]) -> Iterator[Write]:
+    def typed(value: object, kind: object) -> object:
+        return str(_flat(value)) if kind is str and value is not None else value
+
+    with replacing_bytes(path) as file, writing_parquet(file, types) as write:
+        yield lambda row: write({column: typed(row.get(column), kind) for column, kind in types.items()})
+
+
+FORMATS = {
+    ".jsonl": _json_lines,
+    ".json": _json_list,
+    ".csv": _delimited,
+    ".tsv": _delimited,
+    ".xlsx": _workbook,
+    ".parquet": _parquet,
+}
+
+
 def _json(value: object) -> str:
     # These three end a line for str.splitlines, and JSON leaves them as they are.
-    return re.sub("[\x85\u2028\u2029]", lambda m: f"\\u{ord(m[0]):04x}", json.dumps(value, ensure_ascii=False))
+    text = json.dumps(value, ensure_ascii=False, default=str)
+    return re.sub("[\x85\u2028\u2029]", lambda m: f"\\u{ord(m[0]):04x}", text)
 
 
-def _cell(value: object) -> object:
-    """An apostrophe keeps text from becoming a formula in a spreadsheet."""
-    if isinstance(value, str):
-        return "'" + value if re.match(r"'*[=+\-@]|[\t\r]", value) else value
-    return _json(value) if isinstance(value, list | tuple | dict) else value
+def _flat(value: object) -> object:
+    """Text, a number or nothing."""
+    if isinstance(value, list | tuple | dict):
+        return _json(value)
+    return value if value is None or isinstance(value, int | float) else str(value)

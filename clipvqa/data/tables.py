@@ -1,4 +1,4 @@
-"""Reading tables as people save them: CSV, TSV, JSON and JSON Lines, and lists with one entry a line."""
+"""Reading tables as people save them: CSV, TSV, JSON, JSON Lines, xlsx and Parquet, and lists with one entry a line."""
 
 import ast
 import csv
@@ -11,7 +11,9 @@ from math import isnan
 from pathlib import Path
 from typing import Any
 
-from clipvqa.data.text import PathLike, read_text
+from clipvqa.data.parquet import read_parquet
+from clipvqa.data.text import PathLike, read_text, user_path
+from clipvqa.data.workbooks import read_sheets
 from clipvqa.errors import ClipVQAError
 from clipvqa.progress import log
 
@@ -22,7 +24,7 @@ _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # rows that a title and notes may take
 _JSON_VALUE = re.compile(r"[^\s,]")
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_UNREAD = (".xlsx", ".xls", ".ods", ".parquet")
+_UNREAD = (".xls", ".xlsb", ".ods", ".numbers")
 
 
 def read_table(path: PathLike, needs: Sequence[str], *, or_lines: bool = False) -> list[Row]:
@@ -30,23 +32,12 @@ def read_table(path: PathLike, needs: Sequence[str], *, or_lines: bool = False) 
 
     With `or_lines`, a file without a header is a list of values for the first needed column.
     """
-    path = Path(path)
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix in _UNREAD:
-        raise ClipVQAError(f"Can't read {suffix} files such as {path}. Save it as CSV.")
-    text = read_text(path)
-    if suffix in (".json", ".jsonl", ".ndjson") or (
-        suffix not in (".csv", ".tsv") and re.match(r'\s*\[?\s*\{\s*"', text)
-    ):
-        raw = _json_rows(text, path, needs[0] if or_lines else None)
-    else:
-        raw = _delimited_rows(text, path, needs, or_lines, is_table=suffix in (".csv", ".tsv"))
-    rows = [row for row in map(_tidy, raw) if row]
+    rows = [row for row in map(_tidy, _raw_rows(user_path(path), needs, or_lines)) if row]
     if not rows:
         raise ClipVQAError(f"{path} has no rows. Give a file with at least one.")
     columns = list(dict.fromkeys(key for row in rows for key in row))
     for need in needs:
-        if not set(need.split("|")).intersection(columns):
+        if not _needs_met(columns, [need]):
             raise _lacks(path, need, columns)
     return rows
 
@@ -79,6 +70,45 @@ def is_blank(value: object) -> bool:
     )
 
 
+def guarded(value: object) -> object:
+    """An apostrophe keeps text in a CSV cell from becoming a formula in a spreadsheet."""
+    return "'" + value if isinstance(value, str) and re.match(r"'*[=+\-@]|[\t\r]", value) else value
+
+
+def _raw_rows(path: Path, needs: Sequence[str], or_lines: bool) -> list[Row]:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix in _UNREAD:
+        raise ClipVQAError(f"Can't read {suffix} files such as {path}. Save it as xlsx or CSV.")
+    if suffix == ".parquet":
+        return read_parquet(path)
+    is_workbook = suffix in (".xlsx", ".xlsm")
+    text = _sheet_as_csv(path, needs) if is_workbook else read_text(path)
+    is_table = is_workbook or suffix in (".csv", ".tsv")
+    if suffix in (".json", ".jsonl", ".ndjson") or (not is_table and re.match(r'\s*\[?\s*\{\s*"', text)):
+        return _json_rows(text, path, needs[0] if or_lines else None)
+    return _delimited_rows(text, path, needs, or_lines, is_table)
+
+
+def _sheet_as_csv(path: Path, needs: Sequence[str]) -> str:
+    """The first sheet that has the needed columns, or else the first that has any cells."""
+    texts, fitting = {}, []
+    for name, rows in read_sheets(path).items():
+        if used := sorted({n for row in rows for n, cell in enumerate(row) if cell.strip()}):
+            text = io.StringIO()
+            for row in rows:
+                csv.writer(text).writerow(guarded(row[n].strip()) if n < len(row) else "" for n in used * any(row))
+            texts[name] = text.getvalue()
+            if any(_needs_met(list(map(_column, row)), needs) == len(needs) for row in rows[:_HEADER_WITHIN]):
+                fitting.append(name)
+    if len(fitting) > 1:
+        log.warning("%s has several such sheets. Only %r is read, not %r.", path, *fitting[:2])
+    return texts[fitting[0]] if fitting else next(iter(texts.values()), "")
+
+
+def _needs_met(header: Sequence[str], needs: Sequence[str]) -> int:
+    return sum(bool(set(need.split("|")).intersection(header)) for need in needs)
+
+
 def _column(name: object) -> str:
     key = re.sub(r"[\s-]+", "_", str(name).strip().lstrip("\ufeff").lower())
     return _ALIASES.get(key, key)
@@ -88,7 +118,7 @@ def _tidy(raw: Row) -> Row:
     row = {}
     for key, value in raw.items():
         value = value.strip() if isinstance(value, str) else value
-        if value not in (None, "", []) and (_column(key) not in row or key == "id"):
+        if not is_blank(value) and value != [] and (_column(key) not in row or key == "id"):
             row[_column(key)] = value
     return row
 
@@ -131,7 +161,7 @@ def _delimited_rows(text: str, path: Path, needs: Sequence[str], or_lines: bool,
             raise _lacks(path, needs[0], first)
         if filled and is_table:
             log.warning("%s has no header named %s, so its first line counts as one of them.", path, needs[0])
-        return [{needs[0]: _whole(line) if is_table else line} for line in filled]
+        return [{needs[0]: _unguard(_whole(line)) if is_table else line} for line in filled]
     at, separator, header = found
     if repeated := [name for name in header if name and header.count(name) > 1]:
         raise ClipVQAError(f"{path} has two columns named {repeated[0]}. Rename or delete one.")
@@ -144,7 +174,7 @@ def _find_header(lines: list[str], needs: Sequence[str], first_line_only: bool) 
     for at, line in enumerate(lines[:_HEADER_WITHIN]):
         for separator in _SEPARATORS:
             header = [_column(cell) for cell in _cells(line, separator)]
-            met = sum(bool(set(need.split("|")).intersection(header)) for need in needs)
+            met = _needs_met(header, needs)
             if met and "?" not in line[-3:] and (rank := (met, sum(map(bool, header)))) > best:
                 best, found = rank, (at, separator, header)
         if first_line_only and line.strip():
@@ -196,6 +226,6 @@ def _unguard(cell: str) -> str:
     return re.sub(r"^'(?='*[=+\-@])", "", cell)
 
 
-def _lacks(path: Path, need: str, columns: Sequence[str]) -> ClipVQAError:
+def _lacks(path: PathLike, need: str, columns: Sequence[str]) -> ClipVQAError:
     wanted, found = need.replace("|", " or "), ", ".join(columns)[:200]
     return ClipVQAError(f"{path} has no filled column named {wanted}; it has: {found}. Add it, or rename one.")

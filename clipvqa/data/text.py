@@ -1,5 +1,6 @@
 """Text files: the user's, and those that ship with the package."""
 
+import glob
 import gzip
 import io
 import os
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO, TextIO
 
 import charset_normalizer
+import psutil
 
 from clipvqa.errors import ClipVQAError, first_line
 
@@ -59,6 +61,7 @@ def replacing_bytes(path: PathLike) -> Iterator[BinaryIO]:
         if path.is_dir():
             raise IsADirectoryError("it is a folder")
         path.parent.mkdir(parents=True, exist_ok=True)
+        _delete_leftovers(path)
         with partial.open("wb") as file:
             yield file
             file.flush()
@@ -69,3 +72,12 @@ def replacing_bytes(path: PathLike) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def _delete_leftovers(path: Path) -> None:
+    """The partial files of processes that were killed."""
+    for leftover in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
+        process = leftover.name[len(path.name) + 2 : -len(".partial")]
+        if process.isdecimal() and not psutil.pid_exists(int(process)):
+            with suppress(OSError):
+                leftover.unlink()

@@ -3,24 +3,30 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from itertools import islice
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from clipvqa.cache import Cache, Floats, NoCache, digest, json_stage, matrix_stage, vector_stage
 from clipvqa.checkpoints import file_digest, loading, weight_files
-from clipvqa.data.images import Picture
+from clipvqa.data.images import Picture, decoding
 from clipvqa.encoders.base import Encoder
 from clipvqa.encoders.device import Hardware, dtype_of
 from clipvqa.encoders.registry import Model, find_model
 from clipvqa.errors import ClipVQAError, RowError
+from clipvqa.progress import log
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-IMAGE_VECTORS = matrix_stage("image vectors", 2)
+IMAGE_VECTORS = matrix_stage("image vectors", 3)
 TEXT_VECTORS = vector_stage("text vectors", 1)
 _TOKENS = json_stage("tokens", 1)
+_BATCH = {"image": 32, "text": 64}  # stored together
+_CPU_PASS = {"image": 4, "text": 12}  # small passes stay in a processor's own cache
+
+Input = TypeVar("Input")
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,7 @@ class Embedder:
         self.name, self.cache, self.hardware = name, cache, hardware
         self.frozen = self
         self._weights = Weights({}, lambda _: {})
+        self._pass_sizes: dict[str, int] = {}
 
     def tuned(self, weights: Weights) -> "Embedder":
         tuned = Embedder(self.name, self.cache, self.hardware)
@@ -79,15 +86,23 @@ class Embedder:
         """A [views, width] matrix for each image: the whole first, then any regions."""
         own, settings = self._tower("image")
         return own.cache.through(
-            IMAGE_VECTORS, settings, pictures, own._encode_images, content=lambda p: p.digest, batch_size=32
+            IMAGE_VECTORS,
+            settings,
+            pictures,
+            own._encode_images,
+            content=lambda p: p.digest,
+            batch_size=_BATCH["image"],
         )
 
     def embed_texts(self, groups: Sequence[Sequence[str]]) -> list[Floats]:
         """A [texts, width] matrix for each group. The groups share batches."""
         own, settings = self._tower("text")
-        texts = [text for group in groups for text in group]
-        vectors = iter(own.cache.through(TEXT_VECTORS, settings, texts, own._encode_texts, batch_size=64))
-        return [np.array([next(vectors) for _ in group], dtype=np.float32) for group in groups]
+        distinct = dict.fromkeys(map(tuple, groups))
+        texts = list(dict.fromkeys(text for group in distinct for text in group))
+        found = own.cache.through(TEXT_VECTORS, settings, texts, own._encode_texts, batch_size=_BATCH["text"])
+        vectors = dict(zip(texts, found, strict=True))
+        matrices = {group: np.array([vectors[text] for text in group], dtype=np.float32) for group in distinct}
+        return [matrices[tuple(group)] for group in groups]
 
     def tokens(self, texts: Sequence[str]) -> list[list[int]]:
         """What the model sees of each text, after its own cleaning."""
@@ -109,27 +124,48 @@ class Embedder:
         tuned = self._weights.digests.get(tower)
         return (self, [*settings, tuned]) if tuned else (self.frozen, settings)
 
-    def _encode_images(self, pictures: list[Picture]) -> list[Floats]:
+    def _encode_images(self, pictures: list[Picture]) -> list[Floats | RowError]:
+        if "encoder" not in vars(self):
+            pictures[0].decode()  # before the model loads, so that a bad file is refused quickly
+        found: list[Floats | RowError] = []
+        # Each image shrinks as soon as it is decoded, so that a batch never holds all at full size.
+        with decoding(pictures, self.encoder.preprocess) as ready:
+            while part := list(islice(ready, self._pass_size("image"))):
+                pixels = [entry for entry in part if not isinstance(entry, RowError)]
+                vectors = iter(self._in_passes("image", self._encode_pixels, pixels))
+                found += [entry if isinstance(entry, RowError) else next(vectors) for entry in part]
+        return found
+
+    def _encode_pixels(self, pixels: list["Tensor"]) -> "Tensor":
         import torch
 
-        # Each image shrinks as soon as it is decoded, so that a batch never holds several at full size.
-        pixels = torch.stack([self._preprocess(picture) for picture in pictures])
-        step = 4 if self.hardware.device.type == "cpu" else len(pixels)  # small batches stay in a CPU's own cache
-        with torch.inference_mode():
-            return self._unit_vectors(torch.cat([self.encoder.encode_image(part) for part in pixels.split(step)]))
-
-    def _preprocess(self, picture: Picture) -> "Tensor":
-        image = picture.decode()  # before the model loads, so that a bad file is refused quickly
-        return self.encoder.preprocess(image)
+        batch = torch.stack(pixels)
+        if self.hardware.device.type == "cuda":
+            batch = batch.pin_memory().to(self.hardware.device, non_blocking=True)
+        return self.encoder.encode_image(batch)
 
     def _encode_texts(self, texts: list[str]) -> list[Floats]:
+        self.check_lengths(texts)
+        return self._in_passes("text", self.encoder.encode_text, texts)
+
+    def _pass_size(self, tower: str) -> int:
+        return self._pass_sizes.get(tower) or (_CPU_PASS if self.hardware.device.type == "cpu" else _BATCH)[tower]
+
+    def _in_passes(self, tower: str, encode: Callable[[list[Input]], "Tensor"], inputs: list[Input]) -> list[Floats]:
+        """A device that runs out of memory gets passes of half the size from then on."""
         import torch
 
-        self.check_lengths(texts)
-        step = 12 if self.hardware.device.type == "cpu" else len(texts)
-        with torch.inference_mode():
-            parts = [self.encoder.encode_text(texts[start : start + step]) for start in range(0, len(texts), step)]
-            return self._unit_vectors(torch.cat(parts))
+        vectors: list[Floats] = []
+        while part := inputs[len(vectors) : len(vectors) + self._pass_size(tower)]:
+            try:
+                with torch.inference_mode():
+                    vectors += self._unit_vectors(encode(part))
+            except torch.OutOfMemoryError as error:
+                if len(part) == 1:
+                    raise ClipVQAError(f"{self.name} doesn't fit in the device's memory. Use --device cpu.") from error
+                self._pass_sizes[tower] = len(part) // 2
+                log.warning("The device ran out of memory, so the %s batch shrinks to %d.", tower, len(part) // 2)
+        return vectors
 
     def _unit_vectors(self, features: "Tensor") -> list[Floats]:
         vectors = (features.float() / features.float().norm(dim=-1, keepdim=True)).cpu().numpy()

@@ -81,6 +81,11 @@ def spelled(answer: str) -> str:
     return plain_text(answer)
 
 
+@lru_cache(maxsize=1 << 16)
+def captioned(wording: str, thing: str) -> str:
+    return as_prompt(worded(wording, answer=spelled(thing)))
+
+
 def filled(template: Template, answer: str) -> str:
     """The statement that the answer makes."""
     if SLOT in template.text:

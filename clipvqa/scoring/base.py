@@ -11,7 +11,7 @@ from clipvqa.data.answers import count_of
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.errors import RowError
 from clipvqa.prompting.answer_filter import AnswerFilter, Candidates
-from clipvqa.prompting.prompts import Wordings, as_prompt, filled, spelled, worded
+from clipvqa.prompting.prompts import Wordings, as_prompt, captioned, filled, spelled
 from clipvqa.prompting.query import Query, is_yes_no
 from clipvqa.prompting.question import Kind, Question
 from clipvqa.prompting.template import Template
@@ -99,7 +99,7 @@ class Recipe:
         raise NotImplementedError
 
     def caption(self, thing: str) -> str:
-        return as_prompt(worded(self.wordings.answer, answer=spelled(thing)))
+        return captioned(self.wordings.answer, thing)
 
     def captions(self, case: Case) -> list[str]:
         """Texts that are embedded before the shortlist is chosen."""

@@ -1,0 +1,29 @@
+"""What a command says of its rows at the end, and its exit status."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from typer import Exit
+
+from clipvqa.cli.display import printable
+from clipvqa.progress import log
+
+
+@dataclass
+class Tally:
+    rows: int = 0
+    failed: int = 0
+    first: str = ""
+
+    def add(self, error: str | None) -> None:
+        self.rows += 1
+        if error:
+            self.failed += 1
+            self.first = self.first or f"row {self.rows}: {error}"
+
+    def finish(self, output: Path | None) -> None:
+        if output:
+            log.warning("Wrote %s: %d %s.", printable(str(output)), self.rows, "row" if self.rows == 1 else "rows")
+        if self.failed:
+            log.warning("%d of %d rows failed. The first is %s", self.failed, self.rows, printable(self.first))
+            raise Exit(3)

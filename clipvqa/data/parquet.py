@@ -1,0 +1,62 @@
+"""Parquet files."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from clipvqa.errors import ClipVQAError, first_line
+
+_ROWS_PER_GROUP = 10_000
+
+
+def read_parquet(path: Path) -> list[dict[str, Any]]:
+    import pyarrow
+    from pyarrow import parquet
+
+    try:
+        with path.open("rb") as file:
+            table = parquet.read_table(file)
+    except (OSError, pyarrow.ArrowException) as error:
+        raise ClipVQAError(f"Can't read {path}: {first_line(error)}. Check the path, or save it again.") from error
+    return list(table.to_pylist())
+
+
+@contextmanager
+def writing_parquet(file: BinaryIO, types: Mapping[str, object]) -> Iterator[Callable[[dict[str, Any]], None]]:
+    """A column's type is str, int or float, a list that holds one type, or a dict of types."""
+    import pyarrow
+    from pyarrow import parquet
+
+    def arrow(kind: Any) -> Any:
+        if isinstance(kind, list):
+            return pyarrow.list_(arrow(kind[0]))
+        if isinstance(kind, Mapping):
+            return pyarrow.struct({_encodable(name): arrow(inner) for name, inner in kind.items()})
+        return {str: pyarrow.string(), int: pyarrow.int64(), float: pyarrow.float64()}[kind]
+
+    schema = pyarrow.schema(arrow(types))
+    waiting: list[dict[str, Any]] = []
+
+    def flush() -> None:
+        writer.write_table(pyarrow.Table.from_pylist(waiting, schema))
+        waiting.clear()
+
+    def write(row: dict[str, Any]) -> None:
+        waiting.append(_encodable(row))
+        if len(waiting) == _ROWS_PER_GROUP:
+            flush()
+
+    with parquet.ParquetWriter(file, schema) as writer:
+        yield write
+        if waiting:
+            flush()
+
+
+def _encodable(value: Any) -> Any:
+    """A file's name may hold bytes that are not UTF-8."""
+    if isinstance(value, dict):
+        return {_encodable(name): _encodable(inner) for name, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_encodable, value))
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value

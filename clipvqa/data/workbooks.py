@@ -1,0 +1,71 @@
+"""Excel's xlsx files."""
+
+import datetime
+import re
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from clipvqa.errors import ClipVQAError, first_line
+
+MAX_ROWS, MAX_COLUMNS, _MAX_CHARACTERS = 1_048_576, 16_384, 32_767  # Excel's own
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def read_sheets(path: Path) -> dict[str, list[list[str]]]:
+    """Each visible sheet's cells as text, by the sheet's name. A formula gives the value that was saved with it."""
+    from openpyxl import load_workbook
+
+    sheets = {}
+    try:
+        with warnings.catch_warnings(action="ignore"), closing(load_workbook(path, True, data_only=True)) as book:
+            for sheet in book.worksheets:
+                if sheet.sheet_state == "visible":
+                    sheet.reset_dimensions()  # some programs write a wrong size
+                    sheets[sheet.title] = [list(map(_shown, row)) for row in sheet.iter_rows()]
+    except Exception as error:  # openpyxl passes on those of zipfile and of XML
+        raise ClipVQAError(f"Can't read {path}: {first_line(error)}. Check the path, or save it again.") from error
+    return sheets
+
+
+@contextmanager
+def writing_sheet(file: BinaryIO) -> Iterator[Callable[[Sequence[object]], None]]:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet()
+    sheet.freeze_panes = "A2"
+
+    def cell(value: object) -> object:
+        if isinstance(value, int) and abs(value) >= 10**15:  # Excel keeps 15 digits
+            value = str(value)
+        if not isinstance(value, str):
+            return value
+        if len(value) > _MAX_CHARACTERS:
+            raise ClipVQAError(f"An xlsx cell holds {_MAX_CHARACTERS:,} characters. Lower --top-k, or write .jsonl.")
+        text = WriteOnlyCell(sheet, _NOT_IN_XML.sub(lambda found: ascii(found[0])[1:-1], value))
+        text.data_type = "s"  # never a formula, nor an error value
+        return text
+
+    try:
+        yield lambda values: sheet.append(list(map(cell, values)))
+        book.save(file)
+    finally:
+        if not sheet.closed:
+            with suppress(OSError):
+                sheet.close()
+
+
+def _shown(cell: Any) -> str:
+    """As it was typed, where Excel took "8:35" for a time or "007" for a number."""
+    value = cell.value
+    if isinstance(value, datetime.time):
+        return f"{value.hour}:{value:%M:%S}".removesuffix(":00")
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    if type(value) is int and set(cell.number_format) == {"0"}:
+        return str(value).zfill(len(cell.number_format))
+    return "" if value is None else str(value)

@@ -1,0 +1,69 @@
+"""Every question about every photo, at the cost of each question once and each photo once."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import NoReturn
+
+from clipvqa.cache import Floats
+from clipvqa.data.images import ImageInput, open_picture
+from clipvqa.data.items import Item
+from clipvqa.errors import ClipVQAError
+from clipvqa.prompting.answer_filter import Candidates
+from clipvqa.prompting.query import Query
+from clipvqa.scoring.base import Case, Scores
+from clipvqa.stages import Stages, row_by_row
+
+_PHOTOS = 32  # embedded together
+_PAIRS = 640  # scored together, so that their prompts share batches
+
+Views = list[Floats]  # a photo's vectors for each scorer, since an adapter may have its own image tower
+
+
+@dataclass(frozen=True)
+class _Asked:
+    scorer: int
+    query: Query
+    candidates: Candidates
+
+
+class Scan:
+    def __init__(self, stages: Stages, questions: Sequence[Item]) -> None:
+        """An unusable question would fail for every photo, so it is refused here."""
+        if not questions:
+            raise ClipVQAError("There is no question to ask. Give at least one.")
+        list(row_by_row(questions, stages.requests, _refuse))
+        self._scorers = stages.scorers(questions)
+        asked: dict[int, _Asked] = {}
+        for n, (places, recipe, _) in enumerate(self._scorers):
+            own = [questions[place] for place in places]
+            prepared = row_by_row(own, partial(stages.prepare, recipe=recipe), _refuse)
+            asked |= {place: _Asked(n, *found) for place, found in zip(places, prepared, strict=True)}
+        self._asked = [asked[n] for n in range(len(questions))]
+
+    def of(self, photos: Iterable[ImageInput]) -> Iterator[tuple[ImageInput, list[Scores | str]]]:
+        """Each photo with its scores for every question, or in their place what went wrong."""
+        remaining = iter(photos)
+        while chunk := list(islice(remaining, _PHOTOS)):
+            seen = list(row_by_row(chunk, self._views, lambda _, error: error, _PHOTOS))
+            pairs = ((asked, views) for views in seen if not isinstance(views, str) for asked in self._asked)
+            scores = row_by_row(pairs, self._score, lambda _, error: error, _PAIRS)
+            for photo, views in zip(chunk, seen, strict=True):
+                yield photo, [views if isinstance(views, str) else next(scores) for _ in self._asked]
+
+    def _views(self, photos: list[ImageInput]) -> list[Views | str]:
+        pictures = list(map(open_picture, photos))
+        by_scorer = [scorer.recipe.embedder.embed_images(pictures) for scorer in self._scorers]
+        return [list(views) for views in zip(*by_scorer, strict=True)]
+
+    def _score(self, pairs: list[tuple[_Asked, Views]]) -> list[Scores | str]:
+        found: dict[int, Scores] = {}
+        for n, scorer in enumerate(self._scorers):
+            cases = {at: Case(a.query, a.candidates, views[n]) for at, (a, views) in enumerate(pairs) if a.scorer == n}
+            found.update(zip(cases, scorer.score(list(cases.values())), strict=True))
+        return [found[at] for at in range(len(pairs))]
+
+
+def _refuse(question: Item, error: str) -> NoReturn:
+    raise ClipVQAError(f"Can't ask {str(question.question)[:60]!r}: {error}")
