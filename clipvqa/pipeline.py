@@ -9,7 +9,8 @@ from clipvqa.adapter import read_adapter
 from clipvqa.cache import Cache
 from clipvqa.data.folders import photos_in
 from clipvqa.data.images import ImageInput
-from clipvqa.data.items import Item
+from clipvqa.data.items import Item, with_own_choices
+from clipvqa.data.tables import cell_list, cell_text, is_blank
 from clipvqa.data.text import PathLike
 from clipvqa.data.vocabulary import read_vocabulary
 from clipvqa.encoders.device import Hardware
@@ -97,23 +98,26 @@ class Pipeline:
 
     def answer_many(self, items: Iterable[Item], *, top_k: int = DEFAULT_TOP_K) -> Iterator[Answer]:
         """One answer for each item, in order. An unusable item gets an answer with `error` set."""
-        return row_by_row(items, lambda part: self._answer(part, top_k), _blank_answer)
+        return row_by_row(items, lambda part: self._answer(part, top_k), _failed_answer)
 
     def scan(
         self, images: PathLike | Iterable[ImageInput], questions: Iterable[str | Item], *, top_k: int = DEFAULT_TOP_K
     ) -> Iterator[list[Answer]]:
         """For each photo in a folder, or each of several images, the answers to all questions.
 
-        An unusable image gets answers with `error` set. An unusable question raises ClipVQAError.
+        A question may be followed by its choices: "What color is it? | red, green". An unusable image gets answers
+        with `error` set. An unusable question raises ClipVQAError.
         """
         _check_top_k(top_k)
         if isinstance(images, str | os.PathLike):
             images = photos_in(images)
-        asked = list(_as_items(questions))
+        elif isinstance(images, bytes) or not isinstance(images, Iterable):
+            images = [images]
+        asked = list(map(with_own_choices, _as_items(questions)))
         for image, found in Scan(self._stages, asked).of(images):
             items = (replace(question, image=image) for question in asked)
             yield [
-                _blank_answer(item, s) if isinstance(s, str) else _answer_of(item, s, top_k, self._min_confidence)
+                _failed_answer(item, s) if isinstance(s, str) else _answer_of(item, s, top_k, self._min_confidence)
                 for item, s in zip(items, found, strict=True)
             ]
 
@@ -147,9 +151,15 @@ def _check_top_k(top_k: int) -> None:
         raise ClipVQAError(f"Can't show the top {top_k} candidates. Give 1 or more.")
 
 
-def _blank_answer(item: Item, error: str | None = None) -> Answer:
-    path = os.fspath(item.image) if isinstance(item.image, str | os.PathLike) else None
-    return Answer(path, item.question, id=item.id, error=error)
+def _path_of(item: Item) -> str | None:
+    return os.fspath(item.image) if isinstance(item.image, str | os.PathLike) else None
+
+
+def _failed_answer(item: Item, error: str) -> Answer:
+    """It keeps the choices and the template, so that `batch` can ask the same again from the results."""
+    choices = tuple(map(cell_text, cell_list(item.choices))) or None
+    template = None if is_blank(item.template) else str(item.template)
+    return Answer(_path_of(item), item.question, template=template, id=item.id, error=error, choices=choices)
 
 
 def _statement_of(item: Item, query: Query) -> Statement:
@@ -175,8 +185,10 @@ def _answer_of(item: Item, scores: Scores, top_k: int, min_confidence: float) ->
         for n in scores.ranking[:top_k]
     )
     statement = _statement_of(item, query)
-    return replace(
-        _blank_answer(item),
+    return Answer(
+        _path_of(item),
+        item.question,
+        id=item.id,
         answer=best[0].answer if best[0].confidence >= min_confidence else CANNOT_TELL,
         confidence=best[0].confidence,
         candidates=best,

@@ -6,13 +6,15 @@ from functools import partial
 from itertools import islice
 from typing import NoReturn
 
+import numpy as np
+
 from clipvqa.cache import Floats
 from clipvqa.data.images import ImageInput, open_picture
 from clipvqa.data.items import Item
 from clipvqa.errors import ClipVQAError
 from clipvqa.prompting.answer_filter import Candidates
 from clipvqa.prompting.query import Query
-from clipvqa.scoring.base import Case, Scores
+from clipvqa.scoring.base import Case, Recipe, Scores
 from clipvqa.stages import Stages, row_by_row
 
 _PHOTOS = 32  # embedded together
@@ -38,7 +40,7 @@ class Scan:
         asked: dict[int, _Asked] = {}
         for n, (places, recipe, _) in enumerate(self._scorers):
             own = [questions[place] for place in places]
-            prepared = row_by_row(own, partial(stages.prepare, recipe=recipe), _refuse)
+            prepared = row_by_row(own, partial(_prepare, stages, recipe), _refuse)
             asked |= {place: _Asked(n, *found) for place, found in zip(places, prepared, strict=True)}
         self._asked = [asked[n] for n in range(len(questions))]
 
@@ -65,5 +67,16 @@ class Scan:
         return [found[at] for at in range(len(pairs))]
 
 
+def _prepare(stages: Stages, recipe: Recipe, questions: list[Item]) -> list[tuple[Query, Candidates]]:
+    """Each question's longest prompt is embedded now, since the text tower may find it too long."""
+    prepared, longest = stages.prepare(questions, recipe), []
+    for query, candidates in prepared:
+        prompts = recipe.prompts(Case(query, candidates, np.empty(0)), range(len(candidates.answers)))
+        longest.append(prompts[np.argmax(list(map(len, recipe.embedder.tokens(prompts))))])
+    recipe.embedder.embed_texts([longest])
+    return prepared
+
+
 def _refuse(question: Item, error: str) -> NoReturn:
-    raise ClipVQAError(f"Can't ask {str(question.question)[:60]!r}: {error}")
+    name = repr(str(question.question)[:60]) if question.question else "a row without a question"
+    raise ClipVQAError(f"Can't ask {name}: {error}")

@@ -6,7 +6,7 @@ import pytest
 from pyarrow import parquet
 
 from clipvqa import Answer, Candidate, ClipVQAError, Item
-from clipvqa.data.items import read_labels
+from clipvqa.data.items import read_items, read_labels, read_questions
 from clipvqa.data.output import FORMATS, writing_rows
 from clipvqa.data.predictions import guess_of
 from clipvqa.data.tables import read_table
@@ -61,3 +61,41 @@ def test_parquet_with_lists_and_gaps(tmp_path):
     table = pyarrow.table({"Question": ["Which?", None], "Answers": [["a", "b"], None], "id": [1.0, float("nan")]})
     parquet.write_table(table, tmp_path / "t.parquet")
     assert read_table(tmp_path / "t.parquet", ["question"]) == [{"question": "Which?", "answers": ["a", "b"], "id": 1}]
+
+
+@pytest.mark.parametrize("above", [[], [["Questions", "Draft 3"], ["question"]], [["question", "Notes\n(optional)"]]])
+def test_sheets_of_questions(tmp_path, above):
+    questions = ["Is it red, or blue?", "Is it\nday?", 'Does it say "stop"?']
+    path = workbook(tmp_path / "q.xlsx", sheet=[*above, *([question] for question in questions)])
+    assert [item.question for item in read_questions(path)] == questions
+
+
+def test_two_columns_without_a_header_are_not_joined(tmp_path):
+    with pytest.raises(ClipVQAError, match="column named question"):
+        read_questions(workbook(tmp_path / "q.xlsx", sheet=[["Front door", "Is it open?"]]))
+
+
+@pytest.mark.parametrize(
+    ("value", "shown", "label"),
+    [(0.07, "0%", "7%"), (datetime.time(20, 35), "h:mm AM/PM", "8:35 PM"), (7, "000", "007")],
+)
+def test_a_label_is_read_as_it_was_typed(tmp_path, value, shown, label):
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["A2"] = "answer", value
+    book.active["A2"].number_format = shown
+    book.save(tmp_path / "t.xlsx")
+    assert read_labels(tmp_path / "t.xlsx")[0].answers == (label,)
+
+
+def test_parquet_with_bytes_and_times(tmp_path):
+    columns = {"id": [1.0], "image": [b"a.jpg"], "question": [b"What?"], "thumbnail": [b"\xff\xd8"]}
+    times = {unit: pyarrow.array([2**62 + 1], pyarrow.timestamp(unit)) for unit in ("ns", "us")}
+    parquet.write_table(pyarrow.table(columns | times), tmp_path / "t.parquet")
+    (item,) = read_items(tmp_path / "t.parquet")
+    assert (repr(item.id), item.image, item.question) == ("1", "a.jpg", "What?")
+
+
+def test_pictures_inside_a_table_are_refused(tmp_path):
+    parquet.write_table(pyarrow.table({"image": [{"bytes": b"\xff"}], "question": ["What?"]}), tmp_path / "t.parquet")
+    with pytest.raises(ClipVQAError, match="Save the pictures as files"):
+        read_items(tmp_path / "t.parquet")

@@ -58,9 +58,11 @@ def test_the_walk_is_ordered_and_skips_clutter(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "x" / "loop").symlink_to(tmp_path)
+    (tmp_path / "latest").symlink_to(tmp_path / "x")
+    (tmp_path / "unmounted").symlink_to(tmp_path / "gone")
     skipped = Counter()
     assert [os.path.relpath(path, tmp_path) for path in photos_in(tmp_path, skipped)] == ["a.JPEG", "b.png", "x/c.heic"]
-    assert skipped == {".txt": 1}
+    assert skipped == {".txt": 1, "broken link": 1}
 
 
 def test_long_results_are_batchs_and_serve_as_its_input(cli, small, folder, tmp_path, monkeypatch):
@@ -74,6 +76,31 @@ def test_long_results_are_batchs_and_serve_as_its_input(cli, small, folder, tmp_
     assert cli("batch", "out/a.jsonl", "-o", "out/b.jsonl", *small).status == 0
     again = read_rows(tmp_path / "out" / "b.jsonl")
     assert [(row["answer"], row.get("choices")) for row in again] == [(r["answer"], r.get("choices")) for r in rows]
+
+
+def test_eval_finds_a_scans_rows_by_photo_and_question(cli, small, folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.csv").write_text(f"id,question\n1,{CAT}\n")
+    (tmp_path / "b.csv").write_text(f"id,question\n2,{COLOR}\n")
+    rows = [f"1,photos/trips/bus.png,{COLOR},red", f"2,photos/CAT.JPG,{CAT},yes", f"3,photos/trips/bus.png,{CAT},no"]
+    (tmp_path / "labels.csv").write_text("\n".join(["id,image,question,answer", *rows]))
+    assert cli("scan", "photos", "--questions", "a.csv", "--questions", "b.csv", "-o", "out/a.csv", *small).status == 0
+    assert cli("eval", "labels.csv", "--predictions", "out/a.csv", "--json").json["overall"]["accuracy"] == 100
+
+
+def test_a_failed_row_keeps_what_was_asked(pipeline, photos):
+    questions = [f"{COLOR} | red, green", Item("", COLOR, template="A [mask] bus.")]
+    (failed,) = pipeline.scan(b"", questions)
+    assert [(a.question, a.choices, a.template) for a in failed] == [
+        (COLOR, ("red", "green"), None),
+        (COLOR, None, "A [mask] bus."),
+    ]
+    assert "is empty" in failed[0].error
+
+
+def test_a_name_too_long_for_a_file_fails_only_its_row(pipeline, photos):
+    found = pipeline.answer_many([Item("a\\" + "b" * 5000, CAT, folder=photos), Item("cat.jpg", CAT, folder=photos)])
+    assert [answer.answer for answer in found] == [None, "yes"]
 
 
 def test_the_wide_form_has_a_row_for_a_bad_photo(cli, small, folder, tmp_path):
@@ -109,6 +136,8 @@ def test_files_of_questions(tmp_path, name, text):
         ("photos", ["-q", "Which? | red"], "Which.*2 to"),
         ("photos", ["-q", CAT, "-q", COLOR, "--choices", "a,b"], "one question"),
         ("photos", ["-q", f"{COLOR} | a, b", "-q", COLOR, "--wide"], "own `id`"),
+        ("photos", ["-q", __file__], "Use --questions"),
+        ("photos", ["-q", f"Is it {'very ' * 70}big? | a bit, a lot"], "Can't ask.*tokens"),
         ("nowhere", ["-q", CAT], "no folder"),
         ("documents", ["-q", CAT], r"no photos, only \.pdf"),
     ],

@@ -139,3 +139,15 @@ def test_the_default_vocabulary_is_what_vocab_build_gives(cli, shared, tmp_path)
     vqa = shared / "data" / "vqa"
     assert cli("vocab", "build", vqa / "text_only.jsonl.gz", vqa / "train.jsonl", "-o", tmp_path / "v.txt").status == 0
     assert read_vocabulary(tmp_path / "v.txt") == read_vocabulary(None)
+
+
+@pytest.mark.parametrize("note", ['"Notes\n(optional)"', "Correct?", "Is it right?"])
+@pytest.mark.parametrize("layout", ["image,question,{}\na.jpg,What?,x\n", "{},image,question\nx,a.jpg,What?\n"])
+def test_any_other_column_may_stand_in_the_header(tmp_path, layout, note):
+    (item,) = read_items(file(tmp_path, "t.csv", layout.format(note)))
+    assert (item.image, item.question) == ("a.jpg", "What?")
+
+
+def test_numbered_questions_without_a_header_are_refused(tmp_path):
+    with pytest.raises(ClipVQAError, match="column named question"):
+        read_table(file(tmp_path, "q.csv", "1,Is it day?\n2,Is it wet?\n"), ["question"], or_lines=True)

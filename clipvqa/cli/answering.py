@@ -33,7 +33,7 @@ from clipvqa.data.tables import read_table
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation import as_meant, evaluate, loss_by_stage
 from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
-from clipvqa.progress import log, progress_bar
+from clipvqa.progress import progress_bar
 from clipvqa.result import Answer, result_columns
 
 _STATEMENT_COLUMNS = ("question", "kind", "template", "negated", "source", "confidence", "error")
@@ -51,9 +51,7 @@ def answer(
     as_json: Json = False,
 ) -> None:
     """Answer one question about one image."""
-    if choices and (unused := settings.keys() & {"vocab", "keep"}):
-        log.warning("--choices takes the place of --%s.", " and --".join(sorted(unused)))
-    allowed = given_choices(choices)
+    allowed = given_choices(choices, settings)
     result = Pipeline(**settings).answer(image, question, choices=allowed, template=template, top_k=top_k)
     print(json.dumps(result.to_dict(explain)) if as_json else answer_text(result, explain))
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from clipvqa.pipeline import Pipeline
+from clipvqa.progress import log
 
 Command = Callable[..., None]
 Settings = dict[str, Any]
@@ -73,6 +74,8 @@ def files_in(settings: Settings) -> list[Path]:
     return [value for value in settings.values() if isinstance(value, Path)]
 
 
-def given_choices(values: list[str] | None) -> str | list[str] | None:
+def given_choices(values: list[str] | None, settings: Settings) -> str | list[str] | None:
     """One --choices is a list in a text. Several are one choice each."""
+    if values and (unused := settings.keys() & {"vocab", "keep"}):
+        log.warning("--choices takes the place of --%s.", " and --".join(sorted(unused)))
     return None if not values else values[0] if len(values) == 1 else values

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -31,17 +32,17 @@ def scan(
         list[str] | None,
         Option("--question", "-q", help='Repeat it for each. Choices follow a bar: "What color is it? | red, green".'),
     ] = None,
-    questions: Annotated[Path | None, Option(help="A table with the column question, or one question a line.")] = None,
+    questions: Annotated[list[Path] | None, Option(help="A table with the column question, or one a line.")] = None,
     choices: Annotated[list[str] | None, Option(help="The only possible answers, if there is one question.")] = None,
     wide: Annotated[bool, Option("--wide", help="One row for each photo, with a column for each question.")] = False,
     top_k: TopK = DEFAULT_TOP_K,
     explain: Explain = False,
 ) -> None:
     """Ask every question of every photo. After an interruption, the same command goes on from the cache."""
-    refuse_to_overwrite([output], [questions, *files_in(settings)])
+    refuse_to_overwrite([output], [*(questions or []), *files_in(settings)])
     if wide and (explain or top_k != DEFAULT_TOP_K):
         raise ClipVQAError("The wide form has no candidates. Leave out --wide, or --explain and --top-k.")
-    asked = _questions(question or [], questions, choices)
+    asked = _questions(question or [], questions or [], given_choices(choices, settings))
     columns = wide_columns(asked) if wide else result_columns(asked, explain)
     count, tally = _count_photos(folder), Tally()
     top = user_path(folder)
@@ -59,8 +60,10 @@ def scan(
     tally.finish(output)
 
 
-def _questions(typed: Sequence[str], file: Path | None, choices: list[str] | None) -> list[Item]:
-    given = [*(with_own_choices(Item("", text)) for text in typed), *(read_questions(file) if file else [])]
+def _questions(typed: Sequence[str], files: Sequence[Path], choices: str | list[str] | None) -> list[Item]:
+    if file := next(filter(os.path.isfile, typed), None):
+        raise ClipVQAError(f"{file} is a file, and -q takes a question. Use --questions {file}.")
+    given = [*(with_own_choices(Item("", text)) for text in typed), *chain(*map(read_questions, files))]
     asked = list({repr(item): item for item in given}.values())
     if not asked:
         raise ClipVQAError('There is no question to ask. Add -q "What is this?", or --questions FILE.')
@@ -68,7 +71,7 @@ def _questions(typed: Sequence[str], file: Path | None, choices: list[str] | Non
         return asked
     if len(asked) > 1 or asked[0].choices:
         raise ClipVQAError('--choices is for one question that has none. Give each its own: -q "Which? | red, green".')
-    return [replace(asked[0], choices=given_choices(choices))]
+    return [replace(asked[0], choices=choices)]
 
 
 def _count_photos(folder: Path) -> int:

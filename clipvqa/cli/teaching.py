@@ -1,7 +1,6 @@
 """The commands that work with labels: tune and pick."""
 
 import json
-import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +9,7 @@ from typer import Argument, Exit, Option
 
 from clipvqa.cli.display import printable, tuning_text
 from clipvqa.cli.options import Images, Json, Output, Settings, pipeline_options
-from clipvqa.data.items import Item, image_path_from, items_of, read_items, read_labels
+from clipvqa.data.items import Item, image_path_from, items_of, read_items, read_labels, real_path
 from clipvqa.data.output import writing_rows
 from clipvqa.data.predictions import guess_of
 from clipvqa.data.tables import read_table
@@ -104,7 +103,8 @@ def pick(
     doubts = {key: Doubt(item, guess) for item, guess in guesses if guess and (key := _identity(item)) not in done}
     if not doubts:
         raise ClipVQAError(f"{results} has no unlabelled row with an answer and a confidence. Give `batch`'s results.")
-    columns = [name for name in _PICKED_COLUMNS if name not in ("id", "choices") or any(name in row for row in rows)]
+    unused = {name for name in ("id", "choices") if not any(name in row for row in rows)}
+    columns = {name: float if name == "confidence" else str for name in _PICKED_COLUMNS if name not in unused}
     with writing_rows(output, columns) as write:
         picked = pick_rows(list(doubts.values()), count, Pipeline(**settings)._stages.recipe.embedder)
         for doubt in picked:
@@ -117,4 +117,4 @@ def pick(
 
 
 def _identity(item: Item) -> tuple[str, str]:
-    return os.path.realpath(str(item.source)), " ".join(item.question.casefold().split())
+    return real_path(item), " ".join(item.question.casefold().split())

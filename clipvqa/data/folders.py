@@ -24,15 +24,25 @@ def _walk(top: Path, skipped: Counter[str]) -> Iterator[str]:
     def refuse(error: OSError) -> None:
         raise ClipVQAError(f"Can't list {error.filename}: {first_line(error)}. Allow it, or move it away.") from error
 
+    def is_shortcut(path: Path) -> bool:
+        """A link to a folder that the walk reaches under its own name."""
+        if not path.is_symlink() or not (real := path.resolve()).is_relative_to(top.resolve()):
+            return False
+        return all(map(_counts, real.relative_to(top.resolve()).parts))
+
     visited = set()
     for folder, subfolders, names in os.walk(top, onerror=refuse, followlinks=True):
         if (real := Path(folder).resolve()) in visited:  # a link has led here before
             subfolders.clear()
             continue
         visited.add(real)
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith(".") and name not in _CLUTTER)
+        subfolders[:] = sorted(name for name in subfolders if _counts(name) and not is_shortcut(Path(folder, name)))
         for name in sorted(name for name in names if not name.startswith(".")):
             if (suffix := Path(name).suffix.lower()) in SUFFIXES:
                 yield str(Path(folder, name))
             else:
-                skipped[suffix or "no extension"] += 1
+                skipped[(suffix or "no extension") if Path(folder, name).exists() else "broken link"] += 1
+
+
+def _counts(subfolder: str) -> bool:
+    return not subfolder.startswith(".") and subfolder not in _CLUTTER

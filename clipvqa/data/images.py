@@ -26,7 +26,7 @@ Prepared = TypeVar("Prepared")
 MAX_PIXELS = 170_000_000  # just under the point where Pillow itself refuses
 MAX_ASPECT = 200  # CLIP scales the short side up to its input size, which makes a thin strip enormous
 SUFFIXES = frozenset(
-    ".jpg .jpeg .jpe .jfif .png .webp .gif .tif .tiff .bmp .avif .heic .heif .ppm .pgm .pbm .jp2 .ico".split()
+    ".jpg .jpeg .jpe .jfif .png .webp .gif .tif .tiff .bmp .avif .heic .heif .hif .ppm .pgm .pbm .jp2 .ico".split()
 )
 _FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "PPM", "JPEG2000", "ICO"]
 _HEIC = re.compile(rb"....ftyp(he[iv][cxms]|m[is]f1)", re.DOTALL)
@@ -54,6 +54,8 @@ class Picture:
             data = source.read_bytes() if isinstance(source, Path) else source
             if digest(data) != self.digest:
                 raise OSError("it changed while it was being read")
+            if not data:
+                raise OSError("it is empty")
             image = Image.open(io.BytesIO(data), formats=_FORMATS + (_heic_formats() if _HEIC.match(data) else []))
             if image.format in ("JPEG", "MPO"):  # MPO: a phone's JPEG with a second picture inside
                 image.draft(None, (_ENOUGH, _ENOUGH))

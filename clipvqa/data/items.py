@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from clipvqa.data.images import ImageInput
-from clipvqa.data.tables import Row, cell_list, cell_text, read_table
+from clipvqa.data.tables import Row, cell_list, cell_text, is_blank, read_table
 from clipvqa.data.text import PathLike, user_path
 from clipvqa.errors import ClipVQAError
 
@@ -30,7 +30,8 @@ class Item:
             return self.image
         path = self.folder / self.image
         from_windows = self.folder / self.image.replace("\\", "/")
-        return from_windows if from_windows != path and not path.is_file() else path
+        # Path.is_file would raise on a name that is too long.
+        return from_windows if from_windows != path and not os.path.isfile(path) else path  # noqa: PTH113
 
 
 @dataclass(frozen=True)
@@ -49,19 +50,23 @@ def items_of(rows: Sequence[Row], path: PathLike, images: PathLike | None) -> li
     folder = user_path(images) if images else user_path(path).parent
     if not folder.is_dir():
         raise ClipVQAError(f"There is no folder {images}. Check the path of the images.")
+    if any(isinstance(row.get("image"), dict | list) for row in rows):
+        raise ClipVQAError(
+            f"The column image of {path} holds no paths. Save the pictures as files, and name them there."
+        )
     numbered = {} if any("image" in row for row in rows) else _numbered_images(folder)
     return [item_of(row, folder, numbered) for row in rows]
 
 
 def item_of(row: Row, folder: Path, numbered: dict[str, str]) -> Item:
-    number = cell_text(row.get("image_id"))
+    number, given_id = cell_text(row.get("image_id")), row.get("id")
     return Item(
         image=str(row.get("image") or numbered.get(number.lstrip("0") or number, number)),
         question=cell_text(row.get("question")),
         choices=row.get("choices"),
         template=cell_text(row.get("template")) or None,
         negated=cell_text(row.get("negated")) or None,
-        id=row.get("id"),
+        id=int(given_id) if isinstance(given_id, float) and given_id.is_integer() else given_id,
         folder=folder,
     )
 
@@ -73,16 +78,21 @@ def image_path_from(item: Item, table: Path) -> str:
     return os.path.relpath(Path(str(item.source)).resolve(), table.resolve().parent)
 
 
+def real_path(item: Item) -> str:
+    """The same for every spelling of one file's path."""
+    return os.path.realpath(str(item.source).replace("\0", ""))
+
+
 def read_questions(path: PathLike) -> list[Item]:
     """A table with the column `question`, or a list with one a line. Any images in it are ignored."""
-    items = [item_of(row | {"image": ""}, Path(), {}) for row in read_table(path, ["question"], or_lines=True)]
-    return [item if item.choices else with_own_choices(item) for item in items]
+    rows = read_table(path, ["question"], or_lines=True)
+    return [with_own_choices(item_of(row | {"image": ""}, Path(), {})) for row in rows]
 
 
 def with_own_choices(item: Item) -> Item:
     """A question may be followed by its choices: "What color is it? | red, green"."""
-    question, bar, choices = item.question.partition("|")
-    return replace(item, question=question.strip(), choices=choices) if bar else item
+    question, bar, choices = str(item.question).partition("|")
+    return replace(item, question=question.strip(), choices=choices) if bar and is_blank(item.choices) else item
 
 
 def read_labels(path: PathLike) -> list[Label]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from clipvqa.errors import ClipVQAError, first_line
+from clipvqa.progress import log
 
 _ROWS_PER_GROUP = 10_000
 
@@ -19,7 +20,14 @@ def read_parquet(path: Path) -> list[dict[str, Any]]:
             table = parquet.read_table(file)
     except (OSError, pyarrow.ArrowException) as error:
         raise ClipVQAError(f"Can't read {path}: {first_line(error)}. Check the path, or save it again.") from error
-    return list(table.to_pylist())
+    columns = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        as_text = pyarrow.types.is_temporal(column.type) or column.type in (pyarrow.binary(), pyarrow.large_binary())
+        try:
+            columns[name] = (column.cast(pyarrow.large_string()) if as_text else column).to_pylist()
+        except (ValueError, OverflowError, pyarrow.ArrowException):
+            log.warning("The column %r of %s is left out: it holds %s data, not text.", name, path, column.type)
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 @contextmanager

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from clipvqa.data.items import Item
+from clipvqa.data.items import Item, item_of, real_path
 from clipvqa.data.tables import Row, cell_list, cell_text, read_table
-from clipvqa.data.text import PathLike
+from clipvqa.data.text import PathLike, user_path
 from clipvqa.errors import ClipVQAError
 
 Guess = tuple[str, float]  # the best candidate and its confidence, even where the answer is "cannot tell"
@@ -16,7 +16,7 @@ def read_predictions(path: PathLike, items: Sequence[Item]) -> list[Row]:
     if not any("answer" in row for row in rows) and not all("error" in row for row in rows):
         raise ClipVQAError(f"{path} has no filled column named answer. Add it, or rename one.")
     ids = [cell_text(item.id) for item in items]
-    if all(ids) and len(set(ids)) == len(ids) and all("id" in row for row in rows):
+    if all(ids) and len(set(ids)) == len(ids) and _ids_name_rows(rows):
         wanted, keys = ids, [cell_text(row["id"]) for row in rows]
         asked = {key: _pair("", item.question) for key, item in zip(ids, items, strict=True)}
         for key, row in zip(keys, rows, strict=True):
@@ -26,7 +26,7 @@ def read_predictions(path: PathLike, items: Sequence[Item]) -> list[Row]:
         raise ClipVQAError(f"To match {path} by id, every row of both files needs its own. Fill in the ids.")
     else:
         wanted = [_pair(item.image, item.question) for item in items]
-        keys = [_pair(row.get("image", ""), row.get("question", "")) for row in rows]
+        keys = list(map(_pair, _images_as_in(items, rows, path), (row.get("question", "") for row in rows)))
     if keys == wanted:
         return rows
     found: dict[str, Row] = {}
@@ -59,6 +59,20 @@ def official_ids(items: Sequence[Item]) -> list[int]:
         if not text.isdecimal():
             raise ClipVQAError(f"The official results file needs a whole number as id, and row {number} has {text!r}.")
     return [int(text) for text in ids]
+
+
+def _ids_name_rows(rows: Sequence[Row]) -> bool:
+    """A scan's id names a question, and so comes back with every photo."""
+    pairs = {(cell_text(row.get("id")), str(row.get("image"))) for row in rows}
+    return all("id" in row for row in rows) and len(pairs) == len(dict(pairs))
+
+
+def _images_as_in(items: Sequence[Item], rows: Sequence[Row], path: PathLike) -> list[object]:
+    """`batch` repeats the items' paths, but `scan` starts them from its output's folder."""
+    images = [item_of(row, user_path(path).parent, {}) for row in rows]
+    named = {str(item.image): item for item in items}
+    by_file = {real_path(item): image for image, item in named.items()}
+    return [item.image if item.image in named else by_file.get(real_path(item), item.image) for item in images]
 
 
 def _pair(image: object, question: object) -> str:

@@ -22,6 +22,7 @@ Row = dict[str, Any]
 _ALIASES = {"question_id": "id", "questions": "question", "images": "image", "image_path": "image"}
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # rows that a title and notes may take
+_HEADER_LINES = 10  # that the line breaks in a header's cells may spread it over
 _JSON_VALUE = re.compile(r"[^\s,]")
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _UNREAD = (".xls", ".xlsb", ".ods", ".numbers")
@@ -102,7 +103,11 @@ def _sheet_as_csv(path: Path, needs: Sequence[str]) -> str:
                 fitting.append(name)
     if len(fitting) > 1:
         log.warning("%s has several such sheets. Only %r is read, not %r.", path, *fitting[:2])
-    return texts[fitting[0]] if fitting else next(iter(texts.values()), "")
+    text = texts[fitting[0]] if fitting else next(iter(texts.values()), "")
+    first = next(filter(None, csv.reader(io.StringIO(text, newline=""))), [])
+    if len(first) > 1 and not _find_header(_lines(text), needs):  # in CSV, a comma might be part of a question
+        raise _lacks(path, needs[0], first)
+    return text
 
 
 def _needs_met(header: Sequence[str], needs: Sequence[str]) -> int:
@@ -150,36 +155,49 @@ def _json_rows(text: str, path: Path, list_of: str | None) -> list[Row]:
 
 
 def _delimited_rows(text: str, path: Path, needs: Sequence[str], or_lines: bool, is_table: bool) -> list[Row]:
-    lines = io.StringIO(text, newline="").readlines()
+    lines = _lines(text)
     filled = [line.strip() for line in lines if line.strip()]
     found = _find_header(lines, needs, first_line_only=or_lines and not is_table)
     if found is None:
-        first = max((_cells("".join(filled[:1]), mark) for mark in _SEPARATORS), key=len)
+        first = max((_first_record(filled, mark)[0] for mark in _SEPARATORS), key=len)
         # A table whose header is merely unknown must not pass for a list.
-        is_list = "\t" not in "".join(filled) if not is_table else len(first) <= 1 or first[-1].endswith("?")
+        is_list = "\t" not in "".join(filled) if not is_table else len(first) <= 1 or _is_one_question(first)
         if filled and not (or_lines and is_list):
             raise _lacks(path, needs[0], first)
-        if filled and is_table:
-            log.warning("%s has no header named %s, so its first line counts as one of them.", path, needs[0])
-        return [{needs[0]: _unguard(_whole(line)) if is_table else line} for line in filled]
-    at, separator, header = found
+        if not filled or not is_table:
+            return [{needs[0]: line} for line in filled]
+        log.warning("%s has no header named %s, so its first line counts as one of them.", path, needs[0])
+        found = 0, ",", [needs[0]]
+    start, separator, header = found
     if repeated := [name for name in header if name and header.count(name) > 1]:
         raise ClipVQAError(f"{path} has two columns named {repeated[0]}. Rename or delete one.")
-    return _records(lines, at + 1, separator, header, path)
+    return _records(lines, start, separator, header, path)
 
 
-def _find_header(lines: list[str], needs: Sequence[str], first_line_only: bool) -> tuple[int, str, list[str]] | None:
-    """The line, separator and names that meet most needs. A title such as "Questions" loses to a fuller line."""
+def _find_header(
+    lines: list[str], needs: Sequence[str], first_line_only: bool = False
+) -> tuple[int, str, list[str]] | None:
+    """The line after the header that meets most needs, its separator and its names.
+
+    A title such as "Questions" loses to a fuller line.
+    """
     best, found = (0, 0), None
     for at, line in enumerate(lines[:_HEADER_WITHIN]):
         for separator in _SEPARATORS:
-            header = [_column(cell) for cell in _cells(line, separator)]
+            cells, length = _first_record(lines[at : at + _HEADER_LINES], separator)
+            header = list(map(_column, cells))
             met = _needs_met(header, needs)
-            if met and "?" not in line[-3:] and (rank := (met, sum(map(bool, header)))) > best:
-                best, found = rank, (at, separator, header)
+            if met and not _is_one_question(cells) and (rank := (met, sum(map(bool, header)))) > best:
+                best, found = rank, (at + length, separator, header)
         if first_line_only and line.strip():
             break
     return found
+
+
+def _is_one_question(cells: Sequence[str]) -> bool:
+    """Whether these are the parts of "Is it a statement, question, or order?" rather than columns."""
+    sentence = bool(cells) and " " in cells[0].strip() and "?" in cells[-1][-3:]
+    return sentence and "image" not in map(_column, cells)
 
 
 def _records(lines: list[str], start: int, separator: str, header: list[str], path: Path) -> list[Row]:
@@ -195,7 +213,8 @@ def _records(lines: list[str], start: int, separator: str, header: list[str], pa
                 cells = [_whole(record)]
             if any(cell.strip() for cell in cells[len(header) :]):
                 raise csv.Error(f"it has {len(cells)} cells under a header of {len(header)}")
-            if len(header) == 1 or [_column(cell) for cell in cells] != header:  # joined files repeat their header
+            is_header = all(_column(cell) in ("", name) for name, cell in zip(header, cells, strict=False))
+            if len(header) == 1 or not is_header:  # joined files repeat their header
                 rows.append({name: _unguard(cell) for name, cell in zip(header, cells, strict=False) if name})
     except csv.Error as error:
         raise ClipVQAError(
@@ -211,8 +230,17 @@ def _has_stray_quote(record: str, separator: str) -> bool:
     return True
 
 
-def _cells(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line[:10_000].rstrip("\r\n")], delimiter=separator, skipinitialspace=True), [])
+def _lines(text: str) -> list[str]:
+    return io.StringIO(text, newline="").readlines()
+
+
+def _first_record(lines: Sequence[str], separator: str) -> tuple[list[str], int]:
+    """Its cells, and how many lines it takes. A quotation mark that is never closed takes no further line."""
+    short = [line[:10_000] for line in lines[:_HEADER_LINES]]
+    with suppress(csv.Error):
+        reader = csv.reader(short, delimiter=separator, skipinitialspace=True, strict=True)
+        return next(reader, []), reader.line_num
+    return next(csv.reader([short[0].rstrip("\r\n")], delimiter=separator, skipinitialspace=True), []), 1
 
 
 def _whole(record: str) -> str:

@@ -1,6 +1,7 @@
 """Excel's xlsx files."""
 
 import datetime
+import io
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -52,7 +53,8 @@ def writing_sheet(file: BinaryIO) -> Iterator[Callable[[Sequence[object]], None]
 
     try:
         yield lambda values: sheet.append(list(map(cell, values)))
-        book.save(file)
+        book.save(zipped := io.BytesIO())  # a zip file that meets a full disk complains again as it is deleted
+        file.write(zipped.getbuffer())
     finally:
         if not sheet.closed:
             with suppress(OSError):
@@ -60,12 +62,16 @@ def writing_sheet(file: BinaryIO) -> Iterator[Callable[[Sequence[object]], None]
 
 
 def _shown(cell: Any) -> str:
-    """As it was typed, where Excel took "8:35" for a time or "007" for a number."""
+    """As it was typed, where Excel took "8:35" for a time, or "007" or "50%" for a number."""
     value = cell.value
+    if isinstance(value, datetime.time) and "AM/PM" in cell.number_format:
+        return f"{value:%I:%M:%S}".removeprefix("0").removesuffix(":00") + (" AM" if value.hour < 12 else " PM")
     if isinstance(value, datetime.time):
         return f"{value.hour}:{value:%M:%S}".removesuffix(":00")
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
     if type(value) is int and set(cell.number_format) == {"0"}:
         return str(value).zfill(len(cell.number_format))
+    if type(value) in (int, float) and cell.number_format.endswith("0%"):
+        return f"{value * 100:.12g}%"
     return "" if value is None else str(value)
