@@ -45,7 +45,7 @@ def test_a_portrait_phone_photo_is_upright():
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (b"", "not an image"),
+        (b"", "it is empty"),
         (b"<html>404</html>", "not an image"),
         (saved(Image.effect_noise((200, 200), 50), "JPEG")[:4000], "truncated"),
         (saved(Image.new("1", (1, 5000)), "PNG"), "200 times"),

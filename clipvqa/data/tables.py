@@ -95,10 +95,10 @@ def _sheet_as_csv(path: Path, needs: Sequence[str]) -> str:
     texts, fitting = {}, []
     for name, rows in read_sheets(path).items():
         if used := sorted({n for row in rows for n, cell in enumerate(row) if cell.strip()}):
-            text = io.StringIO()
+            out = io.StringIO()
             for row in rows:
-                csv.writer(text).writerow(guarded(row[n].strip()) if n < len(row) else "" for n in used * any(row))
-            texts[name] = text.getvalue()
+                csv.writer(out).writerow(guarded(row[n].strip()) if n < len(row) else "" for n in used * any(row))
+            texts[name] = out.getvalue()
             if any(_needs_met(list(map(_column, row)), needs) == len(needs) for row in rows[:_HEADER_WITHIN]):
                 fitting.append(name)
     if len(fitting) > 1:
