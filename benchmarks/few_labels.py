@@ -1,4 +1,4 @@
-"""The table of docs/tuning.md: python benchmarks/few_labels.py [PATTERN ...] [--seeds N]
+"""The tuning table of docs/results.md: python benchmarks/few_labels.py [PATTERN ...] [--seeds N]
 
 A run tunes on a seeded sample of a train split, and answers val with and without the adapter. PATTERN picks runs by
 name, as in "shapes*head"; "none" only prints the table. Each finished run is saved in results/few_labels.json, and
