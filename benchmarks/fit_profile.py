@@ -24,7 +24,7 @@ from clipvqa.scoring.base import Case, Recipe
 from clipvqa.scoring.evidence import EVIDENCE, Evidence, fit_evidence, shortlist_evidence
 from clipvqa.scoring.profile import UNFITTED, VERSION, profile_path
 
-KINDS = {"yes/no": Kind.YES_NO, "count": Kind.COUNT}
+KINDS = {"yes/no": Kind.YES_NO, "count": Kind.COUNT, "sharpness": Kind.YES_NO}
 FIT_QUESTIONS = 192
 ABSENT_WEIGHT = 0.3  # a third of the questions are asked again of a wrong photo: together, a tenth of the weight
 
@@ -73,6 +73,22 @@ def fit_doubt(recipe: Recipe, cases: list[Case], labels: list[Label]) -> dict[st
     return {name: round(weight, 4) for name, weight in zip(UNFITTED["fit"], best.tolist(), strict=True)}
 
 
+def fit_sharpness(recipe: Recipe, cases: list[Case], labels: list[Label]) -> dict[str, float]:
+    """One factor on the log-odds, such that the confidence in yes or no predicts what that answer earns."""
+    rows = [
+        (np.ptp(scores.log_shares), score(scores.case.candidates.answers[scores.ranking[0]], label))
+        for scores, label in zip(recipe.score(cases), labels, strict=True)
+    ]
+    log_odds, earned = torch.tensor(rows, dtype=torch.float64).T
+
+    def loss(x: torch.Tensor) -> torch.Tensor:
+        return torch.nn.functional.binary_cross_entropy_with_logits(x * log_odds, earned)
+
+    (best,) = minimise(loss, [torch.ones(1, dtype=torch.float64)], steps=1000)
+    print(f"sharpness: {len(rows)} questions, loss {loss(torch.ones(1)):.4f} without, {loss(best):.4f} with")
+    return {"yes/no": round(best.item(), 4)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"default: all of {list(UNFITTED)}")
@@ -91,6 +107,8 @@ def main() -> None:
         cases = stages.cases(items, recipe)
         if part == "fit":
             profile[part] = fit_doubt(recipe, cases, labels)
+        elif part == "sharpness":
+            profile[part] = fit_sharpness(recipe, cases, labels)
         elif part == "shortlist":
             first = list(map(shortlist_evidence, cases, recipe.embedder.embed_texts(list(map(recipe.captions, cases)))))
             profile[part] = fit(part, first, [case.candidates.answers for case in cases], labels)

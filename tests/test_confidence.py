@@ -1,9 +1,12 @@
+import json
+
 import numpy as np
 import pytest
-from conftest import write_rows
+from conftest import SMALL_T5, write_rows
 
 from clipvqa import Pipeline
 from clipvqa.reliability import reliability
+from clipvqa.scoring.profile import UNFITTED
 
 
 def test_a_question_about_something_absent_gets_a_low_confidence(photos):
@@ -11,6 +14,17 @@ def test_a_question_about_something_absent_gets_a_low_confidence(photos):
     there, absent = (pipeline.answer(photos / name, "What color is the bus?") for name in ("bus.png", "cat.jpg"))
     assert (there.answer, absent.answer) == ("red", "cannot tell")
     assert absent.confidence == absent.candidates[0].confidence < 0.3
+
+
+def test_sharpness_multiplies_the_log_odds_of_yes_and_no_alone(photos, tmp_path):
+    def log_odds(sharpness, question):
+        path = tmp_path / f"{sharpness}.json"
+        path.write_text(json.dumps({"version": 1, **UNFITTED, "sharpness": {"yes/no": sharpness}}))
+        first, second, *_ = Pipeline(t5=SMALL_T5, profile=path).answer(photos / "cat.jpg", question).candidates
+        return np.log(first.confidence / second.confidence)
+
+    assert log_odds(0.5, "Is it asleep?") == pytest.approx(log_odds(1, "Is it asleep?") / 2, rel=0.01)
+    assert log_odds(0.5, "How many cats are there?") == log_odds(1, "How many cats are there?")
 
 
 def test_calibration_error_and_coverage():

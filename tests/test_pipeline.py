@@ -166,7 +166,11 @@ def test_a_profile_sets_the_scalars_and_a_faulty_one_is_refused(photos, tmp_path
     path = tmp_path / "profile.json"
     path.write_text(json.dumps({"version": 1, **UNFITTED, "yes/no": UNFITTED["yes/no"] | {"yes": -1000}}))
     assert Pipeline(t5=SMALL_T5, profile=path).answer(photos / "cat.jpg", "Is this a cat?").answer == "no"
-    for content, cause in (({"version": 2}, "version is 2"), ({"version": 1}, "lacks 'shortlist'")):
+    for content, cause in (
+        ({"version": 2}, "version is 2"),
+        ({"version": 1}, "lacks 'shortlist'"),
+        ({"version": 1, **UNFITTED, "sharpness": {"yes/no": 0}}, "sharpness"),
+    ):
         path.write_text(json.dumps(content))
         with pytest.raises(ClipVQAError, match=cause):
             Pipeline(profile=path)

@@ -15,7 +15,7 @@ from clipvqa.prompting.prompts import Wordings, as_prompt, captioned, filled, sp
 from clipvqa.prompting.query import Query, is_yes_no
 from clipvqa.prompting.question import Kind, Question
 from clipvqa.prompting.template import Template
-from clipvqa.scoring.arrays import Array, cosines, like
+from clipvqa.scoring.arrays import Array, cosines, like, softmax
 from clipvqa.scoring.profile import Profile
 
 
@@ -51,10 +51,11 @@ class Scores:
     cosines: Doubles
     shortlist: Sequence[int]
     fit: float = 1.0  # the chance that any candidate is right
+    sharpness: float = 1.0  # an inverse temperature, for the confidences alone
 
     @property
     def confidences(self) -> Doubles:
-        return np.asarray(self.fit * np.exp(self.log_shares))
+        return self.fit * softmax(self.sharpness * self.log_shares)
 
     @property
     def ranking(self) -> list[int]:

@@ -24,6 +24,7 @@ class Calibration:
 
     def apply(self, scores: Scores) -> Scores:
         """The order of the candidates stays: the others shrink with the best, or make room for it."""
+        scores = replace(scores, sharpness=1.0)  # the slope takes its place
         shares = np.exp(scores.log_shares)
         best = int(shares.argmax())
         wanted = float(self.confidence(shares[best], scores.fit))

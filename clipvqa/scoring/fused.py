@@ -67,7 +67,7 @@ class Fused(Recipe):
         """A candidate outside the shortlist was last compared as its caption."""
         scores = super().scores(case, look)
         if case.form != "open":
-            return scores
+            return replace(scores, sharpness=self._weights["sharpness"].get(case.form, 1.0))
         prompts, similarity = self.captions(case), cosines(look.captions, case.image[0])
         for n, prompt, cosine in zip(look.shortlist, scores.prompts, scores.cosines, strict=True):
             prompts[n], similarity[n] = prompt, cosine

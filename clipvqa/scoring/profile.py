@@ -21,6 +21,7 @@ UNFITTED: Profile = {
     "yes/no": {"yes": 0, "prior": 0, **_HALVES, "negation": 0.5, "negation_region": 0.5},
     "count": {"zero": -2, "one": -1, "log_count": -2, "prior": 0, **_HALVES, "presence": 0},
     "fit": {"bias": 40, "match": 0},  # always 1
+    "sharpness": {"yes/no": 1},
 }
 
 
@@ -40,6 +41,8 @@ def find_profile(model: str, path: PathLike | None = None) -> Profile:
         profile = {form: {name: float(content[form][name]) for name in names} for form, names in UNFITTED.items()}
         if not all(math.isfinite(weight) for weights in profile.values() for weight in weights.values()):
             raise ValueError("a weight is not finite")
+        if profile["sharpness"]["yes/no"] <= 0:
+            raise ValueError("its sharpness is not above 0")
     except (ValueError, KeyError, TypeError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ClipVQAError(
