@@ -8,6 +8,7 @@ import argparse
 import json
 from dataclasses import replace
 from pathlib import Path
+from statistics import mode
 
 import numpy as np
 import torch
@@ -75,17 +76,19 @@ def fit_doubt(recipe: Recipe, cases: list[Case], labels: list[Label]) -> dict[st
 
 def fit_sharpness(recipe: Recipe, cases: list[Case], labels: list[Label]) -> dict[str, float]:
     """One factor on the log-odds, such that the confidence in yes or no predicts what that answer earns."""
-    rows = [
-        (np.ptp(scores.log_shares), score(scores.case.candidates.answers[scores.ranking[0]], label))
-        for scores, label in zip(recipe.score(cases), labels, strict=True)
-    ]
-    log_odds, earned = torch.tensor(rows, dtype=torch.float64).T
+    rows = []
+    for scores, label in zip(recipe.score(cases), labels, strict=True):
+        answer = scores.case.candidates.answers[scores.ranking[0]]
+        rows.append((np.ptp(scores.log_shares), score(answer, label), answer == mode(label.answers)))
+    log_odds, earned, most_frequent = torch.tensor(rows, dtype=torch.float64).T
 
     def loss(x: torch.Tensor) -> torch.Tensor:
         return torch.nn.functional.binary_cross_entropy_with_logits(x * log_odds, earned)
 
     (best,) = minimise(loss, [torch.ones(1, dtype=torch.float64)], steps=1000)
     print(f"sharpness: {len(rows)} questions, loss {loss(torch.ones(1)):.4f} without, {loss(best):.4f} with")
+    confidence = torch.sigmoid(best * log_odds).mean()
+    print(f"confidence {confidence:.2f}, score {earned.mean():.2f}, most frequent label {most_frequent.mean():.2f}")
     return {"yes/no": round(best.item(), 4)}
 
 

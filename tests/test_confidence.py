@@ -6,6 +6,8 @@ from conftest import SMALL_T5, write_rows
 
 from clipvqa import Pipeline
 from clipvqa.reliability import reliability
+from clipvqa.scoring.base import Scores
+from clipvqa.scoring.calibration import Calibration
 from clipvqa.scoring.profile import UNFITTED
 
 
@@ -25,6 +27,12 @@ def test_sharpness_multiplies_the_log_odds_of_yes_and_no_alone(photos, tmp_path)
 
     assert log_odds(0.5, "Is it asleep?") == pytest.approx(log_odds(1, "Is it asleep?") / 2, rel=0.01)
     assert log_odds(0.5, "How many cats are there?") == log_odds(1, "How many cats are there?")
+
+
+def test_an_adapters_calibration_replaces_the_sharpness():
+    scores = Scores(None, np.log([0.6, 0.4]), ["yes", "no"], np.zeros(2), [0, 1], sharpness=2)
+    assert scores.confidences == pytest.approx([9 / 13, 4 / 13])
+    assert Calibration().apply(scores).confidences == pytest.approx([0.6, 0.4])
 
 
 def test_calibration_error_and_coverage():

@@ -59,7 +59,7 @@ def judge(before: dict[Example, Scores], after: dict[Example, Scores]) -> Verdic
 
 
 def calibrate(held_out: dict[Example, Scores]) -> Calibration:
-    """The likeliest calibration, under a prior that keeps it near "no change" while the labels are few."""
+    """The likeliest calibration, under a prior that keeps it near the plain shares while the labels are few."""
     import torch
 
     from clipvqa.learning.optimise import minimise

@@ -12,7 +12,7 @@ _EDGE = 1e-6
 
 @dataclass(frozen=True)
 class Calibration:
-    """Platt scaling of the best answer's share. The defaults change nothing."""
+    """Platt scaling of the best answer's share. With the defaults, the confidence is that share times the fit."""
 
     slope: Array = 1.0
     shift: Array = 0.0
@@ -24,7 +24,7 @@ class Calibration:
 
     def apply(self, scores: Scores) -> Scores:
         """The order of the candidates stays: the others shrink with the best, or make room for it."""
-        scores = replace(scores, sharpness=1.0)  # the slope takes its place
+        scores = replace(scores, sharpness=1.0)  # it suits VQA's ten labels a row, not the user's
         shares = np.exp(scores.log_shares)
         best = int(shares.argmax())
         wanted = float(self.confidence(shares[best], scores.fit))

@@ -41,7 +41,7 @@ class Tuned:
         head = self._lesson.head
         rescored = head.rescore(scores, self._captions) if head else scores
         if head and head.recalled(scores.case).any() and rescored.log_shares.max() > -1e-3:
-            return replace(rescored, fit=1.0)  # a label leaves no doubt
+            return replace(rescored, fit=1.0, sharpness=1.0)  # a label leaves no doubt
         return self._lesson.calibration.apply(rescored)
 
     def widened(self, case: Case) -> Case:
