@@ -3,6 +3,7 @@
 A run tunes on a seeded sample of a train split, and answers val with and without the adapter. PATTERN picks runs by
 name, as in "shapes*head"; "none" only prints the table. Each finished run is saved in results/few_labels.json, and
 an interrupted one resumes. Seconds and memory are those of `tune` alone, after the base model's vectors are cached.
+A run computes in the processor's best floating-point precision, and is saved under that.
 """
 
 import argparse
@@ -23,9 +24,11 @@ from public_data import RESULTS, SHARED, save_result
 from clipvqa import Pipeline, tune
 from clipvqa.cache import Cache
 from clipvqa.data.items import read_items, read_labels
+from clipvqa.encoders.device import Hardware
 from clipvqa.evaluation import MIX, Resampler, answer_type, score
 from clipvqa.learning.examples import Faults, examples_of, k_shot
 
+PRECISION = Hardware(Cache()).t5_precision
 GROUPS = {
     "daquar": {"color": r"what.*colou?r (of|is)", "count": "how many", "what is on": "what is on "},
     "shapes": {"color": "what.*color", "yes/no": "(is|does) "},
@@ -65,7 +68,9 @@ RUNS = {
 
 def timed_tune(run: Run, seed: int, adapter: Path) -> dict:
     start = time.perf_counter()
-    result = tune(run.sample(seed), adapter, seed=seed, force=True, **run.options)
+    result = tune(
+        run.sample(seed), adapter, pipeline=Pipeline(precision=PRECISION), seed=seed, force=True, **run.options
+    )
     seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     return {
         "seconds": round(seconds, 1),
@@ -76,14 +81,14 @@ def timed_tune(run: Run, seed: int, adapter: Path) -> dict:
 
 
 def warm(run: Run, seed: int) -> None:
-    pipeline = Pipeline()
+    pipeline = Pipeline(precision=PRECISION)
     examples = examples_of(run.sample(seed), pipeline._stages, Faults())
     list(pipeline.answer_many(e.item for e in k_shot(examples, run.options.get("shots", len(examples)), seed)))
 
 
 def points(run: Run, adapter: Path | None) -> np.ndarray:
     items, labels = zip(*run.rows("val"), strict=True)
-    answers = Pipeline(adapter=adapter).answer_many(items)
+    answers = Pipeline(adapter=adapter, precision=PRECISION).answer_many(items)
     return np.array([score(result.answer, label) for result, label in zip(answers, labels, strict=True)])
 
 
@@ -118,10 +123,10 @@ def main() -> None:
     options = parser.parse_args()
     for name in RUNS:
         if any(fnmatch(name, pattern) for pattern in options.patterns):
-            save_result("few_labels.json", name, measure(name, options.seeds))
+            save_result("few_labels.json", f"{name}, {PRECISION}", measure(name, options.seeds))
     saved = json.loads((RESULTS / "few_labels.json").read_text())
     print("| run | seeds | val questions | zero-shot | tuned | gain, paired |\n" + "| --- " * 6 + "|")
-    for name, row in ((name, saved[name]) for name in RUNS if name in saved):
+    for name, row in sorted(saved.items(), key=lambda entry: list(RUNS).index(entry[0].rpartition(", ")[0])):
         gain = "{accuracy:+.1f} ({low:+.1f} to {high:+.1f})".format(**row["gain"])
         before, after = (f"{row[key]['accuracy']:.1f}" for key in ("before", "after"))
         print(f"| {name} | {len(row['seeds'])} | {row['gain']['questions']} | {before} | {after} | {gain} |")
