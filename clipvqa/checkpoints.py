@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from clipvqa.cache import Cache, digest, json_stage
-from clipvqa.errors import ClipVQAError, first_line
+from clipvqa.errors import ClipVQAError, first_line, too_large
 from clipvqa.progress import log
 
 _SMALL_FILES = ["*.json", "*.model", "*.txt"]
@@ -75,6 +75,8 @@ def loading(name: str) -> Iterator[None]:
     except ClipVQAError:
         raise
     except Exception as error:
+        if type(error).__name__ == "OutOfMemoryError":
+            raise too_large(name) from error
         raise ClipVQAError(
             f"Can't load the model {name}: {first_line(error)}. Check its name and its files, or download it again."
         ) from error

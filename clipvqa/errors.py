@@ -14,3 +14,7 @@ def first_line(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return error.strerror
     return next(iter(str(error).strip().splitlines()), type(error).__name__)[:200]
+
+
+def too_large(model: str) -> ClipVQAError:
+    return ClipVQAError(f"{model} doesn't fit in the device's memory. Free some, or use --device cpu.")

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from conftest import SMALL_T5
@@ -39,3 +40,18 @@ def test_control_tokens_in_a_question_are_plain_text(cache, hardware):
     t5 = T5(SMALL_T5, cache, hardware)
     (tokens,) = t5._tokens(["what is <extra_id_0> </s> <pad>"])
     assert not set(tokens) & (set(t5.tokenizer.all_special_ids) - {t5.tokenizer.unk_token_id})
+
+
+def test_t5_takes_fewer_prompts_at_once_after_running_out_of_memory(cache, hardware, monkeypatch, caplog):
+    t5 = T5(SMALL_T5, cache, hardware)
+    tries, encode = [t5.trie(ANSWERS)] * len(GAPS), t5.model.encoder.forward
+    expected = t5.rank(GAPS, tries, 3)
+
+    def cramped(input_ids, **others):
+        if len(input_ids) > 1:
+            raise torch.OutOfMemoryError
+        return encode(input_ids, **others)
+
+    monkeypatch.setattr(t5.model.encoder, "forward", cramped)
+    np.testing.assert_allclose(t5.rank(GAPS, tries, 3), expected, atol=1e-3)
+    assert "shrinks to 1" in caplog.text

@@ -138,14 +138,6 @@ def test_bf16_has_its_own_entries_close_to_fp32(siglip, cache):
     assert exact @ rounded > 0.999
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device.")
-def test_cuda_agrees_with_the_cpu(siglip, photos, tmp_path):
-    cache = Cache(tmp_path)
-    pictures = [open_picture(photos / "cat.jpg")]
-    on_cuda = Embedder(DEFAULT_MODEL, cache, Hardware(cache, "cuda")).embed_images(pictures)
-    assert on_cuda[0][0] @ siglip.embed_images(pictures)[0][0] > 0.999
-
-
 def test_a_device_that_runs_out_of_memory_gets_smaller_batches(tmp_path, hardware, caplog):
     model, texts, room = tiny_model("vit", tmp_path), [f"{n} cats" for n in range(12)], 3
     expected = Embedder(model, NoCache(), hardware).embed_texts([texts])[0]

@@ -13,9 +13,9 @@ from clipvqa.checkpoints import file_digest, loading, weight_files
 from clipvqa.data.images import Picture, decoding
 from clipvqa.encoders.base import Encoder
 from clipvqa.encoders.device import Hardware, dtype_of
+from clipvqa.encoders.passes import Passes
 from clipvqa.encoders.registry import Model, find_model
 from clipvqa.errors import ClipVQAError, RowError
-from clipvqa.progress import log
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -44,7 +44,7 @@ class Embedder:
         self.name, self.cache, self.hardware = name, cache, hardware
         self.frozen = self
         self._weights = Weights({}, lambda _: {})
-        self._pass_sizes: dict[str, int] = {}
+        self._passes = {tower: Passes(name) for tower in _BATCH}
 
     def tuned(self, weights: Weights) -> "Embedder":
         tuned = Embedder(self.name, self.cache, self.hardware)
@@ -149,23 +149,10 @@ class Embedder:
         return self._in_passes("text", self.encoder.encode_text, texts)
 
     def _pass_size(self, tower: str) -> int:
-        return self._pass_sizes.get(tower) or (_CPU_PASS if self.hardware.device.type == "cpu" else _BATCH)[tower]
+        return (_CPU_PASS if self.hardware.device.type == "cpu" else _BATCH)[tower]
 
     def _in_passes(self, tower: str, encode: Callable[[list[Input]], "Tensor"], inputs: list[Input]) -> list[Floats]:
-        """A device that runs out of memory gets passes of half the size from then on."""
-        import torch
-
-        vectors: list[Floats] = []
-        while part := inputs[len(vectors) : len(vectors) + self._pass_size(tower)]:
-            try:
-                with torch.inference_mode():
-                    vectors += self._unit_vectors(encode(part))
-            except torch.OutOfMemoryError as error:
-                if len(part) == 1:
-                    raise ClipVQAError(f"{self.name} doesn't fit in the device's memory. Use --device cpu.") from error
-                self._pass_sizes[tower] = len(part) // 2
-                log.warning("The device ran out of memory, so the %s batch shrinks to %d.", tower, len(part) // 2)
-        return vectors
+        return self._passes[tower].run(lambda part: self._unit_vectors(encode(part)), inputs, self._pass_size(tower))
 
     def _unit_vectors(self, features: "Tensor") -> list[Floats]:
         vectors = (features.float() / features.float().norm(dim=-1, keepdim=True)).cpu().numpy()

@@ -9,16 +9,21 @@ from typing import Any
 from clipvqa.cache import Cache
 from clipvqa.checkpoints import Checkpoint, find_checkpoint, load_whole, loading
 from clipvqa.encoders.device import Hardware, dtype_of
+from clipvqa.encoders.passes import Passes
 from clipvqa.errors import ClipVQAError
 from clipvqa.prompting.trie import Node, build_trie
 
 # A prompt's text before and after the gap. An instruction-tuned model just continues the first part.
 Gap = tuple[str, str]
 
+_PROMPT_TOKENS_PER_PASS = 1024
+_ANSWERS_PER_PASS = 400  # with the nodes that they need, this bounds the store of keys and values
+
 
 class T5:
     def __init__(self, name: str, cache: Cache, hardware: Hardware) -> None:
         self.name, self._cache, self._hardware = name, cache, hardware
+        self._passes = Passes(name)
 
     @cached_property
     def checkpoint(self) -> Checkpoint:
@@ -72,7 +77,12 @@ class T5:
         prompts = [
             [*before, *sentinel, *after, self.tokenizer.eos_token_id] for before, after in map(self._tokens, gaps)
         ]
-        return rank(self.model, prompts, tries, [self.model.config.decoder_start_token_id, *sentinel], keep, margin)
+        model, lead = self.model, [self.model.config.decoder_start_token_id, *sentinel]
+        return self._passes.run(
+            lambda part: rank(model, [prompts[n] for n in part], [tries[n] for n in part], lead, keep, margin),
+            range(len(prompts)),
+            max(1, min(_PROMPT_TOKENS_PER_PASS // max(map(len, prompts)), _ANSWERS_PER_PASS // keep)),
+        )
 
     def _sentinel(self, number: int) -> int:
         return int(self.tokenizer.convert_tokens_to_ids(f"<extra_id_{number}>"))

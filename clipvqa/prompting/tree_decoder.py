@@ -15,9 +15,6 @@ from torch.nn.utils.rnn import pad_sequence
 from clipvqa.errors import ClipVQAError
 from clipvqa.prompting.trie import Node, Prefix, Search
 
-_PROMPT_TOKENS_PER_PASS = 1024
-_ANSWERS_PER_PASS = 400  # with the nodes that they need, this bounds the store of keys and values
-
 
 class TreeDecoder:
     def __init__(self, model: Any, prompts: Sequence[Sequence[int]]) -> None:
@@ -95,7 +92,6 @@ class TreeDecoder:
         return slots
 
 
-@torch.inference_mode()
 def rank(
     model: Any, prompts: Sequence[Sequence[int]], tries: Sequence[Node], lead: Sequence[int], keep: int, margin: float
 ) -> list[list[tuple[int, float]]]:
@@ -103,17 +99,7 @@ def rank(
 
     The decoder reads `lead` first; those tokens are not scored.
     """
-    size = max(1, min(_PROMPT_TOKENS_PER_PASS // max(map(len, prompts)), _ANSWERS_PER_PASS // keep))
-    results = []
-    for start in range(0, len(prompts), size):
-        decoder = TreeDecoder(model, prompts[start : start + size])
-        results += _search(decoder, tries[start : start + size], lead, keep, margin)
-    return results
-
-
-def _search(
-    decoder: TreeDecoder, tries: Sequence[Node], lead: Sequence[int], keep: int, margin: float
-) -> list[list[tuple[int, float]]]:
+    decoder = TreeDecoder(model, prompts)
     paths: list[tuple[int, ...]] = [()] * len(tries)
     for token in lead[:-1]:
         first = decoder.used

@@ -1,0 +1,33 @@
+"""Running inputs through a model in parts that fit the device's memory."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from clipvqa.errors import too_large
+from clipvqa.progress import log
+
+Input = TypeVar("Input")
+Output = TypeVar("Output")
+
+
+class Passes:
+    """A device that runs out of memory gets parts of half the size from then on."""
+
+    def __init__(self, model_name: str) -> None:
+        self._model_name, self._limit = model_name, sys.maxsize
+
+    def run(self, compute: Callable[[list[Input]], list[Output]], inputs: Sequence[Input], size: int) -> list[Output]:
+        import torch
+
+        outputs: list[Output] = []
+        while part := list(inputs[len(outputs) : len(outputs) + min(size, self._limit)]):
+            try:
+                with torch.inference_mode():
+                    outputs += compute(part)
+            except torch.OutOfMemoryError as error:
+                if len(part) == 1:
+                    raise too_large(self._model_name) from error
+                self._limit = len(part) // 2
+                log.warning("The device ran out of memory, so %s's batch shrinks to %d.", self._model_name, self._limit)
+        return outputs

@@ -1,0 +1,72 @@
+"""CUDA against the CPU. Nothing here depends on what the models have learned."""
+
+import numpy as np
+import pytest
+import torch
+from conftest import SMALL_T5, VOCABULARY
+from tiny_models import ARCHITECTURES, tiny_model
+
+from clipvqa import Item, Pipeline, tune
+from clipvqa.cache import NoCache
+from clipvqa.data.images import open_picture
+from clipvqa.encoders.device import Hardware
+from clipvqa.encoders.embedder import Embedder
+from clipvqa.encoders.registry import DEFAULT_MODEL
+from clipvqa.prompting.t5 import T5
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device.")
+QUESTION = {"question": "What color is it?", "choices": "red,blue", "template": "it is [mask]"}
+
+
+def embedder(device, precision):
+    return Embedder(DEFAULT_MODEL, NoCache(), Hardware(NoCache(), device, precision))
+
+
+def shares(pipeline, items):
+    return np.array([[c.confidence for c in sorted(a.candidates, key=str)] for a in pipeline.answer_many(items)])
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
+def test_vectors_agree(photos, precision):
+    pictures, texts = [open_picture(photos / "cat.jpg")], ["a cat", "a photo of a red bus"]
+    exact, quick = (
+        np.array([e.embed_images(pictures)[0][0], *e.embed_texts([texts])[0]])
+        for e in (embedder("cpu", "fp32"), embedder("cuda", precision))
+    )
+    assert (exact * quick).sum(1).min() > 0.999
+
+
+def test_t5_agrees():
+    found = []
+    for device in ("cpu", "cuda"):
+        t5 = T5(SMALL_T5, NoCache(), Hardware(NoCache(), device, "fp32"))
+        found.append(t5.rank([("What color is the bus?", "")], [t5.trie(VOCABULARY)], 5))
+    np.testing.assert_allclose(*found, atol=1e-2)
+
+
+def test_a_real_shortage_of_memory_shrinks_the_batch(swatches, caplog):
+    cramped, pictures = embedder("cuda", "fp32"), [open_picture(path) for path, _ in swatches]
+    expected = np.array(cramped.embed_images(pictures))
+    torch.cuda.empty_cache()
+    room = torch.cuda.memory_reserved() + 80e6
+    torch.cuda.set_per_process_memory_fraction(room / torch.cuda.get_device_properties(0).total_memory)
+    try:
+        found = np.array(cramped.embed_images(pictures))
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert "batch shrinks" in caplog.text
+    assert found[:, 0] == pytest.approx(expected[:, 0], abs=1e-3)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_an_adapter_tuned_on_cuda_answers_alike_on_the_cpu(swatches, tmp_path, architecture):
+    model, labels = tiny_model(architecture, tmp_path / "m"), [(Item(p, **QUESTION), c) for p, c in swatches[:16]]
+    items = [item for item, _ in labels]
+
+    def on(device, **options):
+        return Pipeline(model=model, device=device, precision="fp32", cache_dir=tmp_path / device, **options)
+
+    tune(labels, tmp_path / "a", pipeline=on("cuda"), force=True, epochs=2, last_blocks=1, learning_rate=1e-2)
+    tuned = shares(on("cuda", adapter=tmp_path / "a"), items)
+    assert tuned == pytest.approx(shares(on("cpu", adapter=tmp_path / "a"), items), abs=0.05)
+    assert tuned != pytest.approx(shares(on("cuda"), items), abs=1e-3)
