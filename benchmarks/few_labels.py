@@ -11,7 +11,6 @@ import json
 import random
 import re
 import resource
-import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, dataclass, field
 from fnmatch import fnmatch
@@ -19,7 +18,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-from public_data import RESULTS, SHARED, save_result
+from public_data import RESULTS, SHARED, save_result, timed
 
 from clipvqa import Pipeline, tune
 from clipvqa.cache import Cache
@@ -67,11 +66,9 @@ RUNS = {
 
 
 def timed_tune(run: Run, seed: int, adapter: Path) -> dict:
-    start = time.perf_counter()
-    result = tune(
-        run.sample(seed), adapter, pipeline=Pipeline(precision=PRECISION), seed=seed, force=True, **run.options
-    )
-    seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    options = {"pipeline": Pipeline(precision=PRECISION), "seed": seed, "force": True, **run.options}
+    result, seconds = timed(lambda: tune(run.sample(seed), adapter, **options))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     return {
         "seconds": round(seconds, 1),
         "GB": round(peak, 2),

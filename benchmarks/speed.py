@@ -8,12 +8,11 @@ Run nothing else meanwhile.
 import argparse
 import json
 import tempfile
-import time
 from functools import partial
 
 import torch
 from PIL import Image
-from public_data import RESULTS, VQA
+from public_data import RESULTS, VQA, timed
 from transformers import AutoModel, AutoProcessor, AutoTokenizer, T5ForConditionalGeneration
 
 from clipvqa import Item, Pipeline
@@ -53,11 +52,6 @@ class PlainTapC:
 
 def save(rows: list[dict]) -> None:
     (RESULTS / "speed.json").write_text(json.dumps(rows, indent=2) + "\n")
-
-
-def timed(run):
-    start = time.perf_counter()
-    return run(), round(time.perf_counter() - start, 2)
 
 
 def loaded(recipe: str, folder: str, warm_up: Item) -> Pipeline:
