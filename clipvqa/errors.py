@@ -9,6 +9,10 @@ class RowError(ClipVQAError):
     """A fault in one image or question. In a batch it fails that row and no other."""
 
 
+class NotFinite(ClipVQAError):
+    """A model's output, a loss or a gradient holds an infinity or a NaN."""
+
+
 def first_line(error: BaseException) -> str:
     """A library's error, short enough to quote in one of ours."""
     if isinstance(error, OSError) and error.strerror:
@@ -18,3 +22,7 @@ def first_line(error: BaseException) -> str:
 
 def too_large(model: str) -> ClipVQAError:
     return ClipVQAError(f"{model} doesn't fit in the device's memory. Free some, or use --device cpu.")
+
+
+def missing_extra(what: str, extra: str) -> ClipVQAError:
+    return ClipVQAError(f"{what} needs the extra {extra}. In clipvqa's folder, run: pip install '.[{extra}]'")

@@ -71,7 +71,7 @@ def test_heic_opens_with_its_extra_and_names_it_without(monkeypatch):
     assert open_picture(buffer.getvalue()).decode().getpixel((0, 0)) == pytest.approx((255, 0, 0), abs=4)
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
     monkeypatch.setattr(images, "_heic_formats", images._heic_formats.__wrapped__)
-    with pytest.raises(RowError, match=r"clipvqa\[heic\]"):
+    with pytest.raises(RowError, match=r"install .\.\[heic\]"):
         open_picture(buffer.getvalue()).decode()
 
 

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
@@ -13,14 +14,16 @@ from typer import Argument, Option
 from clipvqa.cli.display import printable
 from clipvqa.cli.options import Explain, Output, Settings, TopK, files_in, given_choices, pipeline_options
 from clipvqa.cli.tally import Tally
+from clipvqa.cluster import Job
 from clipvqa.data.folders import photos_in
 from clipvqa.data.items import Item, image_path_from, read_questions, with_own_choices
 from clipvqa.data.output import refuse_to_overwrite, writing_rows
+from clipvqa.data.tables import Row
 from clipvqa.data.text import user_path
 from clipvqa.errors import ClipVQAError
-from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
+from clipvqa.pipeline import DEFAULT_TOP_K
 from clipvqa.progress import log, progress_bar
-from clipvqa.result import result_columns, wide_columns, wide_row
+from clipvqa.result import Answer, result_columns, wide_columns, wide_row
 
 
 @pipeline_options()
@@ -35,6 +38,7 @@ def scan(
     questions: Annotated[list[Path] | None, Option(help="A table with the column question, or one a line.")] = None,
     choices: Annotated[list[str] | None, Option(help="The only possible answers, if there is one question.")] = None,
     wide: Annotated[bool, Option("--wide", help="One row for each photo, with a column for each question.")] = False,
+    ray: Annotated[bool, Option("--ray", help="Run on the Ray cluster at RAY_ADDRESS, or on a local one.")] = False,
     top_k: TopK = DEFAULT_TOP_K,
     explain: Explain = False,
 ) -> None:
@@ -45,19 +49,26 @@ def scan(
     asked = _questions(question or [], questions or [], given_choices(choices, settings))
     columns = wide_columns(asked) if wide else result_columns(asked, explain)
     count, tally = _count_photos(folder), Tally()
-    top = user_path(folder)
-    shown = Path(image_path_from(Item(str(top), ""), output))  # so that the results serve as a table of items
+    top = user_path(folder).absolute()
+    shown = Path(
+        image_path_from(Item(str(user_path(folder)), ""), output)
+    )  # so that the results serve as a table of items
+    job = Job(settings, asked, top_k, partial(_rows, top=top, shown=shown, wide=wide, explain=explain))
     with (
         writing_rows(output, columns, count * (1 if wide else len(asked))) as write,
         progress_bar("photos", count) as bar,
     ):
-        for found in Pipeline(**settings).scan(top, asked, top_k=top_k):
-            image = (shown / os.path.relpath(str(found[0].image), top)).as_posix()
-            for row in [wide_row(found)] if wide else [answer.to_dict(explain) for answer in found]:
-                write(row | {"image": image})
+        for rows in (job.on_ray if ray else job.here)(photos_in(top)):
+            for row in rows:
+                write(row)
                 tally.add(row["error"])
             bar.update()
     tally.finish(output)
+
+
+def _rows(found: list[Answer], top: Path, shown: Path, wide: bool, explain: bool) -> list[Row]:
+    image = (shown / os.path.relpath(str(found[0].image), top)).as_posix()
+    return [row | {"image": image} for row in ([wide_row(found)] if wide else [a.to_dict(explain) for a in found])]
 
 
 def _questions(typed: Sequence[str], files: Sequence[Path], choices: str | list[str] | None) -> list[Item]:

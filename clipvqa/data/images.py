@@ -18,7 +18,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from clipvqa.cache import digest
 from clipvqa.data.text import user_path
-from clipvqa.errors import RowError, first_line
+from clipvqa.errors import RowError, first_line, missing_extra
 
 ImageInput = str | os.PathLike[str] | bytes | Image.Image
 Prepared = TypeVar("Prepared")
@@ -62,7 +62,7 @@ class Picture:
             return _as_seen(image)
         except UnidentifiedImageError as error:
             if _HEIC.match(data) and not _heic_formats():
-                raise RowError(f"{self.name} is a HEIC photo. Add the extra: pip install 'clipvqa[heic]'") from error
+                raise RowError(str(missing_extra(f"The HEIC photo {self.name}", "heic"))) from error
             raise RowError(f"{self.name} is not an image in a known format. Save it as JPEG or PNG.") from error
         except Exception as error:  # Pillow's decoders raise many kinds
             raise _unreadable(self.name, error) from error
