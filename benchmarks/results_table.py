@@ -25,6 +25,8 @@ FAST_ROWS = {
     "fused, parse templates alone": {"template_method": "parse"},
     "fused, no profile": {},
     "fused, shuffled images": {},
+    "fused, fp32": {"precision": "fp32"},
+    "fused, int8": {"precision": "int8"},
 }
 SLOW_ROWS = {
     "tapc": {"recipe": "tapc"},
@@ -57,7 +59,8 @@ def measure(name: str, slow_questions: int) -> dict:
     report = evaluate(items, labels, answers)
     gap = resampler.figure(np.array(gaps), [answer_type(label) for label in labels], MIX)
     by_type = {kind: figure.accuracy for kind, figure in report.answer_types.items()}
-    return {"mix": asdict(report.mix), **by_type, "against fused": asdict(gap)}
+    precision = pipeline._stages.recipe.embedder.hardware.precision
+    return {"mix": asdict(report.mix), **by_type, "against fused": asdict(gap), "floats": precision}
 
 
 def main() -> None:

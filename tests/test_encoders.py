@@ -9,7 +9,7 @@ from tiny_models import copy_siglip_tokenizer, open_clip_folder, tiny_model, tin
 from clipvqa import ClipVQAError, Pipeline
 from clipvqa.cache import Cache, NoCache
 from clipvqa.data.images import open_picture
-from clipvqa.encoders.device import Hardware
+from clipvqa.encoders.device import Hardware, has_onednn
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.encoders.open_clip_encoder import OpenClipEncoder
 from clipvqa.encoders.registry import DEFAULT_MODEL
@@ -136,6 +136,15 @@ def test_bf16_has_its_own_entries_close_to_fp32(siglip, cache):
     exact, rounded = (embedder.embed_texts([TEXTS[:1]])[0][0] for embedder in (siglip, half))
     assert not np.array_equal(exact, rounded)
     assert exact @ rounded > 0.999
+
+
+@pytest.mark.skipif(not has_onednn(torch.device("cpu")), reason="int8 is for x86.")
+def test_int8_has_its_own_entries_close_to_fp32_whatever_the_batch(siglip, cache, photos):
+    quick = Embedder(DEFAULT_MODEL, cache, Hardware(cache, "cpu", "int8"))
+    pictures = [open_picture(photos / name) for name in ("cat.jpg", "rocket.jpg")]
+    exact, rounded = (np.array(embedder.embed_images(pictures))[:, 0] for embedder in (siglip, quick))
+    assert all(0.995 < cosine < 0.9999 for cosine in (exact * rounded).sum(1))
+    assert quick._encode_images(pictures[:1])[0][0] @ rounded[0] > 0.998
 
 
 def test_a_device_that_runs_out_of_memory_gets_smaller_batches(tmp_path, hardware, caplog):

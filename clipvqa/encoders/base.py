@@ -27,5 +27,5 @@ class Encoder(Protocol):
     def encode_image(self, pixels: "Tensor") -> "Tensor":
         """[batch, views, width]: the whole image first, then its regions if the model has any."""
 
-    def pack(self) -> None:
-        """Make inference faster. The weights can't be read or changed afterwards."""
+    def pack(self, int8: bool) -> None:
+        """Make inference faster; `int8` rounds the image tower. The weights can't be read or changed afterwards."""

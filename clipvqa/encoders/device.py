@@ -30,12 +30,17 @@ class Hardware:
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.wanted_device):
             raise ClipVQAError(f"Unknown device {self.wanted_device!r}. Use auto, cpu, mps, cuda or cuda:N.")
-        if self.wanted_precision not in ("auto", *PRECISIONS):
-            raise ClipVQAError(f"Unknown precision {self.wanted_precision!r}. Use auto, {', '.join(PRECISIONS)}.")
+        if self.wanted_precision not in (known := ("auto", *PRECISIONS, "int8")):
+            raise ClipVQAError(f"Unknown precision {self.wanted_precision!r}. Use one of: {', '.join(known)}.")
+
+    @property
+    def int8(self) -> bool:
+        """Whether the image tower's blocks multiply in integers. All else keeps `precision`."""
+        return self.wanted_precision == "int8"
 
     @cached_property
     def precision(self) -> str:
-        return self._best_precision() if self.wanted_precision == "auto" else self.wanted_precision
+        return self.wanted_precision if self.wanted_precision in PRECISIONS else self._best_precision()
 
     @cached_property
     def t5_precision(self) -> str:
@@ -55,7 +60,13 @@ class Hardware:
         device = torch.device(present[0] if self.wanted_device == "auto" else self.wanted_device)
         if device.type == "cpu" and self.wanted_precision in ("bf16", "fp16") and not has_bf16(device):
             log.warning("This processor has no %s arithmetic: fp32 would be faster.", self.wanted_precision)
+        if self.int8 and not has_onednn(device):
+            raise ClipVQAError("int8 is for x86 processors. Leave out --precision, or add --device cpu on one.")
         return device
+
+    def check_trainable(self) -> None:
+        if self.precision == "fp16":
+            raise ClipVQAError("Gradients vanish in fp16. Use --precision bf16 or fp32; an adapter works in all.")
 
     def _best_precision(self) -> str:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
@@ -70,6 +81,13 @@ def has_bf16(device: "torch.device") -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     return device.type == "cpu" and (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+
+
+def has_onednn(device: "torch.device") -> bool:
+    import torch
+
+    on_x86 = device.type == "cpu" and platform.machine().lower() in ("x86_64", "amd64")
+    return bool(on_x86 and torch.backends.mkldnn.is_available())
 
 
 def dtype_of(precision: str) -> "torch.dtype":

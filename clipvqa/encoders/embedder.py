@@ -15,7 +15,7 @@ from clipvqa.encoders.base import Encoder
 from clipvqa.encoders.device import Hardware, dtype_of
 from clipvqa.encoders.passes import Passes
 from clipvqa.encoders.registry import Model, find_model
-from clipvqa.errors import ClipVQAError, RowError
+from clipvqa.errors import ClipVQAError, NotFinite, RowError
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -43,6 +43,7 @@ class Embedder:
     def __init__(self, name: str, cache: Cache, hardware: Hardware) -> None:
         self.name, self.cache, self.hardware = name, cache, hardware
         self.frozen = self
+        self.said_unfitted = False  # many recipes are made from one, and the notice is given once
         self._weights = Weights({}, lambda _: {})
         self._passes = {tower: Passes(name) for tower in _BATCH}
 
@@ -53,7 +54,7 @@ class Embedder:
 
     def live(self, encoder: Encoder, towers: Sequence[str]) -> "Embedder":
         """For an encoder whose towers are in training. Their vectors are never stored."""
-        live = self.tuned(Weights(dict.fromkeys(towers, "live"), lambda _: {}))
+        live = self.frozen.tuned(Weights(dict.fromkeys([*self._weights.digests, *towers], "live"), lambda _: {}))
         live.encoder, live.cache = encoder, NoCache()
         return live
 
@@ -68,7 +69,7 @@ class Embedder:
     @cached_property
     def encoder(self) -> Encoder:
         encoder = self.load()
-        encoder.pack()
+        encoder.pack(self.hardware.int8)
         return encoder
 
     def load(self) -> Encoder:
@@ -118,9 +119,17 @@ class Embedder:
                     f"{self.encoder.context_length}. Shorten the question or the choices."
                 )
 
+    def check_same_model(self, what: str, name: str, revision: str, weights_digest: str) -> None:
+        """Refuse what was learned on another model. A local copy of the same weights will do."""
+        if revision != self.model.revision and weights_digest != self.weights_digest:
+            raise ClipVQAError(
+                f"{what} was tuned on {name} (revision {revision[-12:]}), and this is {self.name} "
+                f"(revision {self.model.revision[-12:]}). Give its model as --model, or tune again."
+            )
+
     def _tower(self, tower: str) -> tuple["Embedder", list[str]]:
         """Who computes this tower's vectors, and what they depend on."""
-        settings = [self.model.revision, self.hardware.precision]
+        settings = [self.model.revision, self.hardware.precision, *["int8"] * (tower == "image" and self.hardware.int8)]
         tuned = self._weights.digests.get(tower)
         return (self, [*settings, tuned]) if tuned else (self.frozen, settings)
 
@@ -157,5 +166,5 @@ class Embedder:
     def _unit_vectors(self, features: "Tensor") -> list[Floats]:
         vectors = (features.float() / features.float().norm(dim=-1, keepdim=True)).cpu().numpy()
         if not np.isfinite(vectors).all():
-            raise ClipVQAError(f"{self.name} gave a vector that is not finite. Check its weights, or use fp32.")
+            raise NotFinite(f"{self.name} gave a vector that is not finite. Check its weights, or use fp32.")
         return list(vectors)

@@ -50,5 +50,7 @@ class OpenClipEncoder:
     def encode_image(self, pixels: torch.Tensor) -> torch.Tensor:
         return torch.as_tensor(self.model.encode_image(pixels.to(self._device, self._dtype)))[:, None]
 
-    def pack(self) -> None:
+    def pack(self, int8: bool) -> None:
         """open_clip's blocks read their layers' weights, so these stay as they are."""
+        if int8:
+            raise ClipVQAError("int8 is for models in the transformers format. Leave out --precision.")

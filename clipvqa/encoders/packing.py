@@ -1,11 +1,11 @@
 """Linear layers whose weights are laid out once for the processor, instead of at every call."""
 
-import platform
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
-from clipvqa.encoders.device import has_bf16
+from clipvqa.encoders.device import has_bf16, has_onednn
 
 
 class PackedLinear(nn.Module):
@@ -28,9 +28,12 @@ def pack_linears(model: nn.Module) -> None:
     """Pack every plain linear layer, if the model is on an x86 processor that is native in its precision."""
     weight = next(model.parameters())
     native = weight.dtype == torch.float32 or (weight.dtype == torch.bfloat16 and has_bf16(weight.device))
-    on_x86 = weight.device.type == "cpu" and platform.machine().lower() in ("x86_64", "amd64")
-    if native and on_x86 and torch.backends.mkldnn.is_available():
-        for parent in [module for module in model.modules() if next(module.children(), None) is not None]:
-            for name, child in list(parent.named_children()):
-                if type(child) is nn.Linear:
-                    setattr(parent, name, PackedLinear(child))
+    if native and has_onednn(weight.device):
+        replace_linears(model, PackedLinear)
+
+
+def replace_linears(model: nn.Module, make: Callable[[nn.Linear], nn.Module]) -> None:
+    for parent in [module for module in model.modules() if next(module.children(), None) is not None]:
+        for name, child in list(parent.named_children()):
+            if type(child) is nn.Linear:
+                setattr(parent, name, make(child))

@@ -7,6 +7,7 @@ from PIL.Image import Image
 from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 
 from clipvqa.checkpoints import Checkpoint, load_whole
+from clipvqa.encoders.int8 import quantise_linears
 from clipvqa.encoders.packing import PackedLinear, pack_linears
 from clipvqa.encoders.regions import pool_views
 
@@ -44,7 +45,12 @@ class TransformersEncoder:
             return torch.as_tensor(output.pooler_output[:, None])
         return pool_views(self.model.vision_model.head, output.last_hidden_state)
 
-    def pack(self) -> None:
+    def pack(self, int8: bool) -> None:
+        if int8:
+            quantise_linears(self.model.vision_model.encoder)
+            for layer in self.model.vision_model.encoder.layers:
+                if layer.mlp.config.hidden_act == "gelu_pytorch_tanh":
+                    layer.mlp.activation_fn = torch.nn.GELU()  # quicker, and closer to it than the rounding is
         pack_linears(self.model)
         for mlp in [module for module in self.model.modules() if hasattr(module, "activation_fn")]:
             if isinstance(mlp.fc1, PackedLinear) and mlp.config.hidden_act == "gelu_pytorch_tanh":
