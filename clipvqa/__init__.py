@@ -2,8 +2,26 @@
 
 from clipvqa.data.items import Item
 from clipvqa.errors import ClipVQAError
+from clipvqa.learning.adapting.adaptive import Adaptation, Adaptive
+from clipvqa.learning.entailment.entailer import Entailer, Entailment
+from clipvqa.learning.entailment.training import EntailmentTraining, train_entailment
 from clipvqa.learning.tuning import Tuning, tune
 from clipvqa.pipeline import Pipeline
 from clipvqa.result import Answer, Candidate, Statement
 
-__all__ = ["Answer", "Candidate", "ClipVQAError", "Item", "Pipeline", "Statement", "Tuning", "tune"]
+__all__ = [
+    "Adaptation",
+    "Adaptive",
+    "Answer",
+    "Candidate",
+    "ClipVQAError",
+    "Entailer",
+    "Entailment",
+    "EntailmentTraining",
+    "Item",
+    "Pipeline",
+    "Statement",
+    "Tuning",
+    "train_entailment",
+    "tune",
+]

@@ -22,6 +22,7 @@ from clipvqa.scoring.base import Recipe
 from clipvqa.scoring.calibration import Calibration
 from clipvqa.scoring.head import Head, Labels
 from clipvqa.scoring.kinship import Kernel, Topic
+from clipvqa.scoring.profile import Balance
 from clipvqa.scoring.scope import Scope
 from clipvqa.scoring.tuned import Lesson
 
@@ -76,7 +77,9 @@ def write_adapter(path: PathLike, lesson: Lesson, base: Base, record: dict[str, 
         "base": asdict(base),
         "files": files,
         **record,
-        "calibration": asdict(lesson.calibration),
+        "calibration": lesson.calibration and asdict(lesson.calibration),
+        "balance": asdict(lesson.balance),
+        "style": lesson.style,
         "scope": {
             "questions": sorted(lesson.scope.questions),
             "families": None if families is None else sorted(families),
@@ -116,7 +119,9 @@ def read_adapter(path: PathLike, recipe: Recipe) -> Lesson:
             _head(content["head"], _tensors(files, "head")) if content["head"] else None,
             tuple(Shot(**shot) for shot in content["shots"]),
             dict(content["answers"]),
-            Calibration(**{name: float(value) for name, value in content["calibration"].items()}),
+            content["calibration"] and Calibration(**_numbers(content["calibration"])),
+            Balance(**_numbers(content.get("balance", {}))),
+            content.get("style"),
         )
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
@@ -124,12 +129,7 @@ def read_adapter(path: PathLike, recipe: Recipe) -> Lesson:
 
 
 def _check_base(path: PathLike, base: Base, recipe: Recipe) -> None:
-    embedder = recipe.embedder
-    if base.revision != embedder.model.revision and base.weights != embedder.weights_digest:
-        raise ClipVQAError(
-            f"The adapter {path} was tuned on {base.model} (revision {base.revision[-12:]}), and this is "
-            f"{embedder.name} (revision {embedder.model.revision[-12:]}). Give its model as --model, or tune again."
-        )
+    recipe.embedder.check_same_model(f"The adapter {path}", base.model, base.revision, base.weights)
     if base.recipe != recipe.name:
         raise ClipVQAError(
             f"The adapter {path} was tuned for {base.recipe}, not {recipe.name}. Add --recipe {base.recipe}."
@@ -142,6 +142,10 @@ def _options(recipe: Recipe) -> dict[str, object]:
     parts = {"vocab": recipe.answer_filter.vocabulary, "profile": recipe.profile, "prompts": asdict(recipe.wordings)}
     digests = {name: digest(part)[:16] for name, part in parts.items()}
     return {"t5": Path(recipe.answer_filter.t5.name).name, "keep": recipe.keep, **digests}
+
+
+def _numbers(content: dict[str, Any]) -> dict[str, float]:
+    return {name: float(value) for name, value in content.items()}
 
 
 def _tensors(files: dict[str, Path], part: str) -> dict[str, Floats]:

@@ -116,10 +116,7 @@ class Pipeline:
         asked = list(map(with_own_choices, _as_items(questions)))
         for image, found in Scan(self._stages, asked).of(images):
             items = (replace(question, image=image) for question in asked)
-            yield [
-                _failed_answer(item, s) if isinstance(s, str) else _answer_of(item, s, top_k, self._min_confidence)
-                for item, s in zip(items, found, strict=True)
-            ]
+            yield [self._result(item, scores, top_k) for item, scores in zip(items, found, strict=True)]
 
     def templates(self, questions: Iterable[str | Item]) -> Iterator[Statement]:
         """The template stage alone: one statement for each question, in order."""
@@ -135,7 +132,14 @@ class Pipeline:
     def _answer(self, items: list[Item], top_k: int) -> list[Answer]:
         _check_top_k(top_k)
         scored = zip(items, self._stages.score(items), strict=True)
-        return [_answer_of(item, scores, top_k, self._min_confidence) for item, scores in scored]
+        return [self._result(item, scores, top_k) for item, scores in scored]
+
+    def _result(self, item: Item, scores: Scores | str, top_k: int) -> Answer:
+        """In place of scores there may be what went wrong."""
+        _check_top_k(top_k)
+        if isinstance(scores, str):
+            return _failed_answer(item, scores)
+        return _answer_of(item, scores, top_k, self._min_confidence)
 
     def _statements(self, items: list[Item]) -> list[Statement]:
         return list(map(_statement_of, items, self._stages.queries(items)))
@@ -151,15 +155,11 @@ def _check_top_k(top_k: int) -> None:
         raise ClipVQAError(f"Can't show the top {top_k} candidates. Give 1 or more.")
 
 
-def _path_of(item: Item) -> str | None:
-    return os.fspath(item.image) if isinstance(item.image, str | os.PathLike) else None
-
-
 def _failed_answer(item: Item, error: str) -> Answer:
     """It keeps the choices and the template, so that `batch` can ask the same again from the results."""
     choices = tuple(map(cell_text, cell_list(item.choices))) or None
     template = None if is_blank(item.template) else str(item.template)
-    return Answer(_path_of(item), item.question, template=template, id=item.id, error=error, choices=choices)
+    return Answer(item.path, item.question, template=template, id=item.id, error=error, choices=choices)
 
 
 def _statement_of(item: Item, query: Query) -> Statement:
@@ -186,7 +186,7 @@ def _answer_of(item: Item, scores: Scores, top_k: int, min_confidence: float) ->
     )
     statement = _statement_of(item, query)
     return Answer(
-        _path_of(item),
+        item.path,
         item.question,
         id=item.id,
         answer=best[0].answer if best[0].confidence >= min_confidence else CANNOT_TELL,

@@ -9,9 +9,11 @@ from pathlib import Path
 
 import pytest
 from PIL import Image, ImageDraw
+from safetensors.numpy import load_file
 from skimage import data
+from tiny_models import ARCHITECTURES, tiny_model
 
-from clipvqa import Pipeline
+from clipvqa import Item, Pipeline
 from clipvqa.cache import Cache
 from clipvqa.cli import main
 from clipvqa.encoders.device import Hardware
@@ -20,6 +22,7 @@ from clipvqa.progress import log
 ROOT = Path(__file__).parent.parent
 SMALL_T5 = "google/flan-t5-small"
 VOCABULARY = ["red", "green", "blue", "cat", "dog", "coffee", "bus", "rocket", "0", "1", "2", "3"]
+QUESTION = {"question": "What color is it?", "choices": "red,blue", "template": "it is [mask]"}
 
 
 @pytest.fixture(scope="session")
@@ -82,6 +85,16 @@ def swatches(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def labelled(swatches):
+    return [(Item(path, **QUESTION), color) for path, color in swatches[:16]]
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory):
+    return {name: tiny_model(name, tmp_path_factory.mktemp(name)) for name in ARCHITECTURES}
+
+
+@pytest.fixture(scope="session")
 def pipeline(cache_dir):
     return Pipeline(t5=SMALL_T5, vocab=VOCABULARY, keep=8)
 
@@ -115,6 +128,19 @@ def cli(monkeypatch, capsys):
         return Run(stop.value.code, *capsys.readouterr())
 
     return run
+
+
+def base(model, **options):
+    return Pipeline(model=model, t5=SMALL_T5, precision="fp32", **options)
+
+
+def tensors(adapter):
+    return {name: tensor for file in adapter.glob("*.safetensors") for name, tensor in load_file(file).items()}
+
+
+def confidences(pipeline, labelled):
+    results = pipeline.answer_many(item for item, _ in labelled)
+    return [next(c.confidence for c in result.candidates if c.answer == "red") for result in results]
 
 
 def python(*arguments, **options):

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import torch
-from conftest import SMALL_T5, VOCABULARY
-from tiny_models import ARCHITECTURES, tiny_model
+from conftest import SMALL_T5, VOCABULARY, base, confidences
+from tiny_models import ARCHITECTURES
 
-from clipvqa import Item, Pipeline, tune
+from clipvqa import Adaptive, tune
 from clipvqa.cache import NoCache
 from clipvqa.data.images import open_picture
 from clipvqa.encoders.device import Hardware
@@ -15,15 +15,10 @@ from clipvqa.encoders.registry import DEFAULT_MODEL
 from clipvqa.prompting.t5 import T5
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device.")
-QUESTION = {"question": "What color is it?", "choices": "red,blue", "template": "it is [mask]"}
 
 
 def embedder(device, precision):
     return Embedder(DEFAULT_MODEL, NoCache(), Hardware(NoCache(), device, precision))
-
-
-def shares(pipeline, items):
-    return np.array([[c.confidence for c in sorted(a.candidates, key=str)] for a in pipeline.answer_many(items)])
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
@@ -59,14 +54,19 @@ def test_a_real_shortage_of_memory_shrinks_the_batch(swatches, caplog):
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_an_adapter_tuned_on_cuda_answers_alike_on_the_cpu(swatches, tmp_path, architecture):
-    model, labels = tiny_model(architecture, tmp_path / "m"), [(Item(p, **QUESTION), c) for p, c in swatches[:16]]
-    items = [item for item, _ in labels]
-
+def test_an_adapter_tuned_on_cuda_answers_alike_on_the_cpu(models, labelled, tmp_path, architecture):
     def on(device, **options):
-        return Pipeline(model=model, device=device, precision="fp32", cache_dir=tmp_path / device, **options)
+        return base(models[architecture], device=device, cache_dir=tmp_path / device, **options)
 
-    tune(labels, tmp_path / "a", pipeline=on("cuda"), force=True, epochs=2, last_blocks=1, learning_rate=1e-2)
-    tuned = shares(on("cuda", adapter=tmp_path / "a"), items)
-    assert tuned == pytest.approx(shares(on("cpu", adapter=tmp_path / "a"), items), abs=0.05)
-    assert tuned != pytest.approx(shares(on("cuda"), items), abs=1e-3)
+    options = {"epochs": 2, "last_blocks": 1, "learning_rate": 1e-2, "target": [item for item, _ in labelled]}
+    tune(labelled, tmp_path / "a", pipeline=on("cuda"), force=True, **options)
+    tuned = confidences(on("cuda", adapter=tmp_path / "a"), labelled)
+    assert tuned == pytest.approx(confidences(on("cpu", adapter=tmp_path / "a"), labelled), abs=0.05)
+    assert tuned != pytest.approx(confidences(on("cuda"), labelled), abs=1e-3)
+
+
+@pytest.mark.parametrize("method", ["tds", "read"])
+def test_a_stream_adapts_alike(models, labelled, tmp_path, method):
+    pipelines = [base(models["clip"], device=device, cache_dir=tmp_path / device) for device in ("cuda", "cpu")]
+    on_cuda, on_cpu = (confidences(Adaptive(method, pipeline, towers="both"), labelled) for pipeline in pipelines)
+    assert on_cuda == pytest.approx(on_cpu, abs=0.02)

@@ -5,42 +5,16 @@ import json
 import numpy as np
 import pytest
 import torch
-from conftest import SMALL_T5
+from conftest import QUESTION, SMALL_T5, base, confidences, tensors
 from PIL import Image
-from safetensors.numpy import load_file
-from tiny_models import ARCHITECTURES, tiny_model
+from tiny_models import ARCHITECTURES
 
 from clipvqa import ClipVQAError, Item, Pipeline, tune
 from clipvqa.learning.trainer import Trainer
 
-QUESTION = {"question": "What color is it?", "choices": "red,blue", "template": "it is [mask]"}
-
-
-@pytest.fixture(scope="module")
-def models(tmp_path_factory):
-    return {name: tiny_model(name, tmp_path_factory.mktemp(name)) for name in ARCHITECTURES}
-
-
-@pytest.fixture(scope="module")
-def labelled(swatches):
-    return [(Item(path, **QUESTION), color) for path, color in swatches[:16]]
-
-
-def base(model, **options):
-    return Pipeline(model=model, t5=SMALL_T5, precision="fp32", **options)
-
 
 def run(model, labelled, path, **options):
     return tune(labelled, path, pipeline=base(model), force=True, **{"epochs": 2} | options)
-
-
-def tensors(adapter):
-    return {name: tensor for file in adapter.glob("*.safetensors") for name, tensor in load_file(file).items()}
-
-
-def confidences(pipeline, labelled):
-    results = pipeline.answer_many(item for item, _ in labelled)
-    return [next(c.confidence for c in result.candidates if c.answer == "red") for result in results]
 
 
 @pytest.fixture

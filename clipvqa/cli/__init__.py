@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from clipvqa.cli import answering, scanning, teaching, upkeep
+from clipvqa.cli import answering, entailing, scanning, teaching, upkeep
 from clipvqa.cli.display import printable
 from clipvqa.errors import ClipVQAError
 from clipvqa.progress import log
@@ -26,6 +26,7 @@ app.command("eval")(answering.evaluate_items)
 app.command()(teaching.tune)
 app.command()(teaching.pick)
 app.command()(upkeep.download)
+app.add_typer(entailing.entail, name="entail")
 app.add_typer(upkeep.vocab, name="vocab")
 app.add_typer(upkeep.cache, name="cache")
 

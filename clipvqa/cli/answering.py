@@ -10,7 +10,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from clipvqa import plots
-from clipvqa.cli.display import answer_text, report_text
+from clipvqa.cli.display import adaptation_text, answer_text, printable, report_text
 from clipvqa.cli.options import (
     Explain,
     Images,
@@ -21,6 +21,7 @@ from clipvqa.cli.options import (
     Settings,
     TopK,
     VqaResults,
+    adapt_options,
     files_in,
     given_choices,
     pipeline_options,
@@ -32,16 +33,19 @@ from clipvqa.data.predictions import answer_of, guess_of, official_ids, read_pre
 from clipvqa.data.tables import read_table
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation import as_meant, evaluate, loss_by_stage
+from clipvqa.learning.adapting.adaptive import Adaptive
 from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
-from clipvqa.progress import progress_bar
+from clipvqa.progress import log, progress_bar
 from clipvqa.result import Answer, result_columns
 
 _STATEMENT_COLUMNS = ("question", "kind", "template", "negated", "source", "confidence", "error")
 
 
+@adapt_options
 @pipeline_options()
 def answer(
     settings: Settings,
+    adapting: Settings,
     image: Annotated[str, Argument(help="An image file.")],
     question: Annotated[str, Argument(help="A question in English, in quotes.")],
     choices: Annotated[list[str] | None, Option(help="The only possible answers, such as red,green.")] = None,
@@ -51,14 +55,18 @@ def answer(
     as_json: Json = False,
 ) -> None:
     """Answer one question about one image."""
+    refuse_to_overwrite(files_in(adapting), files_in(settings))
     allowed = given_choices(choices, settings)
-    result = Pipeline(**settings).answer(image, question, choices=allowed, template=template, top_k=top_k)
-    print(json.dumps(result.to_dict(explain)) if as_json else answer_text(result, explain))
+    with _answerer(settings, adapting) as answerer:
+        result = answerer.answer(image, question, choices=allowed, template=template, top_k=top_k)
+        print(json.dumps(result.to_dict(explain)) if as_json else answer_text(result, explain))
 
 
+@adapt_options
 @pipeline_options()
 def batch(
     settings: Settings,
+    adapting: Settings,
     items: Items,
     output: Output,
     images: Images = None,
@@ -67,11 +75,12 @@ def batch(
     explain: Explain = False,
 ) -> None:
     """Answer every row of a table, in order. After an interruption, the same command goes on from the cache."""
-    refuse_to_overwrite([output, vqa_results], [items, *files_in(settings)])
+    refuse_to_overwrite([output, vqa_results, *files_in(adapting)], [items, *files_in(settings)])
     rows = read_items(items, images)
     tally = Tally()
-    for result in _run(settings, rows, output, vqa_results, top_k, explain):
-        tally.add(result.error)
+    with _answerer(settings, adapting) as answerer:
+        for result in _run(answerer, rows, output, vqa_results, top_k, explain):
+            tally.add(result.error)
     tally.finish(output)
 
 
@@ -102,9 +111,11 @@ def templates(
     tally.finish(output)
 
 
+@adapt_options
 @pipeline_options()
 def evaluate_items(
     settings: Settings,
+    adapting: Settings,
     items: Items,
     predictions: Annotated[Path | None, Option(help="Score this file's answers instead of answering.")] = None,
     annotations: Annotated[Path | None, Option(help="The official annotation file, if ITEMS has no labels.")] = None,
@@ -115,14 +126,16 @@ def evaluate_items(
     as_json: Json = False,
 ) -> None:
     """Score answers against the column answer or answers, and say at which stage points were lost."""
-    refuse_to_overwrite([output, vqa_results, plot], [items, predictions, annotations, *files_in(settings)])
+    refuse_to_overwrite(
+        [output, vqa_results, plot, *files_in(adapting)], [items, predictions, annotations, *files_in(settings)]
+    )
     if plot:
         plots.check_name(plot)
     rows = read_items(items, images)
     labels = list(map(as_meant, rows, read_annotations(annotations, rows) if annotations else read_labels(items)))
-    tally, losses = Tally(), []
+    tally, losses, adaptation = Tally(), [], {}
     if predictions:
-        if unused := [*settings.keys() - {"cache_dir"}, *(["output"] if output else [])]:
+        if unused := [*settings.keys() - {"cache_dir"}, *adapting, *(["output"] if output else [])]:
             raise ClipVQAError(f"--{unused[0].replace('_', '-')} has no effect with --predictions. Leave out one.")
         found = read_predictions(predictions, rows)
         answers, guesses = list(map(answer_of, found)), list(map(guess_of, found))
@@ -131,13 +144,16 @@ def evaluate_items(
                 write(text)
     else:
         answers, guesses = [], []
-        for result, label in zip(_run(settings, rows, output, vqa_results), labels, strict=True):
-            answers.append(result.answer)
-            guesses.append(guess_of(result.to_dict()))
-            tally.add(result.error)
-            losses.append(loss_by_stage(result, label))
+        with _answerer(settings, adapting) as answerer:
+            for result, label in zip(_run(answerer, rows, output, vqa_results), labels, strict=True):
+                answers.append(result.answer)
+                guesses.append(guess_of(result.to_dict()))
+                tally.add(result.error)
+                losses.append(loss_by_stage(result, label))
+        if isinstance(answerer, Adaptive):
+            adaptation = {"adaptation": asdict(answerer.report)}
     report = evaluate(rows, labels, answers, losses, guesses)
-    print(json.dumps(asdict(report)) if as_json else report_text(report))
+    print(json.dumps(asdict(report) | adaptation) if as_json else report_text(report))
     if plot:
         if not report.calibration:
             raise ClipVQAError("No prediction has a confidence from 0 to 1, so there is no plot. Add that column.")
@@ -145,8 +161,27 @@ def evaluate_items(
     tally.finish(output)
 
 
+@contextmanager
+def _answerer(settings: Settings, adapting: Settings) -> Iterator[Pipeline | Adaptive]:
+    if not adapting:
+        yield Pipeline(**settings)
+        return
+    options = dict(adapting)
+    method, destination = options.pop("adapt", ""), options.pop("save_adapter", None)
+    if destination and not method:
+        raise ClipVQAError("--save-adapter has no effect without --adapt. Add --adapt tds, or leave it out.")
+    adaptive = Adaptive(method, Pipeline(**settings), **options)
+    if destination:
+        adaptive._check_savable(destination)
+    yield adaptive
+    log.warning("%s", adaptation_text(adaptive.report))
+    if destination:
+        adaptive.save(destination)
+        log.warning("Wrote %s. Use it with --adapter.", printable(str(destination)))
+
+
 def _run(
-    settings: Settings,
+    answerer: Pipeline | Adaptive,
     items: Sequence[Item],
     output: Path | None,
     vqa_results: Path | None,
@@ -159,7 +194,7 @@ def _run(
         write = stack.enter_context(writing_rows(output, columns, len(items))) if output else None
         write_official = stack.enter_context(_official_results(vqa_results, items))
         bar = stack.enter_context(progress_bar("rows", len(items)))
-        for result in Pipeline(**settings).answer_many(items, top_k=top_k):
+        for result in answerer.answer_many(items, top_k=top_k):
             if write:
                 write(result.to_dict(explain))
             write_official(result.answer)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from clipvqa.evaluation import Figure, Report
+from clipvqa.learning.adapting.adaptive import Adaptation
 from clipvqa.learning.tuning import Tuning
 from clipvqa.learning.verdict import ENOUGH_PHOTOS, ENOUGH_ROWS
 from clipvqa.reliability import Reliability
@@ -52,12 +53,12 @@ def answer_text(answer: Answer, explain: bool) -> str:
 def report_text(report: Report) -> str:
     headline = ({"mix": report.mix} if report.mix else {}) | report.answer_types | {"overall": report.overall}
     commonest = sorted(report.question_types.items(), key=lambda pair: -pair[1].questions)
-    parts = [_figures(f"{report.metric} accuracy", list(headline.items()))]
+    parts = [figures_table(f"{report.metric} accuracy", list(headline.items()))]
     if report.lost:
         parts.append(table([("lost at", "points"), *((stage, f"{lost:.1f}") for stage, lost in report.lost.items())]))
     if report.calibration:
         parts.append(_coverage(report.calibration))
-    parts.append(_figures("question type", commonest[:_QUESTION_TYPES_SHOWN]))
+    parts.append(figures_table("question type", commonest[:_QUESTION_TYPES_SHOWN]))
     if (more := len(commonest) - _QUESTION_TYPES_SHOWN) > 0:
         parts[-1] += f"\n--json has {more} more question types."
     if report.unanswered:
@@ -72,8 +73,22 @@ def report_text(report: Report) -> str:
 def tuning_text(tuning: Tuning) -> str:
     verdict = tuning.verdict
     figures = {"before": verdict.before, "after": verdict.after, "gain": verdict.gain}
-    parts = [_figures("held-out accuracy", [(name, f) for name, f in figures.items() if f])] if verdict.gain else []
+    parts = (
+        [figures_table("held-out accuracy", [(name, f) for name, f in figures.items() if f])] if verdict.gain else []
+    )
     return "\n\n".join([*parts, _OUTCOMES[verdict.outcome]])
+
+
+def adaptation_text(done: Adaptation) -> str:
+    taken = (
+        f"{done.selected} were confident, and {done.biased} of those biased"
+        if done.method == "tds"
+        else f"{done.selected} were selected"
+    )
+    text = f"{done.method} adapted on {done.rows} rows: {taken}. {done.changed} answers changed."
+    if done.method == "read":
+        text += f" The image's evidence now weighs {done.image_weight:.2f}, and the prior {done.prior_weight:.2f}."
+    return text + (f" Rollbacks: {done.rollbacks}." if done.rollbacks else "")
 
 
 def _coverage(calibration: Reliability) -> str:
@@ -90,6 +105,6 @@ def _coverage(calibration: Reliability) -> str:
     return f"calibration error  {calibration.error:.3f}\n" + table([header, *rows])
 
 
-def _figures(title: str, figures: Sequence[tuple[str, Figure]]) -> str:
+def figures_table(title: str, figures: Sequence[tuple[str, Figure]]) -> str:
     rows = [(name, f"{f.accuracy:5.1f}", f"{f.low:.1f} to {f.high:.1f}", str(f.questions)) for name, f in figures]
     return table([(title, "    %", "95% interval", "questions"), *rows])

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from clipvqa.learning.adapting.options import Options
 from clipvqa.pipeline import Pipeline
 from clipvqa.progress import log
 
@@ -26,7 +27,12 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 CacheDir = Annotated[Path | None, Option(help="Where stages keep their results. [default: CLIPVQA_CACHE_DIR]")]
 _METHOD_HELP = "The template route: auto, t5 or parse."
 Method = Annotated[str, Option("--method", "--template-method", help=_METHOD_HELP)]
+Seed = Annotated[int, Option(min=0, help="For the sample, the split and the order of training.")]
+Towers = Annotated[str, Option(help="What trains: both, image or text.")]
+LastBlocks = Annotated[int | None, Option(min=1, help="Train only each tower's last N blocks.")]
+LearningRate = Annotated[float | None, Option(help="The optimizer's greatest rate. [default: the method's]")]
 
+ENCODER_OPTIONS = ("model", "device", "precision", "cache_dir")
 _PIPELINE_OPTIONS = {
     "recipe": Annotated[str, Option(help="fused, tapc or qip.")],
     "model": Annotated[str, Option(help="A CLIP or SigLIP model or folder, ViT-B-16, RN50x16 or open_clip:ARCH/TAG.")],
@@ -40,34 +46,53 @@ _PIPELINE_OPTIONS = {
     "adapter": Annotated[Path | None, Option(help="A folder that `clipvqa tune` wrote.")],
     "min_confidence": Annotated[float, Option(help='Answer "cannot tell" below this confidence, from 0 to 1.')],
     "device": Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")],
-    "precision": Annotated[str, Option(help="auto, fp32, bf16 or fp16.")],
+    "precision": Annotated[str, Option(help="auto, fp32, bf16, fp16, or int8 for quicker images on x86.")],
     "cache_dir": CacheDir,
+}
+_ADAPT_OPTIONS = {
+    "adapt": Annotated[
+        str, Option(help="Adapt to the rows without labels: tds, read, tent or eta.", show_default=False)
+    ],
+    "save_adapter": Annotated[Path | None, Option(help="With --adapt: write the adapted weights to this folder.")],
+    "episodic": Annotated[bool, Option("--episodic", help="Start each batch from the first weights.")],
+    "predict_first": Annotated[bool, Option("--predict-first", help="Answer a batch before learning from it.")],
+    "towers": Towers,
+    "last_blocks": LastBlocks,
+    "batch_size": Annotated[int | None, Option(min=1, help="Rows for each step. [default: the method's]")],
+    "learning_rate": LearningRate,
+    "alpha": Annotated[float | None, Option(help="A row is confident below this share of the greatest entropy.")],
+    "quantile": Annotated[float | None, Option(help="tds: the share of a batch that is confident. [default: 0.5]")],
 }
 
 
 def pipeline_options(*names: str, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
     """Add Pipeline's named arguments, or all of them, as options. The changed ones arrive as `settings`."""
-    names = tuple(name for name in names or _PIPELINE_OPTIONS if name not in without)
-    defaults = {name: inspect.signature(Pipeline).parameters[name].default for name in names}
+    chosen = {name: _PIPELINE_OPTIONS[name] for name in names or _PIPELINE_OPTIONS if name not in without}
+    return functools.partial(_with_options, "settings", chosen, Pipeline)
 
-    def decorate(command: Command) -> Command:
-        @functools.wraps(command)
-        def run(**given: Any) -> None:
-            settings = {name: value for name in defaults if (value := given.pop(name)) != defaults[name]}
-            command(settings=settings, **given)
 
-        own = [
-            parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "settings"
-        ]
-        added = [
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=_PIPELINE_OPTIONS[name])
-            for name, default in defaults.items()
-        ]
-        run.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *added]}
-        return run
+def adapt_options(command: Command) -> Command:
+    """Add the options of test-time adaptation. The changed ones arrive as `adapting`."""
+    return _with_options("adapting", _ADAPT_OPTIONS, Options, command)
 
-    return decorate
+
+def _with_options(group: str, options: dict[str, Any], defaults_from: type, command: Command) -> Command:
+    known = inspect.signature(defaults_from).parameters
+    defaults = {name: known[name].default if name in known else None for name in options}
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        changed = {name: value for name in defaults if (value := given.pop(name)) != defaults[name]}
+        command(**{group: changed}, **given)
+
+    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != group]
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=options[name])
+        for name, default in defaults.items()
+    ]
+    run.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *added]}
+    return run
 
 
 def files_in(settings: Settings) -> list[Path]:

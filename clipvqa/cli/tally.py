@@ -27,3 +27,9 @@ class Tally:
         if self.failed:
             log.warning("%d of %d rows failed. The first is %s", self.failed, self.rows, printable(self.first))
             raise Exit(3)
+
+
+def say_left_out(failed: dict[int, str]) -> None:
+    if failed:
+        number, error = min(failed.items())
+        log.warning("Rows left out: %d. The first is row %d: %s", len(failed), number, printable(error))

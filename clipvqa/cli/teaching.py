@@ -8,7 +8,19 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from clipvqa.cli.display import printable, tuning_text
-from clipvqa.cli.options import Images, Json, Output, Settings, pipeline_options
+from clipvqa.cli.options import (
+    ENCODER_OPTIONS,
+    Images,
+    Json,
+    LastBlocks,
+    LearningRate,
+    Output,
+    Seed,
+    Settings,
+    Towers,
+    pipeline_options,
+)
+from clipvqa.cli.tally import say_left_out
 from clipvqa.data.items import Item, image_path_from, items_of, read_items, read_labels, real_path
 from clipvqa.data.output import writing_rows
 from clipvqa.data.predictions import guess_of
@@ -29,17 +41,24 @@ def tune(
     output: Annotated[Path, Option("--output", "-o", help="The adapter to write, a folder.")],
     method: Annotated[str, Option(help="binor, bitfit, full, or head, which takes seconds.")] = "binor",
     shots: Annotated[int | None, Option(min=1, help="Examples for each way. [default: every row]")] = None,
-    seed: Annotated[int, Option(min=0, help="For the shots, the split and the order of training.")] = 0,
+    seed: Seed = 0,
     scope: Annotated[
         str | None,
         Option(help="The questions it may change: labelled, related or all. [default: related; all with --shots]"),
     ] = None,
-    towers: Annotated[str, Option(help="What trains: both, image or text.")] = "both",
-    last_blocks: Annotated[int | None, Option(min=1, help="Train only each tower's last N blocks.")] = None,
+    towers: Towers = "both",
+    last_blocks: LastBlocks = None,
     epochs: Annotated[int | None, Option(min=1, help="[default: 2 to 8, more for fewer labels]")] = None,
     ways: Annotated[int | None, Option(min=1, help="How many ways an epoch samples. [default: all]")] = None,
-    learning_rate: Annotated[float | None, Option(help="Adam's peak rate. [default: the method's]")] = None,
+    learning_rate: LearningRate = None,
     demonstrations: Annotated[str, Option(help="Show T5 the labels as examples: auto, yes or no.")] = "auto",
+    target: Annotated[
+        Path | None, Option(help="A table of images and questions to adapt toward. No label is read.")
+    ] = None,
+    alignment: Annotated[str | None, Option(help="With --target: udam, dann, mmd or none. [default: udam]")] = None,
+    alignment_weight: Annotated[float | None, Option(help="Its strength. [default: the alignment's]")] = None,
+    source_style: Annotated[str | None, Option(help="What the labelled images are. [default: a photo]")] = None,
+    target_style: Annotated[str | None, Option(help='What the target\'s are, such as "a drawing".')] = None,
     force: Annotated[bool, Option("--force", help="Write the adapter even if it does worse than its base.")] = False,
     images: Images = None,
     as_json: Json = False,
@@ -61,12 +80,17 @@ def tune(
         ways=ways,
         learning_rate=learning_rate,
         demonstrations=demonstrations,
+        target=target,
+        alignment=alignment,
+        alignment_weight=alignment_weight,
+        source_style=source_style,
+        target_style=target_style,
     )
     print(json.dumps(asdict(result)) if as_json else tuning_text(result))
+    if target:
+        log.warning("The verdict is about the labelled rows. It can't tell whether the target gained.")
     log.warning("The learning curve is in %s.", printable(result.picture))
-    if result.failed:
-        number, error = min(result.failed.items())
-        log.warning("Rows left out: %d. The first is row %d: %s", len(result.failed), number, printable(error))
+    say_left_out(result.failed)
     if result.adapter is None:
         log.warning(
             "It did worse on held-out rows, so %s stays as it was. Add labels, or use --force.", printable(str(output))
@@ -77,7 +101,7 @@ def tune(
         raise Exit(3)
 
 
-@pipeline_options("model", "device", "precision", "cache_dir")
+@pipeline_options(*ENCODER_OPTIONS)
 def pick(
     settings: Settings,
     results: Annotated[Path, Argument(help="A file of results, as `batch` or `scan` writes it.")],

@@ -25,6 +25,11 @@ class Item:
     folder: Path | None = None  # what a relative image path starts from
 
     @property
+    def path(self) -> str | None:
+        """The image's path as given; None for bytes or a PIL image."""
+        return os.fspath(self.image) if isinstance(self.image, str | os.PathLike) else None
+
+    @property
     def source(self) -> ImageInput:
         if not isinstance(self.image, str) or self.folder is None or not self.image:
             return self.image

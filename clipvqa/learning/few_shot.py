@@ -11,16 +11,19 @@ from itertools import accumulate
 from pathlib import Path
 
 from clipvqa.cache import digest
+from clipvqa.data.items import Item
 from clipvqa.data.vocabulary import distinct
 from clipvqa.encoders.embedder import Weights
-from clipvqa.errors import ClipVQAError
 from clipvqa.learning.demonstrations import choose_shots
+from clipvqa.learning.domains import Target
 from clipvqa.learning.examples import Example, Faults, folds, without
+from clipvqa.learning.learner import Drill
 from clipvqa.learning.resume import Progress
 from clipvqa.learning.settings import LEARNING_RATES, Settings
-from clipvqa.learning.trainer import Drill, Trainer
+from clipvqa.learning.trainer import Trainer
 from clipvqa.learning.verdict import Learned, accuracy
 from clipvqa.progress import log, progress_bar
+from clipvqa.prompting.prompts import styled
 from clipvqa.scoring.base import Scores
 from clipvqa.scoring.scope import Scope
 from clipvqa.scoring.tuned import Lesson, Tuned
@@ -33,11 +36,16 @@ _RIVALS = 11  # prompts that a right answer is trained against
 
 
 def learn_towers(
-    examples: Sequence[Example], stages: Stages, settings: Settings, faults: Faults, state_path: Path
+    examples: Sequence[Example],
+    stages: Stages,
+    settings: Settings,
+    faults: Faults,
+    state_path: Path,
+    unlabelled: Sequence[Item],
 ) -> Learned:
     recipe = stages.recipe
-    if recipe.embedder.hardware.precision == "fp16":
-        raise ClipVQAError("Gradients vanish in fp16. Tune with --precision bf16 or fp32; the adapter works in all.")
+    recipe.embedder.hardware.check_trainable()
+    target = Target.of(unlabelled, stages, settings) if unlabelled else None
     query = next(iter(folds(examples, settings.seed)), [])
     before = faults.sift(query, lambda part: stages.score([example.item for example in part]))
     support = faults.sift(without(examples, query), lambda part: stages.queries([example.item for example in part]))
@@ -45,6 +53,7 @@ def learn_towers(
         Scope.of((example.question for example in [*support, *before]), settings.scope_name),
         shots=choose_shots(support, recipe, settings.demonstrations, settings.seed),
         answers=_answers_by_question(support),
+        style=settings.source_style,
     )
     prepared = faults.sift(list(support), partial(_drills, stages, Tuned(recipe, lesson)))
     drills = {example: drill for example, drill in prepared.items() if any(drill.targets)}
@@ -54,17 +63,18 @@ def learn_towers(
         )
     faults.require(drills)
 
-    trainer = Trainer(recipe, settings)
-    live = Tuned(replace(recipe, embedder=recipe.embedder.live(trainer.encoder, trainer.towers)), lesson)
+    trainer = Trainer(recipe, settings, target)
+    live = Tuned(trainer.live(), lesson)
 
     def validate() -> dict[Example, Scores]:
         return faults.sift(list(before), lambda part: live.score(stages.cases([e.item for e in part], live.recipe)))
 
-    progress = Progress(state_path, _name_of_run(stages, settings, drills, before), trainer)
+    progress = Progress(state_path, _name_of_run(stages, settings, drills, before, target), trainer)
     after = _train(trainer, drills, settings, progress, validate)
     curve = [(0, accuracy(before)), *enumerate(progress.curve, 1)] if after else []
     weights = Weights(dict.fromkeys(trainer.towers, "unsaved"), trainer.weights)
-    judged = replace(lesson, weights=weights, answers=_answers_by_question([*support, *after]))
+    answers = _answers_by_question([*support, *after])
+    judged = replace(lesson, weights=weights, answers=answers, style=settings.target_style)
     return Learned(judged, list(drills), before, after, curve)
 
 
@@ -111,7 +121,8 @@ def _train(
         bar.update(progress.steps)
         for end in list(accumulate(map(len, epochs)))[len(progress.curve) :]:
             for batch in batches[progress.steps : end]:
-                trainer.step([drills[example] for example in batch], peak * ramp(progress.steps, len(batches)))
+                rate = peak * ramp(progress.steps, len(batches))
+                trainer.step([drills[example] for example in batch], rate, progress.steps)
                 progress.steps += 1
                 progress.save()
                 bar.update()
@@ -134,15 +145,18 @@ def _drills(stages: Stages, tuned: Tuned, examples: list[Example]) -> list[Drill
         worth = example.worth(case.candidates.answers)
         shortlist = sorted({*shortlist, *(n for n, value in enumerate(worth) if value and value == max(worth))})
         prompts = recipe.prompts(case, shortlist)
-        recipe.embedder.check_lengths(prompts)
+        recipe.embedder.check_lengths([*prompts, styled(recipe.style, example.question.text)])
         targets = [value * (n in shortlist) for n, value in enumerate(worth)]
         drills.append(Drill(example.picture, case, shortlist, prompts, targets))
     return drills
 
 
-def _name_of_run(stages: Stages, settings: Settings, drills: dict[Example, Drill], query: Iterable[Example]) -> str:
+def _name_of_run(
+    stages: Stages, settings: Settings, drills: dict[Example, Drill], query: Iterable[Example], target: Target | None
+) -> str:
     recipe, embedder = stages.recipe, stages.recipe.embedder
     taught = [(e.way, d.picture.digest, d.prompts, d.targets, d.case.candidates.answers) for e, d in drills.items()]
     held_out = [(example.picture.digest, example.question.text, example.label.answers) for example in query]
     models = [embedder.model.revision, embedder.hardware.precision, recipe.answer_filter.t5.name]
-    return digest([version("clipvqa"), asdict(settings), models, recipe.name, recipe.profile, taught, held_out])
+    rows = [taught, held_out, target and [(picture.digest, question.text) for picture, question in target.rows]]
+    return digest([version("clipvqa"), asdict(settings), models, recipe.name, recipe.profile, rows])

@@ -35,6 +35,9 @@ class FrozenBlocks:
         with self._replaced([fresh[key].cpu() if key in fresh else self._outputs[key] for key in keys]):
             return self._encode(inputs)
 
+    def clear(self) -> None:
+        self._outputs, self._bytes = {}, 0
+
     def _compute(self, inputs: list[Any]) -> list[Tensor]:
         outputs: list[Tensor] = []
 

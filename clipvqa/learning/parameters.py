@@ -1,4 +1,4 @@
-"""Which parameters train. The names of both back ends are read here and nowhere else."""
+"""Which parameters train, by the names of both back ends."""
 
 import re
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ _BLOCK = re.compile(r"\.(?:layers|resblocks|blocks|stages|layer\d?)\.\d+(?=\.|$)
 _AFTER_THE_BLOCKS = re.compile(
     r"post_layernorm|final_layer_norm|ln_post|ln_final|trunk\.norm\.|fc_norm|head\.|attn_?pool|projection|\.proj(\.|$)"
 )
+_QUERY_KEY_VALUE = re.compile(r"\.(in_proj_|([qkv]_proj|q|kv|qkv)\.)(weight|bias)$")
 
 
 def tower_of(name: str) -> str | None:
@@ -31,10 +32,13 @@ def select(
     model: nn.Module, method: str, towers: Sequence[str], last_blocks: int | None = None
 ) -> dict[str, nn.Parameter]:
     """BitFit takes the biases, BiNor those and the gains of normalisation layers, and "full" everything.
+    "pooling" takes the query, key and value projections of the attention that pools a tower's tokens.
 
     With `last_blocks`, only those in a tower's last blocks and in what follows them. The model stays in
     evaluation mode, so BatchNorm's gain and shift may train but its running statistics never move.
     """
+    if method == "pooling":
+        return {name: p for tower in towers for name, p in _pooling_projections(model, tower).items()}
     gains = {f"{name}.weight" for name, module in model.named_modules() if "Norm" in type(module).__name__}
     chosen = {
         name: parameter
@@ -50,6 +54,14 @@ def select(
             raise ClipVQAError(f"Can't find the blocks of this model's {tower} tower. Leave out --last-blocks.")
         late += [f"{name}." for name in list(blocks)[-last_blocks:]]
     return {name: p for name, p in chosen.items() if name.startswith(tuple(late)) or _follows_the_blocks(name)}
+
+
+def _pooling_projections(model: nn.Module, tower: str) -> dict[str, nn.Parameter]:
+    """A tower without an attention after its blocks reads one token, which its last block pools."""
+    late = {name: p for name, p in select(model, "full", [tower], 1).items() if _QUERY_KEY_VALUE.search(name)}
+    if not late:
+        raise ClipVQAError(f"This model's {tower} tower doesn't pool by attention. Use another --adapt or --towers.")
+    return {name: p for name, p in late.items() if _follows_the_blocks(name)} or late
 
 
 def _follows_the_blocks(name: str) -> bool:

@@ -38,17 +38,21 @@ def tune(
     *,
     pipeline: Pipeline | None = None,
     images: PathLike | None = None,
+    target: PathLike | Iterable[Item] | None = None,
     force: bool = False,
     **options: Any,
 ) -> Tuning:
     """Learn from a labelled table, or from pairs of an item and its answer. `options` are the command line's."""
-    settings, stages = Settings(**options), (pipeline or Pipeline())._stages
+    settings, stages = Settings(**options).toward(target is not None), (pipeline or Pipeline())._stages
     if stages.tuned:
         raise ClipVQAError("An adapter can't be tuned further. Leave it out, and tune on the old and new labels.")
     check_destination(output)
     folder = user_path(output).absolute()
     state = folder.with_name(f".{folder.name}.resume")
     faults = Faults()
+    unlabelled = read_items(target) if isinstance(target, str | os.PathLike) else list(target or [])
+    if target is not None and not unlabelled:
+        raise ClipVQAError("The target has no rows. Give images with their questions.")
     examples = examples_of(_read(labels, images), stages, faults)
     if settings.shots:
         examples = k_shot(examples, settings.shots, settings.seed)
@@ -60,7 +64,7 @@ def tune(
     else:
         from clipvqa.learning.few_shot import learn_towers
 
-        learned = learn_towers(examples, stages, settings, faults, state)
+        learned = learn_towers(examples, stages, settings, faults, state, unlabelled)
 
     verdict = judge(learned.before, learned.after)
     closed = points({example: s for example, s in learned.before.items() if s.case.form == "yes/no"})

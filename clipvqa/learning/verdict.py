@@ -39,7 +39,7 @@ class Learned:
 
 
 def points(scored: dict[Example, Scores]) -> list[float]:
-    return [score(s.case.candidates.answers[s.ranking[0]], example.label) for example, s in scored.items()]
+    return [score(s.answer, example.label) for example, s in scored.items()]
 
 
 def accuracy(scored: dict[Example, Scores]) -> float:

@@ -93,6 +93,10 @@ def filled(template: Template, answer: str) -> str:
     return as_prompt(template.negated if answer.lower() == "no" and template.negated else template.text)
 
 
+def styled(style: str | None, text: str) -> str:
+    return as_prompt(f"{style}: {text}" if style else text)
+
+
 def as_prompt(text: str) -> str:
     """Lower case, and with no "<", which would let the text hold a tokenizer's control tokens."""
     return " ".join(text.lower().replace("<", " ").split())

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from clipvqa.data.answers import count_of
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.errors import RowError
 from clipvqa.prompting.answer_filter import AnswerFilter, Candidates
-from clipvqa.prompting.prompts import Wordings, as_prompt, captioned, filled, spelled
+from clipvqa.prompting.prompts import Wordings, as_prompt, captioned, filled, spelled, styled
 from clipvqa.prompting.query import Query, is_yes_no
 from clipvqa.prompting.question import Kind, Question
 from clipvqa.prompting.template import Template
@@ -27,7 +28,7 @@ class Case:
     candidates: Candidates
     image: Array  # [views, width]: the whole first, then any regions
 
-    @property
+    @cached_property
     def form(self) -> str:
         return form_of(self.query, self.candidates.answers)
 
@@ -58,6 +59,10 @@ class Scores:
         return self.fit * softmax(self.sharpness * self.log_shares)
 
     @property
+    def answer(self) -> str:
+        return self.case.candidates.answers[self.ranking[0]]
+
+    @property
     def ranking(self) -> list[int]:
         """Best first. Rounding and a stable sort give a tie to the earlier candidate, whatever the batch."""
         return [int(n) for n in np.argsort(-np.exp(self.log_shares).round(6), kind="stable")]
@@ -81,6 +86,7 @@ class Recipe:
     wordings: Wordings
     profile: Profile
     keep: int
+    style: str | None = None  # a phrase for the domain, in front of each statement
 
     def own_template(self, question: Question) -> Template | None:
         """A template that takes the place of the template stage's."""
@@ -110,7 +116,11 @@ class Recipe:
         return list(range(len(case.candidates.answers)))
 
     def prompts(self, case: Case, shortlist: Sequence[int]) -> list[str]:
-        return [filled(case.query.template, case.candidates.answers[n]) for n in shortlist]
+        return [styled(self.style, filled(case.query.template, self.word(case, n))) for n in shortlist]
+
+    def word(self, case: Case, candidate: int) -> str:
+        """What stands for a candidate in its statement."""
+        return case.candidates.answers[candidate]
 
     def log_shares(self, case: Case, look: Look) -> Array:
         """The one scoring function: each candidate's log-probability. Training passes tensors through it."""

@@ -13,7 +13,6 @@ import numpy as np
 from clipvqa.data.answers import count_of
 from clipvqa.progress import log
 from clipvqa.prompting.answer_filter import Candidates
-from clipvqa.prompting.prompts import filled
 from clipvqa.prompting.query import Query
 from clipvqa.prompting.question import Kind
 from clipvqa.scoring.arrays import Array, cosines, log_softmax, log_sum_exp, sigmoid
@@ -49,10 +48,9 @@ class Fused(Recipe):
             return super().shortlist(case, captions)
         return [int(n) for n in np.argsort(-self._first_look(case, captions), kind="stable")[:SHORTLIST]]
 
-    def prompts(self, case: Case, shortlist: Sequence[int]) -> list[str]:
-        if case.form != "count":
-            return super().prompts(case, shortlist)
-        return [filled(case.query.template, count_word(case.candidates.answers[n])) for n in shortlist]
+    def word(self, case: Case, candidate: int) -> str:
+        answer = case.candidates.answers[candidate]
+        return count_word(answer) if case.form == "count" else answer
 
     def log_shares(self, case: Case, look: Look) -> Array:
         """The second look shares out what the first gave to the shortlist."""
@@ -79,7 +77,8 @@ class Fused(Recipe):
 
     @cached_property
     def _weights(self) -> Profile:
-        if self.profile is UNFITTED:
+        if self.profile is UNFITTED and not self.embedder.frozen.said_unfitted:
+            self.embedder.frozen.said_unfitted = True
             log.warning(
                 "%s has no profile, so it gets unfitted scalars. --profile takes fitted ones.", self.embedder.name
             )

@@ -54,7 +54,7 @@ class Kinship:
 
     def __init__(self, topics: Sequence[Topic], images: Floats, kernel: Kernel) -> None:
         self._kernel = kernel
-        self._centre = images.mean(0) * len(images) / (len(images) + 1)  # shrunk, so that one image keeps a direction
+        self._center = images.mean(0) * len(images) / (len(images) + 1)  # shrunk, so that one image keeps a direction
         self._images = self._directions(images)
         self._texts, self._families = np.array([t.text for t in topics]), np.array([t.family for t in topics])
         distinct = {topic.text: topic.words for topic in topics}
@@ -83,8 +83,8 @@ class Kinship:
         return np.asarray(1 + k.probe * cosines + k.vote * np.exp(k.sharpness * (cosines - 1)))
 
     def _directions(self, images: Floats) -> Doubles:
-        centred = (images - self._centre).astype(np.float64)
-        return np.asarray(centred / np.linalg.norm(centred, axis=-1, keepdims=True).clip(min=1e-9))
+        centered = (images - self._center).astype(np.float64)
+        return np.asarray(centered / np.linalg.norm(centered, axis=-1, keepdims=True).clip(min=1e-9))
 
     def _weighted_words(self, topic: Topic) -> dict[str, float]:
         rarest = max(self._rarity.values(), default=1.0)

@@ -2,7 +2,9 @@
 
 import json
 import math
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from clipvqa.data.text import PathLike, read_text
 from clipvqa.errors import ClipVQAError
@@ -23,6 +25,27 @@ UNFITTED: Profile = {
     "fit": {"bias": 40, "match": 0},  # always 1
     "sharpness": {"yes/no": 1},
 }
+_FROM_THE_QUESTION = ("prior", "repeats", "one", "log_count")  # the others are the image's evidence, or center it
+
+
+@dataclass(frozen=True)
+class Balance:
+    """Factors on the image's evidence and on the language prior: numbers, or tensors while they train."""
+
+    image: Any = 1.0
+    prior: Any = 1.0
+
+    def apply(self, profile: Profile) -> Profile:
+        if isinstance(self.image, float) and self == Balance():
+            return profile
+        return profile | {
+            form: {
+                name: weight * (self.prior if name in _FROM_THE_QUESTION else self.image)
+                for name, weight in weights.items()
+            }
+            for form, weights in profile.items()
+            if form not in ("fit", "sharpness")
+        }
 
 
 def profile_path(model: str) -> Path:

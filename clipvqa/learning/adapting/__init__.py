@@ -1,0 +1,1 @@
+"""Adapting to a stream of questions without labels."""

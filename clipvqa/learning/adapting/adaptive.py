@@ -1,0 +1,143 @@
+"""A pipeline that adapts to the rows that it answers."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from clipvqa.adapter import Base, check_destination, write_adapter
+from clipvqa.data.images import ImageInput, Picture, open_picture
+from clipvqa.data.items import Item
+from clipvqa.data.text import PathLike
+from clipvqa.errors import ClipVQAError, NotFinite
+from clipvqa.learning.adapting.collapse import CollapseWatch
+from clipvqa.learning.adapting.options import Options
+from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
+from clipvqa.progress import log
+from clipvqa.result import Answer
+from clipvqa.scoring.base import Scores
+from clipvqa.scoring.scope import Scope
+from clipvqa.scoring.tuned import Lesson, Tuned
+from clipvqa.stages import row_by_row
+
+if TYPE_CHECKING:
+    from clipvqa.learning.adapting.stream import Stream
+
+MOVED = 0.02  # of confidence
+
+Row = tuple[Picture, Scores]
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """What a stream has done so far. The counts are of rows."""
+
+    method: str
+    rows: int
+    selected: int  # that a loss was taken on; for TDS, the confident ones
+    biased: int  # among those, for TDS
+    moved: int  # whose unadapted answer gained or lost 0.02 of confidence or more
+    changed: int  # whose answer changed
+    rollbacks: int
+    image_weight: float  # READ's factors on the image's evidence and on the language prior
+    prior_weight: float
+
+
+class Adaptive:
+    """Answers as `pipeline` does, and learns from each batch as it goes. `pipeline` itself never changes.
+
+    `options` are the command line's. The weights carry over from call to call, unless `episodic` is set.
+    """
+
+    def __init__(self, adapt: str, pipeline: Pipeline | None = None, **options: Any) -> None:
+        self._options, self._pipeline = Options(adapt, **options), pipeline or Pipeline()
+        stages = self._pipeline._stages
+        self._start = stages.tuned or Tuned(stages.recipe, Lesson(Scope(frozenset(), None), calibration=None))
+        if self._start.lesson.head:
+            raise ClipVQAError("A head corrects frozen vectors, which --adapt would change. Leave out one of them.")
+        stages.recipe.embedder.hardware.check_trainable()
+        self._counts: Counter[str] = Counter()
+        self._watch = CollapseWatch()
+
+    def answer(
+        self,
+        image: ImageInput,
+        question: str,
+        *,
+        choices: str | Sequence[str] | None = None,
+        template: str | None = None,
+        top_k: int = DEFAULT_TOP_K,
+    ) -> Answer:
+        (result,) = self.answer_many([Item(image, question, choices, template)], top_k=top_k)
+        if result.error:
+            raise ClipVQAError(result.error)
+        return result
+
+    def answer_many(self, items: Iterable[Item], *, top_k: int = DEFAULT_TOP_K) -> Iterator[Answer]:
+        """One answer for each item, in order. An unusable item gets an answer with `error` set."""
+        remaining, size = iter(items), self._options.batch_size or self._options.objective().batch_size
+        while batch := list(islice(remaining, size)):
+            found = list(row_by_row(batch, self._frozen, lambda _, error: error))
+            rows = {n: row for n, row in enumerate(found) if not isinstance(row, str) and self._covers(row[1])}
+            adapted = dict(zip(rows, self._adapt(list(rows.values())), strict=True))
+            for n, (item, row) in enumerate(zip(batch, found, strict=True)):
+                yield self._pipeline._result(item, row if isinstance(row, str) else adapted.get(n, row[1]), top_k)
+
+    @property
+    def report(self) -> Adaptation:
+        counts = {name: self._counts[name] for name in ("rows", "selected", "biased", "moved", "changed", "rollbacks")}
+        balance = self._stream.balance if "_stream" in vars(self) else self._start.lesson.balance
+        image, prior = round(balance.image, 4), round(balance.prior, 4)
+        return Adaptation(self._options.adapt, **counts, image_weight=image, prior_weight=prior)
+
+    def save(self, path: PathLike) -> None:
+        """Write the weights of this moment as an adapter."""
+        self._check_savable(path)
+        record = {"settings": asdict(self._options), "adaptation": asdict(self.report)}
+        write_adapter(path, self._stream.lesson(), Base.of(self._pipeline._stages.recipe), record)
+
+    def _check_savable(self, path: PathLike) -> None:
+        check_destination(path)
+        if self._options.episodic:
+            raise ClipVQAError("--episodic keeps no weights, so there is no adapter to save. Leave out one of them.")
+
+    @cached_property
+    def _stream(self) -> "Stream":
+        from clipvqa.learning.adapting.stream import Stream
+
+        return Stream(self._start, self._options)
+
+    def _frozen(self, items: list[Item]) -> list[Row | str]:
+        scored = self._pipeline._stages.score(items)
+        return [(open_picture(item.source), scores) for item, scores in zip(items, scored, strict=True)]
+
+    def _covers(self, scores: Scores) -> bool:
+        return self._start.covers(scores.case.query.question)
+
+    def _adapt(self, rows: list[Row]) -> list[Scores]:
+        if not rows:
+            return []
+        pictures, before = [picture for picture, _ in rows], [scores for _, scores in rows]
+        stream, keep, fault = self._stream, False, None
+        try:
+            stream.next_batch()
+            after = stream.score(pictures, before) if self._options.predict_first else None
+            self._counts += stream.learn(pictures, before)
+            after = after or stream.score(pictures, before)
+            fault = "Nearly every row got the same answer" if self._watch.sees_collapse(before, after) else None
+            keep = not (fault or self._options.episodic)
+        except NotFinite:
+            fault = "The loss was not finite"
+        finally:
+            if not keep:
+                stream.reset()
+        if fault or after is None:
+            log.warning("%s, so the adaptation was rolled back. Try a lower --learning-rate.", fault)
+            after, self._watch = before, CollapseWatch()
+        self._counts.update(rows=len(rows), rollbacks=int(bool(fault)))
+        for old, new in zip(before, after, strict=True):
+            shift = abs(new.confidences[old.ranking[0]] - old.confidences[old.ranking[0]])
+            self._counts.update(moved=int(shift >= MOVED), changed=int(new.answer != old.answer))
+        return after

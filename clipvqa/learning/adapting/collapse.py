@@ -1,0 +1,31 @@
+"""Noticing that a model has come to give nearly one answer for everything."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
+
+from clipvqa.scoring.base import Scores
+
+WINDOW, FEWEST = 32, 12  # rows
+NEARLY_ALL, RISE = 0.9, 0.25
+
+
+class CollapseWatch:
+    """Looks at the latest rows of each form: yes/no, count and open.
+
+    A stream may rightly have one answer, so that answer's share must also have risen from the unadapted model's.
+    """
+
+    def __init__(self) -> None:
+        self._latest: dict[str, deque[tuple[str, str]]] = defaultdict(lambda: deque(maxlen=WINDOW))
+
+    def sees_collapse(self, before: Sequence[Scores], after: Sequence[Scores]) -> bool:
+        for old, new in zip(before, after, strict=True):
+            self._latest[old.case.form].append((old.answer, new.answer))
+        return any(map(has_collapsed, self._latest.values()))
+
+
+def has_collapsed(pairs: Sequence[tuple[str, str]]) -> bool:
+    """Each pair is a row's answer without and with adaptation."""
+    answer, count = Counter(new for _, new in pairs).most_common(1)[0]
+    rise = count - sum(old == answer for old, _ in pairs)
+    return len(pairs) >= FEWEST and count >= NEARLY_ALL * len(pairs) and rise >= RISE * len(pairs)

@@ -1,0 +1,80 @@
+"""From pairs to the frozen model's vectors, and the mean of images."""
+
+import json
+import random
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from clipvqa.cache import Floats
+from clipvqa.data.images import open_picture
+from clipvqa.data.items import Item
+from clipvqa.data.pairs import Pair
+from clipvqa.encoders.embedder import Embedder
+from clipvqa.errors import ClipVQAError, RowError
+from clipvqa.pipeline import Pipeline
+from clipvqa.progress import progress_bar
+from clipvqa.prompting.prompts import as_prompt
+from clipvqa.stages import row_by_row
+
+if TYPE_CHECKING:
+    pass
+
+CENTERS = Path(__file__).parent / "centers"  # a known model's mean image vector
+MAX_CHARACTERS = 2000
+_CENTER_PHOTOS = 500
+
+Vectors = tuple[Floats, Floats]  # a premise's and its hypothesis's
+
+
+def embed(embedder: Embedder, pairs: list[Pair]) -> list[Vectors]:
+    hypotheses = [_sentence(pair.hypothesis, "sentence2, the hypothesis,") for pair in pairs]
+    texts = [_sentence(pair.premise, "sentence1, the premise,") for pair in pairs if isinstance(pair.premise, str)]
+    pictures = [open_picture(pair.premise.source) for pair in pairs if isinstance(pair.premise, Item)]
+    wholes = [views[0] for views in embedder.embed_images(pictures)]
+    premises, embedded = embedder.embed_texts([texts, hypotheses])
+    return list(zip(wholes or premises, embedded, strict=True))
+
+
+def embed_all(embedder: Embedder, pairs: Sequence[Pair]) -> list[Vectors | str]:
+    """Each pair's vectors, or what is wrong with it."""
+    found: list[Vectors | str] = []
+    with progress_bar("pairs", len(pairs)) as bar:
+        for entry in row_by_row(pairs, lambda part: list[Vectors | str](embed(embedder, part)), lambda _, e: e, 96):
+            found.append(entry)
+            bar.update()
+    return found
+
+
+def mean_image(embedder: Embedder, photos: Iterable[str]) -> Floats:
+    def wholes(part: list[str]) -> list[Floats | None]:
+        return [views[0] for views in embedder.embed_images(list(map(open_picture, part)))]
+
+    paths = list(photos)
+    sample = random.Random(0).sample(paths, min(len(paths), _CENTER_PHOTOS))
+    vectors = [vector for vector in row_by_row(sample, wholes, lambda *_: None) if vector is not None]
+    if len(vectors) < 2:
+        raise ClipVQAError("--center needs a folder with some readable photos. Give one with dozens or more.")
+    return np.asarray(np.mean(vectors, 0))
+
+
+def bundled_center(embedder: Embedder) -> Floats | None:
+    path = CENTERS / f"{Path(embedder.name).name.lower()}.json"
+    return np.array(json.loads(path.read_bytes())["center"], np.float32) if path.is_file() else None
+
+
+def embedder_of(pipeline: Pipeline | None) -> Embedder:
+    stages = (pipeline or Pipeline())._stages
+    if stages.tuned:
+        raise ClipVQAError("Entailment uses the frozen model. Give a pipeline without an adapter.")
+    return stages.recipe.embedder
+
+
+def _sentence(text: object, name: str) -> str:
+    if not isinstance(text, str) or not text.strip():
+        raise RowError(f"{name} is empty. Give a sentence.")
+    if len(text) > MAX_CHARACTERS:
+        raise RowError(f"{name} has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}. Shorten it.")
+    return as_prompt(text)

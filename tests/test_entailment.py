@@ -1,0 +1,74 @@
+"""Entailment, learned on one modality and applied to the other."""
+
+import shutil
+
+import pytest
+from conftest import base, read_rows, write_rows
+
+from clipvqa import ClipVQAError, Entailer, train_entailment
+from clipvqa.data.pairs import read_gold_labels, read_pairs
+
+CAPTIONS = {"cat": "A cat looks at the camera.", "coffee": "A cup of coffee.", "rocket": "A rocket on a launch pad."}
+CLAIMS = {"cat": "There is a cat.", "coffee": "There is coffee.", "rocket": "There is a rocket."}
+ROWS = [
+    {
+        "Flickr30K_ID": str(100 + n),
+        "pairID": f"{seen}-{claimed}",
+        "sentence1": caption,
+        "sentence2": claim,
+        "gold_label": "entailment" if seen == claimed else "contradiction",
+    }
+    for n, (seen, caption) in enumerate(CAPTIONS.items())
+    for claimed, claim in CLAIMS.items()
+]
+
+
+@pytest.fixture
+def table(photos, tmp_path):
+    (tmp_path / "flickr").mkdir()
+    for n, name in enumerate(CAPTIONS):
+        shutil.copy(photos / f"{name}.jpg", tmp_path / "flickr" / f"{100 + n}.jpg")
+    return write_rows(tmp_path / "pairs.jsonl", ROWS)
+
+
+@pytest.mark.parametrize(("learned", "applied"), [("text", "image"), ("image", "text")])
+def test_a_head_transfers_to_the_other_modality(pipeline, table, tmp_path, learned, applied):
+    center = tmp_path / "flickr" if learned == "text" else None
+    train_entailment(table, tmp_path / "head", pipeline=pipeline, premise=learned, center=center)
+    found = Entailer(tmp_path / "head", pipeline).predict_table(table, premise=applied)
+    assert [result.label for result in found] == [row["gold_label"] for row in ROWS]
+
+
+def test_the_commands(cli, models, table, tmp_path):
+    head, out, model = tmp_path / "head", tmp_path / "out.jsonl", ["--model", models["siglip"]]
+    assert cli("entail", "train", table, "-o", head, *model, "--json").json["pairs"] == 9
+    bare = [{"Flickr30K_ID": 100, "sentence2": text} for text in ("A cat.", "", "very " * 80)]
+    rows = write_rows(tmp_path / "bare.jsonl", [*bare, {"Flickr30K_ID": 7, "sentence2": "A cat."}])
+    run = cli("entail", "predict", head, rows, "--images", tmp_path / "flickr", "-o", out, *model)
+    assert (run.status, "--center" in run.err) == (3, True)
+    good, *bad = read_rows(out)
+    assert [word in row["error"] for word, row in zip(("empty", "tokens", "no image"), bad, strict=True)] == [True] * 3
+    alone = cli("entail", "predict", head, tmp_path / "flickr" / "100.jpg", "A cat.", *model, "--json").json
+    assert (alone["label"], alone["confidence"]) == (good["label"], pytest.approx(good["confidence"], abs=1e-3))
+    assert "-o OUT" in cli("entail", "predict", head, rows).err
+
+
+def test_a_head_is_refused_on_another_model_and_replaces_only_a_head(models, table, tmp_path):
+    for _ in range(2):
+        train_entailment(table, tmp_path / "head", pipeline=base(models["siglip"]))
+    with pytest.raises(ClipVQAError, match=f"{models['siglip']}.*{models['vit']}"):
+        Entailer(tmp_path / "head", base(models["vit"]))
+    with pytest.raises(ClipVQAError, match="is not an entailment head"):
+        train_entailment(table, table)
+    with pytest.raises(ClipVQAError, match="is not an entailment head"):
+        Entailer(table)
+
+
+def test_labels_as_snli_and_people_write_them(tmp_path):
+    path = tmp_path / "pairs.csv"
+    path.write_text("My pairs\nSentence1;Sentence2;Gold Label\nA.;B.;Neutral\n\nA.;C.;-\nA.;D.;\n")
+    assert read_gold_labels(path) == ["neutral", None, None]
+    assert [pair.premise for pair in read_pairs(path)] == ["A."] * 3
+    path.write_text("sentence1,sentence2,gold_label\nA.,B.,2\n")
+    with pytest.raises(ClipVQAError, match="Row 1"):
+        read_gold_labels(path)
