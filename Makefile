@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/clipvqa answer examples/bus.png "What color is the bus?" --explain
 
 test: .venv/installed
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -17,5 +17,5 @@ lint: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -e '.[dev]'
+	$(BIN)/pip install --no-compile -e '.[dev]'
 	touch $@

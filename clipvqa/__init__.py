@@ -1,5 +1,6 @@
 """Ask questions about images without training a VQA model."""
 
+from clipvqa.compat import VisualQuestionAnswering
 from clipvqa.data.items import Item
 from clipvqa.errors import ClipVQAError
 from clipvqa.learning.adapting.adaptive import Adaptation, Adaptive
@@ -22,6 +23,7 @@ __all__ = [
     "Pipeline",
     "Statement",
     "Tuning",
+    "VisualQuestionAnswering",
     "train_entailment",
     "tune",
 ]

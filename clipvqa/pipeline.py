@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from PIL.Image import Image
+
 from clipvqa.adapter import read_adapter
 from clipvqa.cache import Cache
 from clipvqa.data.folders import photos_in
-from clipvqa.data.images import ImageInput
+from clipvqa.data.images import ImageInput, open_picture
 from clipvqa.data.items import Item, with_own_choices
 from clipvqa.data.tables import cell_list, cell_text, is_blank
 from clipvqa.data.text import PathLike
@@ -122,6 +124,16 @@ class Pipeline:
         """The template stage alone: one statement for each question, in order."""
         items = _as_items(questions)
         return row_by_row(items, self._statements, lambda item, error: Statement(item.question, error=error))
+
+    def heatmap(self, image: ImageInput, answer: Answer) -> Image:
+        """The image, lit where it supports the best candidate of an answer about it."""
+        from clipvqa.heatmap import draw
+
+        if not answer.candidates:
+            raise ClipVQAError("This answer has no candidate to show. Give one without an error.")
+        embedder = self._stages.scorers([Item(image, answer.question)])[0].recipe.embedder
+        statement = embedder.embed_texts([[answer.candidates[0].prompt]])[0][0]
+        return draw(embedder.encoder, open_picture(image).decode(), statement)
 
     def download(self) -> list[Path]:
         """Fetch the models that this pipeline may need, so that it works without a network."""

@@ -6,10 +6,10 @@ import sys
 
 import typer
 
-from clipvqa.cli import answering, entailing, scanning, teaching, upkeep
-from clipvqa.cli.display import printable
+from clipvqa.cli import answering, entailing, scanning, serving, teaching, upkeep
 from clipvqa.errors import ClipVQAError
 from clipvqa.progress import log
+from clipvqa.reporting import printable
 
 app = typer.Typer(
     help="Ask questions about images without training a VQA model.",
@@ -25,6 +25,7 @@ app.command()(answering.templates)
 app.command("eval")(answering.evaluate_items)
 app.command()(teaching.tune)
 app.command()(teaching.pick)
+app.command()(serving.ui)
 app.command()(upkeep.download)
 app.add_typer(entailing.entail, name="entail")
 app.add_typer(upkeep.vocab, name="vocab")

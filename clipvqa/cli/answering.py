@@ -10,7 +10,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 from clipvqa import plots
-from clipvqa.cli.display import adaptation_text, answer_text, printable, report_text
 from clipvqa.cli.options import (
     Explain,
     Images,
@@ -28,14 +27,16 @@ from clipvqa.cli.options import (
 )
 from clipvqa.cli.tally import Tally
 from clipvqa.data.items import Item, image_path_from, item_of, read_annotations, read_items, read_labels
-from clipvqa.data.output import refuse_to_overwrite, writing_rows
+from clipvqa.data.output import picture_format, refuse_to_overwrite, writing_rows
 from clipvqa.data.predictions import answer_of, guess_of, official_ids, read_predictions
 from clipvqa.data.tables import read_table
+from clipvqa.data.text import replacing_bytes
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation import as_meant, evaluate, loss_by_stage
 from clipvqa.learning.adapting.adaptive import Adaptive
 from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
 from clipvqa.progress import log, progress_bar
+from clipvqa.reporting import adaptation_text, answer_text, printable, report_text
 from clipvqa.result import Answer, result_columns
 
 _STATEMENT_COLUMNS = ("question", "kind", "template", "negated", "source", "confidence", "error")
@@ -52,14 +53,22 @@ def answer(
     template: Annotated[str | None, Option(help='Your own statement, such as "The bus is [mask]."')] = None,
     top_k: TopK = DEFAULT_TOP_K,
     explain: Explain = False,
+    heatmap: Annotated[Path | None, Option(help="Save a picture of where the image supports the answer.")] = None,
     as_json: Json = False,
 ) -> None:
     """Answer one question about one image."""
-    refuse_to_overwrite(files_in(adapting), files_in(settings))
+    refuse_to_overwrite([heatmap, *files_in(adapting)], [image, *files_in(settings)])
+    if heatmap and adapting:
+        raise ClipVQAError("--heatmap shows a model that stays as it is. Save an adapter first, and give --adapter.")
+    if heatmap:
+        picture_format(heatmap)
     allowed = given_choices(choices, settings)
     with _answerer(settings, adapting) as answerer:
         result = answerer.answer(image, question, choices=allowed, template=template, top_k=top_k)
         print(json.dumps(result.to_dict(explain)) if as_json else answer_text(result, explain))
+        if heatmap and isinstance(answerer, Pipeline):
+            with replacing_bytes(heatmap) as file:
+                answerer.heatmap(image, result).save(file, picture_format(heatmap))
 
 
 @adapt_options

@@ -7,7 +7,6 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from clipvqa.cli.display import figures_table, printable
 from clipvqa.cli.options import ENCODER_OPTIONS, Images, Json, Seed, Settings, pipeline_options
 from clipvqa.cli.tally import Tally, say_left_out
 from clipvqa.data.output import refuse_to_overwrite, writing_rows
@@ -17,6 +16,7 @@ from clipvqa.learning.entailment.entailer import Entailer
 from clipvqa.learning.entailment.training import train_entailment
 from clipvqa.pipeline import Pipeline
 from clipvqa.progress import log, progress_bar
+from clipvqa.reporting import figures_table, printable
 
 entail = Typer(help="Say whether a sentence follows from an image.", no_args_is_help=True)
 

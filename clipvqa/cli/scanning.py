@@ -11,7 +11,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from clipvqa.cli.display import printable
 from clipvqa.cli.options import Explain, Output, Settings, TopK, files_in, given_choices, pipeline_options
 from clipvqa.cli.tally import Tally
 from clipvqa.cluster import Job
@@ -23,6 +22,7 @@ from clipvqa.data.text import user_path
 from clipvqa.errors import ClipVQAError
 from clipvqa.pipeline import DEFAULT_TOP_K
 from clipvqa.progress import log, progress_bar
+from clipvqa.reporting import printable
 from clipvqa.result import Answer, result_columns, wide_columns, wide_row
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from typer import Exit
 
-from clipvqa.cli.display import printable
 from clipvqa.progress import log
+from clipvqa.reporting import printable
 
 
 @dataclass

@@ -7,7 +7,6 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from clipvqa.cli.display import printable, tuning_text
 from clipvqa.cli.options import (
     ENCODER_OPTIONS,
     Images,
@@ -21,7 +20,7 @@ from clipvqa.cli.options import (
     pipeline_options,
 )
 from clipvqa.cli.tally import say_left_out
-from clipvqa.data.items import Item, image_path_from, items_of, read_items, read_labels, real_path
+from clipvqa.data.items import identity, image_path_from, items_of, read_items, read_labels
 from clipvqa.data.output import writing_rows
 from clipvqa.data.predictions import guess_of
 from clipvqa.data.tables import read_table
@@ -30,6 +29,7 @@ from clipvqa.learning import tuning
 from clipvqa.learning.picking import Doubt, pick_rows
 from clipvqa.pipeline import Pipeline
 from clipvqa.progress import log
+from clipvqa.reporting import printable, tuning_text
 
 _PICKED_COLUMNS = ("id", "image", "question", "choices", "suggestion", "confidence", "answer")
 
@@ -115,16 +115,16 @@ def pick(
         raise ClipVQAError(f"{output} exists, and may hold labels. Give another name.")
     rows = read_table(results, ["image", "question", "confidence"])
     done = {
-        _identity(item)
+        identity(item)
         for path in labelled or []
         for item, label in zip(read_items(path), read_labels(path), strict=True)
         if label.answers
     }
     asked = items_of(rows, results, images)
-    if labelled and done.isdisjoint(map(_identity, asked)):
+    if labelled and done.isdisjoint(map(identity, asked)):
         log.warning("No labelled row is among the results. A labelled table's image paths start from its own folder.")
     guesses = zip(asked, map(guess_of, rows), strict=True)
-    doubts = {key: Doubt(item, guess) for item, guess in guesses if guess and (key := _identity(item)) not in done}
+    doubts = {key: Doubt(item, guess) for item, guess in guesses if guess and (key := identity(item)) not in done}
     if not doubts:
         raise ClipVQAError(f"{results} has no unlabelled row with an answer and a confidence. Give `batch`'s results.")
     unused = {name for name in ("id", "choices") if not any(name in row for row in rows)}
@@ -138,7 +138,3 @@ def pick(
     log.warning(
         "Wrote %s: %d rows. Fill in `answer`, also where the suggestion is right.", printable(str(output)), len(picked)
     )
-
-
-def _identity(item: Item) -> tuple[str, str]:
-    return real_path(item), " ".join(item.question.casefold().split())

@@ -7,13 +7,13 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 from clipvqa.cache import Cache
-from clipvqa.cli.display import printable, table
 from clipvqa.cli.options import CacheDir, Json, pipeline_options
 from clipvqa.data.items import read_labels
 from clipvqa.data.output import refuse_to_overwrite
 from clipvqa.data.vocabulary import DEFAULT_SIZE, MAX_SIZE, build_vocabulary, write_vocabulary
 from clipvqa.pipeline import Pipeline
 from clipvqa.progress import log
+from clipvqa.reporting import printable, table
 
 vocab = Typer(help="Make a list of possible answers.", no_args_is_help=True)
 cache = Typer(help="Inspect or empty the cache of stage results.", no_args_is_help=True)

@@ -88,6 +88,11 @@ def real_path(item: Item) -> str:
     return os.path.realpath(str(item.source).replace("\0", ""))
 
 
+def identity(item: Item) -> tuple[str, str]:
+    """The same for one photo and question in any table."""
+    return real_path(item), " ".join(item.question.casefold().split())
+
+
 def read_questions(path: PathLike) -> list[Item]:
     """A table with the column `question`, or a list with one a line. Any images in it are ignored."""
     rows = read_table(path, ["question"], or_lines=True)

@@ -36,6 +36,14 @@ def writing_rows(path: PathLike, columns: Sequence[str] | Mapping[str, object], 
         yield write
 
 
+def picture_format(path: Path) -> str:
+    """Pillow's name for the format that a picture's extension names."""
+    formats = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
+    if path.suffix.lower() not in formats:
+        raise ClipVQAError(f"Can't tell a picture's format from the name {path}. End it in .png, .jpg or .webp.")
+    return formats[path.suffix.lower()]
+
+
 def refuse_to_overwrite(outputs: Sequence[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
     taken = {user_path(path).resolve() for path in inputs if path}
     for path in filter(None, outputs):

@@ -96,7 +96,7 @@ def examples_of(labelled: Iterable[tuple[Item, Label]], stages: Stages, faults: 
             continue
         try:
             (request,) = stages.requests([item])
-            checked, picture = _checked(as_meant(item, label), request), open_picture(item.source)
+            checked, picture = checked_label(as_meant(item, label), request), open_picture(item.source)
             example = Example(row, item, checked, request.question, picture, picture.digest)
         except RowError as error:
             faults.rows[row] = str(error)
@@ -150,7 +150,7 @@ def _shuffled_ways(examples: Sequence[Example], seed: int) -> list[list[Example]
     return [ways[way] for way in sorted(ways)]
 
 
-def _checked(label: Label, request: Request) -> Label:
+def checked_label(label: Label, request: Request) -> Label:
     """A label must be an answer that the row allows. Of many labels, a stray majority only teaches nothing."""
     if len(longest := max(label.answers, key=len)) > MAX_ANSWER_CHARACTERS:
         raise RowError(f"The label {longest[:40]!r}... is over {MAX_ANSWER_CHARACTERS} characters. Shorten it.")

@@ -1,4 +1,4 @@
-"""Results as text for a terminal."""
+"""Results as plain text, for a terminal or the page."""
 
 from collections.abc import Sequence
 

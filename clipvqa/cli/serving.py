@@ -1,0 +1,31 @@
+"""The command ui."""
+
+import threading
+import webbrowser
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from clipvqa.cli.options import Images, Settings, pipeline_options
+from clipvqa.progress import log
+from clipvqa.web.page import serving
+
+
+@pipeline_options()
+def ui(
+    settings: Settings,
+    results: Annotated[Path | None, Argument(help="What `scan` or `batch` wrote, to review.")] = None,
+    images: Images = None,
+    port: Annotated[int | None, Option(min=1, max=65535, help="[default: the first free one from 7860]")] = None,
+    browser: Annotated[bool, Option("--open", help="Open the page in your browser.")] = False,
+) -> None:
+    """Serve a page, on this machine alone, to ask, see why, correct and teach."""
+    with serving(results, images, port, settings) as address, suppress(KeyboardInterrupt):
+        print(address, flush=True)
+        log.warning("Open that address in a browser. Ctrl-C stops the page.")
+        if browser:
+            webbrowser.open(address)
+        while not threading.Event().wait(1):  # with a timeout, so that Ctrl-C gets through on Windows
+            pass

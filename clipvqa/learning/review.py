@@ -1,0 +1,123 @@
+"""A results file under review: its rows by doubt, the corrections made to them, and answering again from those."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from clipvqa.data.items import Item, Label, identity, image_path_from, items_of
+from clipvqa.data.output import FORMATS, writing_rows
+from clipvqa.data.predictions import answer_of, guess_of
+from clipvqa.data.tables import Row, cell_list, cell_text, read_table
+from clipvqa.data.text import PathLike, user_path
+from clipvqa.errors import ClipVQAError
+from clipvqa.evaluation import as_meant
+from clipvqa.learning.examples import checked_label
+from clipvqa.learning.tuning import Tuning, tune
+from clipvqa.pipeline import Pipeline
+from clipvqa.prompting.query import read_request
+from clipvqa.result import Answer, result_columns
+
+_TAUGHT = ".taught"
+
+
+@dataclass(frozen=True)
+class Entry:
+    item: Item
+    answer: str
+    confidence: float
+    candidates: tuple[str, ...]
+
+
+class Review:
+    """Beside RESULTS.ext it keeps RESULTS.labels.csv, RESULTS.adapter and RESULTS.taught.ext. RESULTS never changes."""
+
+    def __init__(self, results: PathLike, images: PathLike | None = None) -> None:
+        self.path, self._images = user_path(results).absolute(), images
+        rows = read_table(self.path, ["image", "question", "confidence"])
+        self._items = items_of(rows, self.path, images)
+        entries = [entry for item, row in zip(self._items, rows, strict=True) if (entry := _entry(item, row))]
+        if not entries:
+            raise ClipVQAError(f"{results} has no row with an answer. Give what `scan` or `batch` wrote, not --wide.")
+        self.entries = sorted(entries, key=lambda entry: entry.confidence)
+        self.failed = len(rows) - len(entries)
+        stem, suffix = self.path.stem.removesuffix(_TAUGHT), self.path.suffix.lower()
+        self.labels_path, self.adapter_path = (self.path.with_name(stem + end) for end in (".labels.csv", ".adapter"))
+        self.taught_path = self.path.with_name(stem + _TAUGHT + (suffix if suffix in FORMATS else ".jsonl"))
+        self._labels = self._read_labels()
+
+    def select(self, question: str | None = None, answer: str | None = None, at_most: float = 1.0) -> list[int]:
+        """The places of the entries that match, the most doubtful first."""
+        return [
+            n
+            for n, entry in enumerate(self.entries)
+            if question in (None, entry.item.question)
+            and answer in (None, entry.answer)
+            and entry.confidence <= at_most
+        ]
+
+    @property
+    def label_count(self) -> int:
+        return sum("answer" in row for row in self._labels.values())
+
+    def label_of(self, place: int) -> str | None:
+        return answer_of(self._labels.get(identity(self.entries[place].item), {}))
+
+    def correct(self, place: int, answer: str) -> None:
+        """It is on disk when this returns. The table is read first, so that edits made elsewhere stay."""
+        item, answer = self.entries[place].item, " ".join(answer.split())
+        if not answer:
+            raise ClipVQAError("The answer is empty. Type one, or pick a candidate.")
+        label = checked_label(as_meant(item, Label((answer,))), read_request(replace(item, template=None), {}))
+        row = {"image": image_path_from(item, self.labels_path), "question": item.question}
+        row |= {"choices": item.choices} if item.choices else {}
+        labels = self._read_labels()
+        labels[identity(item)] = labels.get(identity(item), {}) | row | {"answer": label.answers[0]}
+        with writing_rows(
+            self.labels_path, list(dict.fromkeys(key for row in labels.values() for key in row))
+        ) as write:
+            for row in labels.values():
+                write(row)
+        self._labels = labels
+
+    def teach(self, settings: dict[str, Any]) -> tuple[Tuning, "Review"]:
+        """Tune a head, and unless it is withheld, answer every row again. `settings` are the Pipeline's."""
+        if not self.labels_path.exists():
+            raise ClipVQAError("There is nothing to learn from yet. Label some rows under Review.")
+        plain = Pipeline(**{name: value for name, value in settings.items() if name != "adapter"})
+        tuning = tune(self.labels_path, self.adapter_path, pipeline=plain, method="head")
+        if tuning.adapter is None:
+            return tuning, self
+        items = _with_own_templates_only(self._items, plain)
+        with writing_rows(self.taught_path, result_columns(items, False), len(items)) as write:
+            answers = _answers(Pipeline(**settings | {"adapter": tuning.adapter}), items)
+            for item, answer in zip(items, answers, strict=True):
+                write(replace(answer, image=item.path).to_dict())
+        return tuning, Review(self.taught_path, self._images)
+
+    def _read_labels(self) -> dict[tuple[str, str], Row]:
+        rows = read_table(self.labels_path, ["image", "question"]) if self.labels_path.exists() else []
+        return dict(zip(map(identity, items_of(rows, self.labels_path, None)), rows, strict=True))
+
+
+def _entry(item: Item, row: Row) -> Entry | None:
+    if not (guess := guess_of(row)):
+        return None
+    listed = [cell_text(c.get("answer")) for c in cell_list(row.get("candidates")) if isinstance(c, dict)]
+    return Entry(item, answer_of(row) or guess[0], guess[1], tuple(listed or guess[:1]))
+
+
+def _with_own_templates_only(items: Sequence[Item], pipeline: Pipeline) -> list[Item]:
+    """A result shows its template but not the negation. So a template that the pipeline made is made again."""
+    made = {s.question: s.template for s in pipeline.templates(dict.fromkeys(item.question for item in items))}
+    return [replace(item, template=None) if item.template == made[item.question] else item for item in items]
+
+
+def _answers(pipeline: Pipeline, items: list[Item]) -> Iterator[Answer]:
+    """A scan's rows are scanned again, which reads each photo once."""
+    width = next((n for n, item in enumerate(items) if item.image != items[0].image), len(items))
+    questions = [replace(item, image="") for item in items[:width]]
+    photos = items[::width]
+    rows = (replace(question, image=photo.image) for photo in photos for question in questions)
+    if len(items) % width or any(mine != theirs for mine, theirs in zip(rows, items, strict=True)):
+        return pipeline.answer_many(items)
+    return (answer for found in pipeline.scan([photo.source for photo in photos], questions) for answer in found)

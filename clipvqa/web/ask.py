@@ -1,0 +1,41 @@
+"""The tab Ask: one photo, one question, and the reasons for the answer."""
+
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from clipvqa.errors import ClipVQAError
+from clipvqa.pipeline import Pipeline
+from clipvqa.web.events import on
+
+
+def build(pipeline: Pipeline) -> None:
+    with gr.Row():
+        with gr.Column():
+            photo = gr.Image(label="Photo", type="filepath", image_mode=None, sources=["upload"], height=300)
+            question = gr.Textbox(label="Question", placeholder="What color is the bus?", max_lines=1)
+            choices = gr.Textbox(label="Choices (optional)", placeholder="red, green, blue", max_lines=1)
+            button = gr.Button("Ask", variant="primary", elem_id="ask")
+        with gr.Column():
+            bars = gr.Label(label="Answer", elem_id="answer")
+            heat = gr.Image(label="What supports it", interactive=False, height=280, buttons=["download"], format="png")
+    with gr.Row():
+        template = gr.Textbox(label="Template", info="Edit it and press Enter to answer again.", max_lines=1)
+        evidence = gr.Dataframe(headers=["answer", "prior", "image score"], interactive=False, buttons=[])
+
+    def ask(path: str | None, asked: str, allowed: str, own: str | None = None) -> tuple[Any, ...]:
+        if not path:
+            raise ClipVQAError("There is no photo yet. Drop one on the page.")
+        image = Path(path).read_bytes()
+        result = pipeline.answer(image, asked, choices=allowed or None, template=own or None)
+        shares = {c.answer: c.confidence for c in result.candidates}
+        rows = [
+            [c.answer, "" if c.prior is None else f"{c.prior:.3f}", f"{c.image_score:.3f}"] for c in result.candidates
+        ]
+        title = "Answer" if result.answer in shares else f"Answer: {result.answer}"
+        return gr.Label(shares, label=title), result.template, rows, pipeline.heatmap(image, result)
+
+    outputs = [bars, template, evidence, heat]
+    on([button.click, question.submit, choices.submit], ask, [photo, question, choices], outputs)
+    on([template.submit], ask, [photo, question, choices, template], outputs)

@@ -1,0 +1,97 @@
+"""Reviewing results, the heat map, and the call that stands in for transformers' pipeline."""
+
+import numpy as np
+import pytest
+from conftest import QUESTION, SMALL_T5, VOCABULARY, base, read_rows, write_rows
+from PIL import Image
+from tiny_models import ARCHITECTURES
+
+from clipvqa import ClipVQAError, VisualQuestionAnswering
+from clipvqa.data.items import read_labels
+from clipvqa.heatmap import support
+from clipvqa.learning.review import Review
+
+
+@pytest.fixture
+def results(swatches, tmp_path):
+    rows = [
+        {"image": str(path), "question": question, "answer": answer, "confidence": 0.9 - n / 10}
+        for n, (path, _) in enumerate(swatches[:3])
+        for question, answer in (("Is it red?", "yes"), ("What is it?", "dot"))
+    ]
+    return write_rows(tmp_path / "out.jsonl", [*rows, {"image": "gone", "question": "What?", "error": "Gone."}])
+
+
+def test_filters_put_the_doubtful_first(results):
+    review = Review(results)
+    assert [review.entries[n].confidence for n in review.select(answer="dot", at_most=0.85)] == [0.7, 0.8]
+    assert (len(review.select("Is it red?")), review.failed) == (3, 1)
+
+
+def test_a_correction_is_on_disk_at_once_and_keeps_edits_made_elsewhere(results):
+    review = Review(results)
+    review.correct(0, "Y")
+    with review.labels_path.open("a") as file:
+        file.write("other.png,Who?,Rex\n")
+    for answer in ("ball", "=1+1"):
+        review.correct(1, answer)
+    assert [label.answers for label in read_labels(review.labels_path)] == [("yes",), ("Rex",), ("=1+1",)]
+    assert ("'=1+1" in review.labels_path.read_text(), Review(results).label_of(1)) == (True, "=1+1")
+    with pytest.raises(ClipVQAError, match="none of yes, no"):
+        review.correct(0, "maybe")
+
+
+def test_teaching_keeps_the_rows_of_a_batch_with_their_ids_and_templates(cli, models, swatches, tmp_path):
+    rows = [{"id": n, "image": str(path), **QUESTION} for n, (path, _) in enumerate(swatches[:4])]
+    cli("batch", write_rows(tmp_path / "items.jsonl", rows), "-o", tmp_path / "out.jsonl", "--model", models["clip"])
+    review = Review(tmp_path / "out.jsonl")
+    review.correct(0, wanted := review.entries[0].candidates[1])
+    _, taught = review.teach({"model": models["clip"], "t5": SMALL_T5})
+    found = read_rows(taught.path)
+    assert [(row["id"], row["template"]) for row in found] == [(n, QUESTION["template"]) for n in range(4)]
+    assert (found[review.entries[0].item.id]["answer"], taught.labels_path) == (wanted, review.labels_path)
+
+
+def test_the_heat_lies_on_the_thing_that_is_named(pipeline, photos):
+    scene = Image.open(photos / "rocket.jpg")
+    scene.paste(Image.open(photos / "cat.jpg").resize((230, 150)), (0, 0))
+    embedder = pipeline._stages.recipe.embedder
+    heat = support(embedder.encoder, embedder.encoder.preprocess(scene), embedder.embed_texts([["a cat"]])[0][0])
+    assert heat[:5, :5].mean() > 4 * heat[6:, 6:].mean()
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_a_model_that_crops_lights_only_what_it_saw(models, monkeypatch, architecture):
+    pipeline, photo = base(models[architecture]), Image.new("RGB", (300, 100), "gray")
+    answer = pipeline.answer(photo, **QUESTION)
+    assert pipeline.heatmap(photo, answer).size == photo.size
+    monkeypatch.setattr("clipvqa.heatmap.support", lambda *_: np.ones((2, 2), np.float32))
+    lit = pipeline.heatmap(photo, answer)
+    assert (lit.getpixel((10, 50)) == lit.getpixel((150, 50))) == (architecture == "siglip")
+
+
+def test_answer_saves_the_heat_map(cli, models, photos, tmp_path):
+    ask = ["answer", photos / "bus.png", "What?", "--choices", "a,b", "--template", "[mask]", "--model", models["clip"]]
+    assert cli(*ask, "--heatmap", tmp_path / "heat.JPG").status == 0
+    assert Image.open(tmp_path / "heat.JPG").format == "JPEG"
+    assert ".png" in cli(*ask, "--heatmap", tmp_path / "heat").err
+    assert "would replace" in cli(*ask, "--heatmap", photos / "bus.png").err
+
+
+def test_the_call_of_the_removed_transformers_pipeline(photos):
+    vqa, bus, question = (
+        VisualQuestionAnswering(t5=SMALL_T5, vocab=VOCABULARY, keep=8),
+        photos / "bus.png",
+        "What color is the bus?",
+    )
+    found = vqa(image=Image.open(bus), question=question, top_k=2)
+    assert [(list(entry), entry["answer"] == "red") for entry in found] == [
+        (["score", "answer"], n == 0) for n in (0, 1)
+    ]
+    assert (
+        vqa([{"image": bus, "question": question}])
+        == vqa(bus, [question])
+        == [vqa({"image": bus, "question": question})]
+    )
+    with pytest.raises(ClipVQAError, match="Download it"):
+        vqa("https://photos.example/bus.png", question)
