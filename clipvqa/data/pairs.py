@@ -1,6 +1,5 @@
 """Premises and hypotheses in SNLI-VE's fields, and, apart from them, their labels."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from clipvqa.data.items import Item, items_of
@@ -28,11 +27,11 @@ def read_pairs(path: PathLike, premise: str | None = None, images: PathLike | No
         raise ClipVQAError("--images has no effect when the premise is text. Leave it out, or add --premise image.")
     needs = {"text": "sentence1", "image": _IMAGE_COLUMNS}.get(premise or ("image" if images else ""))
     rows = read_table(path, ["sentence2", needs or f"{_IMAGE_COLUMNS}|sentence1"])
-    premises: Sequence[str | Item]
+    premises: list[str | Item] = []
     if premise != "text" and any("image" in row or "flickr30k_id" in row for row in rows):
-        premises = items_of([row | {"image_id": _number(row)} for row in rows], path, images)
+        premises += items_of([row | {"image_id": _number(row)} for row in rows], path, images)
     else:
-        premises = [cell_text(row.get("sentence1")) for row in rows]
+        premises += [cell_text(row.get("sentence1")) for row in rows]
     return [
         Pair(given, cell_text(row.get("sentence2")), cell_text(row.get("id", row.get("pairid"))) or None)
         for given, row in zip(premises, rows, strict=True)

@@ -68,7 +68,7 @@ class Review:
         if not answer:
             raise ClipVQAError("The answer is empty. Type one, or pick a candidate.")
         label = checked_label(as_meant(item, Label((answer,))), read_request(replace(item, template=None), {}))
-        row = {"image": image_path_from(item, self.labels_path), "question": item.question}
+        row: Row = {"image": image_path_from(item, self.labels_path), "question": item.question}
         row |= {"choices": item.choices} if item.choices else {}
         labels = self._read_labels()
         labels[identity(item)] = labels.get(identity(item), {}) | row | {"answer": label.answers[0]}
@@ -83,13 +83,14 @@ class Review:
         """Tune a head, and unless it is withheld, answer every row again. `settings` are the Pipeline's."""
         if not self.labels_path.exists():
             raise ClipVQAError("There is nothing to learn from yet. Label some rows under Review.")
-        plain = Pipeline(**{name: value for name, value in settings.items() if name != "adapter"})
+        settings = {name: value for name, value in settings.items() if name != "adapter"}
+        plain = Pipeline(**settings)
         tuning = tune(self.labels_path, self.adapter_path, pipeline=plain, method="head")
         if tuning.adapter is None:
             return tuning, self
         items = _with_own_templates_only(self._items, plain)
         with writing_rows(self.taught_path, result_columns(items, False), len(items)) as write:
-            answers = _answers(Pipeline(**settings | {"adapter": tuning.adapter}), items)
+            answers = _answers(Pipeline(adapter=tuning.adapter, **settings), items)
             for item, answer in zip(items, answers, strict=True):
                 write(replace(answer, image=item.path).to_dict())
         return tuning, Review(self.taught_path, self._images)

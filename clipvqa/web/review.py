@@ -159,7 +159,7 @@ class Desk:
             gr.Button(f"[{n + 1}] {name}", visible=bool(name), variant="primary" if name == label else "secondary")
             for n, name in enumerate([*entry.candidates, *[""] * BUTTONS][:BUTTONS])
         ]
-        text = f"{entry.item.question}  {_caption(review, view.places[view.at])}\n{entry.item.image}"
+        text = f"{entry.item.question}  {_caption(review, view.places[view.at])}\n{entry.item.path}"
         gallery = gr.Gallery(tiles, selected_index=view.at % PAGE)
         return [view, _small(entry, _SIDE), text, "", gallery, status, *buttons]
 

@@ -22,7 +22,6 @@ from clipvqa.stages import row_by_row
 if TYPE_CHECKING:
     pass
 
-CENTERS = Path(__file__).parent / "centers"  # a known model's mean image vector
 MAX_CHARACTERS = 2000
 _CENTER_PHOTOS = 500
 
@@ -60,8 +59,13 @@ def mean_image(embedder: Embedder, photos: Iterable[str]) -> Floats:
     return np.asarray(np.mean(vectors, 0))
 
 
+def center_path(embedder: Embedder) -> Path:
+    """Where a model's bundled mean image vector is, if it has one."""
+    return Path(__file__).parent / "centers" / f"{Path(embedder.name).name.lower()}.json"
+
+
 def bundled_center(embedder: Embedder) -> Floats | None:
-    path = CENTERS / f"{Path(embedder.name).name.lower()}.json"
+    path = center_path(embedder)
     return np.array(json.loads(path.read_bytes())["center"], np.float32) if path.is_file() else None
 
 

@@ -1,0 +1,97 @@
+"""Adaptation under shift: python benchmarks/adaptation.py [PATTERN ...] [--split train] [--learning-rate R]
+
+PATTERN picks runs such as "noise, tds" or "daquar, *". A run is one stream and one seed, and its gain is paired with
+the unadapted model's answers, or for a target domain with source-only tuning's. Choose settings with --split train.
+Each finished run is saved in results/adaptation.json.
+"""
+
+import argparse
+import tempfile
+from dataclasses import asdict
+from fnmatch import fnmatch
+
+import numpy as np
+from public_data import save_result, timed
+from shifts import STREAMS, rows_of, side
+
+from clipvqa import Adaptive, Pipeline, tune
+from clipvqa.cache import Cache, digest
+from clipvqa.evaluation import MIX, Resampler, answer_type, score
+from clipvqa.learning.adapting.options import OBJECTIVES
+from clipvqa.learning.alignment import ALIGNMENTS
+
+STYLES = {"daquar": "a dim photo of a room", "shapes": "an abstract drawing"}
+SOURCE_ROWS = 300
+
+
+def adapter(name: str, rows: list, **options):
+    """Tuned once, and kept beside the cache."""
+    path = Cache().path.parent / "benchmark adapters" / name
+    if not (path / "adapter.json").exists():
+        tune(rows, path, force=True, scope="all", **options)
+    return path
+
+
+def compare(rows: list, base, other) -> dict:
+    items, labels = zip(*rows, strict=True)
+    before, after = (
+        np.array([score(result.answer, label) for result, label in zip(p.answer_many(items), labels, strict=True)])
+        for p in (base, other)
+    )
+    resampler = Resampler([digest(i.image if isinstance(i.image, bytes) else str(i.image)) for i in items])
+    types = list(map(answer_type, labels))
+
+    def figure(scores: np.ndarray) -> dict:
+        return asdict(resampler.figure(scores, types, MIX) if set(MIX) <= set(types) else resampler.mean(scores))
+
+    return {"before": figure(before), "after": figure(after), "gain": figure(after - before)}
+
+
+def stream(name: str, method: str, options) -> dict:
+    rows, tuned = rows_of("vqa", options.split), None
+    if name == "priors":
+        rows, tuned = side(rows, 1), adapter("priors", side(rows_of("vqa", "train"), 0)[:SOURCE_ROWS])
+    base = Pipeline(adapter=tuned)
+    adaptive = Adaptive(method, base, learning_rate=options.learning_rate)
+    return compare(STREAMS[name](rows[: options.questions]), base, adaptive) | asdict(adaptive.report)
+
+
+def domain(target: str, alignment: str, options) -> dict:
+    source, unlabelled = rows_of("vqa", "train")[:SOURCE_ROWS], [item for item, _ in rows_of(target, "train")]
+    style = {"target_style": STYLES[target]} if alignment == "udam" else {}
+    aligned = adapter(f"{target} {alignment}", source, target=unlabelled, alignment=alignment, **style)
+    pipelines = Pipeline(adapter=adapter("source only", source)), Pipeline(adapter=aligned)
+    return compare(rows_of(target, options.split)[: options.questions], *pipelines)
+
+
+def cost(_: str, method: str, options) -> dict:
+    """A batch of 16 from an empty cache, with the models loaded. Run nothing else meanwhile."""
+    warm_up, *items = (item for item, _ in rows_of("vqa", options.split)[:17])
+    with tempfile.TemporaryDirectory() as folder:
+        plain, found = Pipeline(cache_dir=folder), {}
+        for name, answerer in {"plain": plain, method: Adaptive(method, plain)}.items():
+            list(answerer.answer_many([warm_up]))
+            list(plain.answer_many(items))
+            plain._stages.recipe.embedder.cache.clear()
+            found[name] = timed(lambda answerer=answerer: list(answerer.answer_many(items)))[1]
+    return found
+
+
+RUNS = {
+    **{f"{name}, {method}": stream for name in STREAMS for method in OBJECTIVES},
+    **{f"{target}, {alignment}": domain for target in STYLES for alignment in ALIGNMENTS},
+    **{f"cost, {method}": cost for method in ("tds", "read")},
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("patterns", nargs="*", default=["*"], help=f"of {list(RUNS)}")
+    parser.add_argument("--split", choices=["train", "val"], default="val")
+    parser.add_argument("--questions", type=int, default=600)
+    parser.add_argument("--learning-rate", type=float)
+    options = parser.parse_args()
+    setting = f"{options.split}, {options.questions} questions, rate {options.learning_rate or 'default'}"
+    for name, measure in RUNS.items():
+        if any(fnmatch(name, pattern) for pattern in options.patterns):
+            save_result("adaptation.json", f"{name}, {setting}", found := measure(*name.split(", "), options))
+            print(name, found, flush=True)

@@ -1,0 +1,101 @@
+"""Entailment on SNLI-VE: python benchmarks/entailment.py center | search | test [--pairs N]
+
+center  writes the default model's mean image vector, from photos of vqa/train.
+search  tries settings around the defaults, on the texts of dev and the images of image_dev.
+test    scores a head that learned from text alone on the images of test, beside its controls.
+"""
+
+import argparse
+import json
+from dataclasses import asdict, replace
+
+import numpy as np
+from public_data import SHARED, VQA, save_result
+
+from clipvqa import Pipeline
+from clipvqa.data.items import read_items
+from clipvqa.data.pairs import LABELS, read_gold_labels, read_pairs
+from clipvqa.evaluation import Resampler
+from clipvqa.learning.entailment.fit import Fitting
+from clipvqa.learning.entailment.training import fit_head
+from clipvqa.learning.entailment.vectors import bundled_center, center_path, embed_all, mean_image
+
+CENTER_PHOTOS = 128
+TRIED = {"noise": (0, 0.5, 1.5, 2), "epochs": (3, 12), "input_rate": (1e-5, 1e-4), "dropout": (0, 0.5)}
+embedder = Pipeline()._stages.recipe.embedder
+
+
+def load(split: str, premise: str, count: int | None = None) -> tuple[np.ndarray, ...]:
+    """Premises, hypotheses, labels and the premises' names. A row that is too long is left out."""
+    path = SHARED / "data" / "snli_ve" / f"{split}.jsonl"
+    pairs = read_pairs(path, premise)[:count]
+    rows = [
+        (*vectors, LABELS.index(label), str(pair.premise))
+        for pair, vectors, label in zip(pairs, embed_all(embedder, pairs), read_gold_labels(path), strict=False)
+        if label and not isinstance(vectors, str)
+    ]
+    return tuple(map(np.array, zip(*rows, strict=True)))
+
+
+def learn(premises, hypotheses, labels, _names, how: Fitting, modality: str = "text"):
+    head = fit_head(list(zip(premises, hypotheses, strict=True)), list(labels), modality, 0, how)
+    return replace(head, centers={"image": bundled_center(embedder)} | head.centers)
+
+
+def right(head, modality: str, premises, hypotheses, labels, _names) -> np.ndarray:
+    return (head.shares(premises, modality, hypotheses).argmax(1) == labels).astype(float)
+
+
+def center(_pairs: int | None) -> None:
+    photos = list(dict.fromkeys(str(item.source) for item in read_items(VQA / "train.jsonl")))[:CENTER_PHOTOS]
+    content = {"version": 1, "center": [round(float(value), 5) for value in mean_image(embedder, photos)]}
+    center_path(embedder).parent.mkdir(exist_ok=True)
+    center_path(embedder).write_text(json.dumps(content) + "\n")
+
+
+def search(pairs: int | None) -> None:
+    train, texts, images = (
+        load("train", "text", pairs),
+        load("dev", "text", pairs and pairs // 9),
+        load("image_dev", "image"),
+    )
+    for change in [{}, *({name: value} for name, values in TRIED.items() for value in values)]:
+        head = learn(*train, Fitting(**change))
+        print(
+            change,
+            f"dev {right(head, 'text', *texts).mean():.1%}, image_dev {right(head, 'image', *images).mean():.1%}",
+        )
+
+
+def test(pairs: int | None) -> None:
+    train, images = load("train", "text", pairs), load("test", "image")
+    head, blind = learn(*train, Fitting()), learn(0 * train[0], *train[1:], Fitting(noise=0))
+    uncentered = replace(head, centers=head.centers | {"image": head.centers["text"]})
+    from_images = learn(*load("image_dev", "image"), Fitting(noise=0), "image")
+    scores = {
+        "images": right(head, "image", *images),
+        "shuffled images": right(head, "image", np.random.default_rng(0).permutation(images[0]), *images[1:]),
+        "hypothesis alone": right(blind, "text", 0 * images[0], *images[1:]),
+        "no noise": right(learn(*train, Fitting(noise=0)), "image", *images),
+        "no mean of images": right(uncentered, "image", *images),
+    }
+    resampler = Resampler(images[3])
+    found = {
+        name: {"accuracy": asdict(resampler.mean(values)), "gap": asdict(resampler.mean(values - scores["images"]))}
+        for name, values in scores.items()
+    }
+    texts = load("dev", "text", pairs and pairs // 9)
+    found["image_dev's images to dev's texts"] = {
+        "accuracy": asdict(Resampler(texts[3]).mean(right(from_images, "text", *texts)))
+    }
+    save_result("entailment.json", f"{len(train[0])} pairs, {embedder.hardware.precision}", found)
+    for name, row in found.items():
+        print(f"| {name} |", *("{accuracy:.1f} ({low:.1f} to {high:.1f}) |".format(**f) for f in row.values()))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("step", choices=["center", "search", "test"])
+    parser.add_argument("--pairs", type=int, help="learn from the first N of train")
+    options = parser.parse_args()
+    {"center": center, "search": search, "test": test}[options.step](options.pairs)

@@ -1,0 +1,56 @@
+"""The commands of the README and the tutorial, as they stand there, with the default models."""
+
+import csv
+import re
+import shlex
+import shutil
+
+import pytest
+from conftest import ROOT, python
+
+
+def blocks(name, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / name).read_text(), re.DOTALL)
+
+
+@pytest.fixture
+def run(cli, tmp_path, monkeypatch):
+    """Runs a block's lines, and returns what the last one printed. CI itself runs pip and make."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")
+
+    def run_lines(lines):
+        printed = None
+        for program, *arguments in (shlex.split(line, comments=True) for line in lines):
+            if program == "python":
+                assert python(*arguments).returncode == 0
+            elif program == "clipvqa" and arguments[0] != "ui":  # which has a test of its own
+                done = cli(*arguments)
+                assert done.status == 0, done.err
+                printed = done.out
+        return printed
+
+    return run_lines
+
+
+def test_the_readme(run, tmp_path, capsys):
+    (session,) = blocks("README.md", "console")
+    printed = run(line[2:] for line in session.splitlines() if line.startswith("$ "))
+    assert printed.splitlines()[:5] == session.splitlines()[2:7]
+    (tmp_path / "photos").mkdir()
+    shutil.copy("bus.png", "photos")
+    for name in ("items.csv", "labelled.csv"):
+        (tmp_path / name).write_text("image,question,answer\nbus.png,What color is the bus?,red\n")
+    run("".join(blocks("README.md", "sh")).splitlines())
+    assert (tmp_path / "fixes" / "adapter.json").exists()
+    exec("".join(blocks("README.md", "python")))
+    assert capsys.readouterr().out == "red\n"
+
+
+def test_the_tutorial_ends_in_a_better_scan(run, tmp_path):
+    def right(name):
+        rows = csv.DictReader((tmp_path / name).read_text().splitlines())
+        return sum((row["answer"] == "air") == ("red" in row["image"]) for row in rows)
+
+    run("".join(blocks("docs/tutorial.md", "sh")).splitlines())
+    assert right("answers.csv") < right("better.csv") == 40
