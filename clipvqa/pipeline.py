@@ -17,6 +17,7 @@ from clipvqa.data.text import PathLike
 from clipvqa.data.vocabulary import read_vocabulary
 from clipvqa.encoders.device import Hardware
 from clipvqa.encoders.embedder import Embedder
+from clipvqa.encoders.passes import within_memory
 from clipvqa.encoders.registry import DEFAULT_MODEL
 from clipvqa.errors import ClipVQAError
 from clipvqa.prompting.answer_filter import AnswerFilter
@@ -133,7 +134,8 @@ class Pipeline:
             raise ClipVQAError("This answer has no candidate to show. Give one without an error.")
         embedder = self._stages.scorers([Item(image, answer.question)])[0].recipe.embedder
         statement = embedder.embed_texts([[answer.candidates[0].prompt]])[0][0]
-        return draw(embedder.encoder, open_picture(image).decode(), statement)
+        with within_memory(embedder.name):
+            return draw(embedder.encoder, open_picture(image).decode(), statement)
 
     def download(self) -> list[Path]:
         """Fetch the models that this pipeline may need, so that it works without a network."""
@@ -170,8 +172,10 @@ def _check_top_k(top_k: int) -> None:
 def _failed_answer(item: Item, error: str) -> Answer:
     """It keeps the choices and the template, so that `batch` can ask the same again from the results."""
     choices = tuple(map(cell_text, cell_list(item.choices))) or None
-    template = None if is_blank(item.template) else str(item.template)
-    return Answer(item.path, item.question, template=template, id=item.id, error=error, choices=choices)
+    template, negated = (None if is_blank(text) else str(text) for text in (item.template, item.negated))
+    return Answer(
+        item.path, item.question, template=template, negated=negated, id=item.id, error=error, choices=choices
+    )
 
 
 def _statement_of(item: Item, query: Query) -> Statement:

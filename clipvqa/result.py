@@ -67,6 +67,8 @@ class Answer:
         row = {name: getattr(self, name) for name in _COLUMNS + _EXPLAINED_COLUMNS * explain}
         shown = _EXPLAINED_CANDIDATE if explain else _CANDIDATE
         row["candidates"] = [{name: getattr(candidate, name) for name in shown} for candidate in self.candidates]
+        if self.negated and self.source in ("user", None):
+            row["negated"] = self.negated  # so that the row can be asked again
         row["choices"] = self.choices and list(self.choices)
         return {name: value for name, value in row.items() if name not in _OPTIONAL_COLUMNS or value is not None}
 
@@ -81,7 +83,8 @@ def result_columns(items: Sequence[Item], explain: bool) -> dict[str, object]:
         "confidence": float,
         "candidates": [_EXPLAINED_CANDIDATE if explain else _CANDIDATE],
     }
-    return {name: types.get(name, str) for name in _COLUMNS + _EXPLAINED_COLUMNS * explain if name not in skipped}
+    more = _EXPLAINED_COLUMNS if explain else ("negated",) * any(item.negated for item in items)
+    return {name: types.get(name, str) for name in _COLUMNS + more if name not in skipped}
 
 
 def wide_columns(questions: Sequence[Item]) -> dict[str, object]:

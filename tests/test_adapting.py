@@ -1,6 +1,7 @@
 """Test-time adaptation, mostly on small random models."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -154,8 +155,25 @@ def test_the_commands_adapt_and_keep_a_bad_row_in_its_place(cli, models, few, tm
         (["--adapt", "tds", "--episodic", "--save-adapter", "a"], "keeps no weights"),
         (["--adapt", "tds", "--save-adapter", "."], "is not an adapter"),
         (["--adapt", "tds", "--precision", "fp16"], "vanish"),
+        (["--adapt", "tds", "--precision", "int8"], "can't train in int8"),
     ],
 )
 def test_options_that_would_do_nothing_are_refused(cli, photos, options, message):
     run = cli("answer", photos / "cat.jpg", "Is it a cat?", *options)
     assert (run.status, message in run.err) == (2, True), run.err
+
+
+def test_questions_that_each_collapse_to_their_own_answer_are_noticed():
+    def rows(question, answers):
+        return [SimpleNamespace(case=SimpleNamespace(form="open", query=question), answer=a) for a in answers]
+
+    before = rows("color", ["red", "blue"] * 6) + rows("pet", ["cat", "dog"] * 6)
+    assert CollapseWatch().sees_collapse(before, rows("color", ["red"] * 12) + rows("pet", ["cat"] * 12))
+    assert not CollapseWatch().sees_collapse(before, before)
+
+
+def test_the_last_step_of_predicting_first_is_checked_before_saving(models, few, tmp_path):
+    adaptive = Adaptive("tent", base(models["clip"]), predict_first=True, learning_rate=1e30)
+    confidences(adaptive, few)
+    adaptive.save(tmp_path / "a")
+    assert (adaptive.report.rollbacks, moved(adaptive)) == (1, set())

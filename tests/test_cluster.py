@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 import pytest
-from conftest import python, read_rows, write_rows
+from conftest import QUESTION, python, read_rows, write_rows
 from PIL import Image
 from tiny_models import tiny_model
 
@@ -46,7 +46,8 @@ def test_ray_gives_the_same_rows_and_stays_on_loopback(cli, tmp_path, monkeypatc
     watched = os.environ | {"PYTHONPATH": paths, "WATCH_NOTES": str(tmp_path / "notes"), "RAY_ADDRESS": ""}
 
     run = python("-m", "clipvqa", *scan, "--ray", "-o", "ray.jsonl", "--cache-dir", "cache", env=watched)
-    assert run.returncode == 3, run.stderr
+    assert (run.returncode, run.stderr.count("has no profile")) == (3, 1), run.stderr
+    assert "core_worker" not in run.stderr
     assert cli(*scan, "-o", "plain.jsonl").status == 3
     found, expected = read_rows(tmp_path / "ray.jsonl"), read_rows(tmp_path / "plain.jsonl")
     assert [(row["image"], row["error"]) for row in found] == [(row["image"], row["error"]) for row in expected]
@@ -61,3 +62,17 @@ def test_without_the_extra_the_message_names_it(cli, photos, tmp_path, monkeypat
     monkeypatch.setattr("clipvqa.cluster.find_spec", lambda name: None)
     run = cli("scan", photos, "-q", "Is it red?", "--ray", "-o", tmp_path / "out.csv")
     assert (run.status, "pip install '.[ray]'" in run.err, list(tmp_path.iterdir())) == (2, True, [])
+
+
+def test_a_cluster_that_wants_a_token_or_one_named_gpu_is_a_clear_error(cli, models, photos, tmp_path, monkeypatch):
+    import ray
+
+    def refuse(*_, **__):
+        raise ray.exceptions.AuthenticationError("no token")
+
+    monkeypatch.setattr(ray, "init", refuse)
+    monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:1")
+    questions = write_rows(tmp_path / "q.jsonl", [QUESTION])
+    scan = ["scan", photos, "--questions", questions, "--model", models["clip"], "--ray", "-o", tmp_path / "out.csv"]
+    assert "RAY_AUTH_TOKEN" in cli(*scan).err
+    assert "auto, cpu or cuda" in cli(*scan, "--device", "cuda:1").err

@@ -6,7 +6,7 @@ import torch
 from conftest import SMALL_T5, VOCABULARY, base, confidences
 from tiny_models import ARCHITECTURES
 
-from clipvqa import Adaptive, tune
+from clipvqa import Adaptive, Pipeline, tune
 from clipvqa.cache import NoCache
 from clipvqa.data.images import open_picture
 from clipvqa.encoders.device import Hardware
@@ -70,3 +70,10 @@ def test_a_stream_adapts_alike(models, labelled, tmp_path, method):
     pipelines = [base(models["clip"], device=device, cache_dir=tmp_path / device) for device in ("cuda", "cpu")]
     on_cuda, on_cpu = (confidences(Adaptive(method, pipeline, towers="both"), labelled) for pipeline in pipelines)
     assert on_cuda == pytest.approx(on_cpu, abs=0.02)
+
+
+def test_training_in_the_default_precision_moves_the_answers(models, labelled, tmp_path):
+    pipeline = Pipeline(model=models["siglip"], device="cuda")
+    tune(labelled, tmp_path / "a", pipeline=pipeline, force=True, epochs=2, learning_rate=1e-2)
+    tuned = Pipeline(model=models["siglip"], device="cuda", adapter=tmp_path / "a")
+    assert confidences(tuned, labelled) != pytest.approx(confidences(pipeline, labelled), abs=1e-3)

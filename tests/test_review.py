@@ -95,3 +95,23 @@ def test_the_call_of_the_removed_transformers_pipeline(photos):
     )
     with pytest.raises(ClipVQAError, match="Download it"):
         vqa("https://photos.example/bus.png", question)
+
+
+def test_teaching_keeps_a_negation_a_faulty_question_and_labels_that_differ_in_choices(cli, models, swatches, tmp_path):
+    asked = [
+        {"question": "Is it day?", "template": "it is day", "negated": "it is night"},
+        QUESTION,
+        QUESTION | {"choices": "pink,teal"},
+        QUESTION | {"choices": "only"},
+    ]
+    rows = [{"image": str(path), **question} for path, _ in swatches[:2] for question in asked]
+    options = {"model": models["clip"], "t5": SMALL_T5}
+    items, flags = write_rows(tmp_path / "items.jsonl", rows), [f"--{name}={value}" for name, value in options.items()]
+    assert cli("batch", items, "-o", tmp_path / "out.csv", *flags).status == 3
+    review = Review(tmp_path / "out.csv")
+    for place in review.select(QUESTION["question"]):
+        review.correct(place, review.entries[place].answer)
+    assert review.label_count == 4
+    _, taught = review.teach(options)
+    before, after = ([r.entries[n].confidence for n in r.select("Is it day?")] for r in (review, taught))
+    assert (after, taught.failed) == (before, 2)

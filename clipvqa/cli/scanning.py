@@ -58,7 +58,7 @@ def scan(
         writing_rows(output, columns, count * (1 if wide else len(asked))) as write,
         progress_bar("photos", count) as bar,
     ):
-        for rows in (job.on_ray if ray else job.here)(photos_in(top)):
+        for rows in job.on_ray(photos_in(top), count) if ray else job.here(photos_in(top)):
             for row in rows:
                 write(row)
                 tally.add(row["error"])

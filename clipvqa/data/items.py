@@ -88,9 +88,10 @@ def real_path(item: Item) -> str:
     return os.path.realpath(str(item.source).replace("\0", ""))
 
 
-def identity(item: Item) -> tuple[str, str]:
-    """The same for one photo and question in any table."""
-    return real_path(item), " ".join(item.question.casefold().split())
+def identity(item: Item) -> tuple[str, ...]:
+    """The same for one photo, question and set of choices in any table."""
+    choices = sorted(cell_text(choice).casefold() for choice in cell_list(item.choices))
+    return real_path(item), " ".join(item.question.casefold().split()), *choices
 
 
 def read_questions(path: PathLike) -> list[Item]:

@@ -65,6 +65,8 @@ class Hardware:
         return device
 
     def check_trainable(self) -> None:
+        if self.int8:
+            raise ClipVQAError("A tower can't train in int8. Leave out --precision; an adapter works in all.")
         if self.precision == "fp16":
             raise ClipVQAError("Gradients vanish in fp16. Use --precision bf16 or fp32; an adapter works in all.")
 

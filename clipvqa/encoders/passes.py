@@ -1,7 +1,8 @@
 """Running inputs through a model in parts that fit the device's memory."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 from clipvqa.errors import too_large
@@ -31,3 +32,14 @@ class Passes:
                 self._limit = len(part) // 2
                 log.warning("The device ran out of memory, so %s's batch shrinks to %d.", self._model_name, self._limit)
         return outputs
+
+
+@contextmanager
+def within_memory(model_name: str) -> Iterator[None]:
+    """For work that can't be split further."""
+    import torch
+
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise too_large(model_name) from error

@@ -14,6 +14,7 @@ from clipvqa.cache import digest
 from clipvqa.data.items import Item
 from clipvqa.data.vocabulary import distinct
 from clipvqa.encoders.embedder import Weights
+from clipvqa.encoders.passes import within_memory
 from clipvqa.learning.demonstrations import choose_shots
 from clipvqa.learning.domains import Target
 from clipvqa.learning.examples import Example, Faults, folds, without
@@ -70,7 +71,8 @@ def learn_towers(
         return faults.sift(list(before), lambda part: live.score(stages.cases([e.item for e in part], live.recipe)))
 
     progress = Progress(state_path, _name_of_run(stages, settings, drills, before, target), trainer)
-    after = _train(trainer, drills, settings, progress, validate)
+    with within_memory(recipe.embedder.name):
+        after = _train(trainer, drills, settings, progress, validate)
     curve = [(0, accuracy(before)), *enumerate(progress.curve, 1)] if after else []
     weights = Weights(dict.fromkeys(trainer.towers, "unsaved"), trainer.weights)
     answers = _answers_by_question([*support, *after])

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from clipvqa.data.items import Item, Label, identity, image_path_from, items_of
+from clipvqa.data.items import Item, Label, identity, image_path_from, items_of, read_items, read_labels
 from clipvqa.data.output import FORMATS, writing_rows
 from clipvqa.data.predictions import answer_of, guess_of
 from clipvqa.data.tables import Row, cell_list, cell_text, read_table
@@ -43,7 +43,7 @@ class Review:
         stem, suffix = self.path.stem.removesuffix(_TAUGHT), self.path.suffix.lower()
         self.labels_path, self.adapter_path = (self.path.with_name(stem + end) for end in (".labels.csv", ".adapter"))
         self.taught_path = self.path.with_name(stem + _TAUGHT + (suffix if suffix in FORMATS else ".jsonl"))
-        self._labels = self._read_labels()
+        self._labels = dict(self._read_labels())
 
     def select(self, question: str | None = None, answer: str | None = None, at_most: float = 1.0) -> list[int]:
         """The places of the entries that match, the most doubtful first."""
@@ -67,17 +67,20 @@ class Review:
         item, answer = self.entries[place].item, " ".join(answer.split())
         if not answer:
             raise ClipVQAError("The answer is empty. Type one, or pick a candidate.")
-        label = checked_label(as_meant(item, Label((answer,))), read_request(replace(item, template=None), {}))
+        label = checked_label(
+            as_meant(item, Label((answer,))), read_request(item if item.negated else replace(item, template=None), {})
+        )
         row: Row = {"image": image_path_from(item, self.labels_path), "question": item.question}
         row |= {"choices": item.choices} if item.choices else {}
-        labels = self._read_labels()
-        labels[identity(item)] = labels.get(identity(item), {}) | row | {"answer": label.answers[0]}
-        with writing_rows(
-            self.labels_path, list(dict.fromkeys(key for row in labels.values() for key in row))
-        ) as write:
-            for row in labels.values():
+        labels, key = self._read_labels(), identity(item)
+        if key not in dict(labels):
+            labels.append((key, row))
+        dict(labels)[key]["answer"] = label.answers[0]  # of repeated rows the last, which is the one that counts
+        columns = list(dict.fromkeys(column for _, row in labels for column in row))
+        with writing_rows(self.labels_path, columns) as write:
+            for _, row in labels:
                 write(row)
-        self._labels = labels
+        self._labels = dict(labels)
 
     def teach(self, settings: dict[str, Any]) -> tuple[Tuning, "Review"]:
         """Tune a head, and unless it is withheld, answer every row again. `settings` are the Pipeline's."""
@@ -85,19 +88,28 @@ class Review:
             raise ClipVQAError("There is nothing to learn from yet. Label some rows under Review.")
         settings = {name: value for name, value in settings.items() if name != "adapter"}
         plain = Pipeline(**settings)
-        tuning = tune(self.labels_path, self.adapter_path, pipeline=plain, method="head")
+        items = _with_own_templates_only(self._items, plain)
+        worded = {identity(item): item for item in items if item.template}
+        labelled = [worded.get(identity(item), item) for item in read_items(self.labels_path)]
+        pairs = zip(labelled, read_labels(self.labels_path), strict=True)
+        tuning = tune(pairs, self.adapter_path, pipeline=plain, method="head")
         if tuning.adapter is None:
             return tuning, self
-        items = _with_own_templates_only(self._items, plain)
         with writing_rows(self.taught_path, result_columns(items, False), len(items)) as write:
-            answers = _answers(Pipeline(adapter=tuning.adapter, **settings), items)
+            tuned = Pipeline(adapter=tuning.adapter, **settings)
+            answers = tuned.answer_many(items) if self._has_faulty_question() else _answers(tuned, items)
             for item, answer in zip(items, answers, strict=True):
                 write(replace(answer, image=item.path).to_dict())
         return tuning, Review(self.taught_path, self._images)
 
-    def _read_labels(self) -> dict[tuple[str, str], Row]:
+    def _has_faulty_question(self) -> bool:
+        """One that failed for every photo. A scan would refuse it."""
+        answered = {(entry.item.question, str(entry.item.choices)) for entry in self.entries}
+        return any((item.question, str(item.choices)) not in answered for item in self._items)
+
+    def _read_labels(self) -> list[tuple[tuple[str, ...], Row]]:
         rows = read_table(self.labels_path, ["image", "question"]) if self.labels_path.exists() else []
-        return dict(zip(map(identity, items_of(rows, self.labels_path, None)), rows, strict=True))
+        return list(zip(map(identity, items_of(rows, self.labels_path, None)), rows, strict=True))
 
 
 def _entry(item: Item, row: Row) -> Entry | None:
@@ -108,9 +120,9 @@ def _entry(item: Item, row: Row) -> Entry | None:
 
 
 def _with_own_templates_only(items: Sequence[Item], pipeline: Pipeline) -> list[Item]:
-    """A result shows its template but not the negation. So a template that the pipeline made is made again."""
+    """A template that the pipeline made is made again, since a result lacks its negation."""
     made = {s.question: s.template for s in pipeline.templates(dict.fromkeys(item.question for item in items))}
-    return [replace(item, template=None) if item.template == made[item.question] else item for item in items]
+    return [replace(i, template=None) if i.template == made[i.question] and not i.negated else i for i in items]
 
 
 def _answers(pipeline: Pipeline, items: list[Item]) -> Iterator[Answer]:

@@ -1,5 +1,6 @@
 """The tab Ask: one photo, one question, and the reasons for the answer."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,13 +29,18 @@ def build(pipeline: Pipeline) -> None:
         if not path:
             raise ClipVQAError("There is no photo yet. Drop one on the page.")
         image = Path(path).read_bytes()
-        result = pipeline.answer(image, asked, choices=allowed or None, template=own or None)
+        result = pipeline.answer(image, asked, choices=allowed or None)
+        if own and own.strip() != result.template:  # an unchanged template keeps its negation
+            result = pipeline.answer(image, asked, choices=allowed or None, template=own)
+        picture = None
+        with suppress(ClipVQAError):  # a model that doesn't pool by attention has no heat map
+            picture = pipeline.heatmap(image, result)
         shares = {c.answer: c.confidence for c in result.candidates}
         rows = [
             [c.answer, "" if c.prior is None else f"{c.prior:.3f}", f"{c.image_score:.3f}"] for c in result.candidates
         ]
         title = "Answer" if result.answer in shares else f"Answer: {result.answer}"
-        return gr.Label(shares, label=title), result.template, rows, pipeline.heatmap(image, result)
+        return gr.Label(shares, label=title), result.template, rows, picture
 
     outputs = [bars, template, evidence, heat]
     on([button.click, question.submit, choices.submit], ask, [photo, question, choices], outputs)

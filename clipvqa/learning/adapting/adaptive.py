@@ -1,7 +1,7 @@
 """A pipeline that adapts to the rows that it answers."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import islice
@@ -11,6 +11,7 @@ from clipvqa.adapter import Base, check_destination, write_adapter
 from clipvqa.data.images import ImageInput, Picture, open_picture
 from clipvqa.data.items import Item
 from clipvqa.data.text import PathLike
+from clipvqa.encoders.passes import within_memory
 from clipvqa.errors import ClipVQAError, NotFinite
 from clipvqa.learning.adapting.collapse import CollapseWatch
 from clipvqa.learning.adapting.options import Options
@@ -60,6 +61,7 @@ class Adaptive:
         stages.recipe.embedder.hardware.check_trainable()
         self._counts: Counter[str] = Counter()
         self._watch = CollapseWatch()
+        self._unchecked: list[Row] = []  # of the last step, if nothing has been answered since
 
     def answer(
         self,
@@ -95,6 +97,10 @@ class Adaptive:
     def save(self, path: PathLike) -> None:
         """Write the weights of this moment as an adapter."""
         self._check_savable(path)
+        if self._unchecked:
+            pictures, before = [row[0] for row in self._unchecked], [row[1] for row in self._unchecked]
+            self._unchecked, self._watch = [], CollapseWatch()
+            self._guarded(lambda stream: stream.score(pictures, before), before)
         record = {"settings": asdict(self._options), "adaptation": asdict(self.report)}
         write_adapter(path, self._stream.lesson(), Base.of(self._pipeline._stages.recipe), record)
 
@@ -120,24 +126,37 @@ class Adaptive:
         if not rows:
             return []
         pictures, before = [picture for picture, _ in rows], [scores for _, scores in rows]
-        stream, keep, fault = self._stream, False, None
-        try:
+
+        def step(stream: "Stream") -> list[Scores]:
             stream.next_batch()
-            after = stream.score(pictures, before) if self._options.predict_first else None
+            early = stream.score(pictures, before) if self._options.predict_first else None
             self._counts += stream.learn(pictures, before)
-            after = after or stream.score(pictures, before)
-            fault = "Nearly every row got the same answer" if self._watch.sees_collapse(before, after) else None
-            keep = not (fault or self._options.episodic)
+            return early or stream.score(pictures, before)
+
+        after = self._guarded(step, before)
+        self._unchecked = rows if self._options.predict_first else []
+        self._counts.update(rows=len(rows))
+        for old, new in zip(before, after, strict=True):
+            shift = abs(new.confidences[old.ranking[0]] - old.confidences[old.ranking[0]])
+            self._counts.update(moved=int(shift >= MOVED), changed=int(new.answer != old.answer))
+        return after
+
+    def _guarded(self, work: Callable[["Stream"], list[Scores]], before: list[Scores]) -> list[Scores]:
+        """The work's scores, or after a rollback the unadapted ones."""
+        stream, keep = self._stream, False
+        try:
+            with within_memory(self._start.recipe.embedder.name):
+                after = work(stream)
+            if not self._watch.sees_collapse(before, after):
+                keep = not self._options.episodic
+                return after
+            fault = "Nearly every row got the same answer"
         except NotFinite:
             fault = "The loss was not finite"
         finally:
             if not keep:
                 stream.reset()
-        if fault or after is None:
-            log.warning("%s, so the adaptation was rolled back. Try a lower --learning-rate.", fault)
-            after, self._watch = before, CollapseWatch()
-        self._counts.update(rows=len(rows), rollbacks=int(bool(fault)))
-        for old, new in zip(before, after, strict=True):
-            shift = abs(new.confidences[old.ranking[0]] - old.confidences[old.ranking[0]])
-            self._counts.update(moved=int(shift >= MOVED), changed=int(new.answer != old.answer))
-        return after
+        log.warning("%s, so the adaptation was rolled back. Try a lower --learning-rate.", fault)
+        self._watch = CollapseWatch()
+        self._counts.update(rollbacks=1)
+        return before

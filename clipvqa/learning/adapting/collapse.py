@@ -1,27 +1,32 @@
 """Noticing that a model has come to give nearly one answer for everything."""
 
-from collections import Counter, defaultdict, deque
+from collections import Counter, deque
 from collections.abc import Sequence
 
 from clipvqa.scoring.base import Scores
 
 WINDOW, FEWEST = 32, 12  # rows
 NEARLY_ALL, RISE = 0.9, 0.25
+_GROUPS = 1000  # that are remembered
 
 
 class CollapseWatch:
-    """Looks at the latest rows of each form: yes/no, count and open.
+    """Looks at the latest rows of each question, and of each form: yes/no, count and open.
 
     A stream may rightly have one answer, so that answer's share must also have risen from the unadapted model's.
     """
 
     def __init__(self) -> None:
-        self._latest: dict[str, deque[tuple[str, str]]] = defaultdict(lambda: deque(maxlen=WINDOW))
+        self._latest: dict[object, deque[tuple[str, str]]] = {}
 
     def sees_collapse(self, before: Sequence[Scores], after: Sequence[Scores]) -> bool:
+        touched = {}
         for old, new in zip(before, after, strict=True):
-            self._latest[old.case.form].append((old.answer, new.answer))
-        return any(map(has_collapsed, self._latest.values()))
+            for key in (old.case.form, old.case.query):
+                touched[key] = self._latest[key] = self._latest.pop(key, deque(maxlen=WINDOW))
+                touched[key].append((old.answer, new.answer))
+        self._latest = dict(list(self._latest.items())[-_GROUPS:])
+        return any(map(has_collapsed, touched.values()))
 
 
 def has_collapsed(pairs: Sequence[tuple[str, str]]) -> bool:
