@@ -88,7 +88,10 @@ def loading(name: str) -> Iterator[None]:
 
 def load_whole(model_class: Any, checkpoint: Checkpoint, dtype: Any) -> Any:
     """A transformers model with every weight from the checkpoint. The library would leave missing ones random."""
-    model, report = model_class.from_pretrained(checkpoint.path, dtype=dtype, output_loading_info=True)
+    # Left to itself, transformers may swap layers for inference kernels that it fetches from the hub.
+    model, report = model_class.from_pretrained(
+        checkpoint.path, dtype=dtype, output_loading_info=True, use_kernels=False
+    )
     if missing := sorted(report["missing_keys"]):
         raise ClipVQAError(f"The model {checkpoint.name} lacks weights, such as {missing[0]}. Give a complete model.")
     return model.eval().requires_grad_(False)

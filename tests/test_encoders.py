@@ -127,6 +127,10 @@ def test_a_transformers_clip_is_cut_at_its_end_token_without_change(cache, hardw
     np.testing.assert_allclose(clip.embed_texts([TEXTS])[0], expected, atol=1e-5)
 
 
+def test_no_layer_is_swapped_for_a_kernel_from_the_hub(siglip):
+    assert not siglip.encoder.model.use_kernels
+
+
 def test_t5_never_runs_in_fp16(tmp_path):
     assert Hardware(Cache(tmp_path), "cpu", "fp16").t5_precision in ("fp32", "bf16")
 
