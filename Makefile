@@ -17,5 +17,5 @@ lint: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --no-compile -e '.[dev]'
+	$(BIN)/pip install -e '.[dev]'
 	touch $@
