@@ -50,9 +50,8 @@ def scan(
     columns = wide_columns(asked) if wide else result_columns(asked, explain)
     count, tally = _count_photos(folder), Tally()
     top = user_path(folder).absolute()
-    shown = Path(
-        image_path_from(Item(str(user_path(folder)), ""), output)
-    )  # so that the results serve as a table of items
+    # Paths start from the output's folder, so that the results serve as a table of items.
+    shown = Path(image_path_from(Item(str(user_path(folder)), ""), output))
     job = Job(settings, asked, top_k, partial(_rows, top=top, shown=shown, wide=wide, explain=explain))
     with (
         writing_rows(output, columns, count * (1 if wide else len(asked))) as write,

@@ -88,7 +88,7 @@ class Stream:
         wrong = wrong_pictures([drill.picture for drill in drills]) if self._objective.needs_wrong_images else []
         seen = {picture.digest: picture for picture in [*(drill.picture for drill in drills), *wrong]}
         prompts = list(dict.fromkeys(prompt for drill in drills for prompt in drill.prompts))
-        images = self._image_vectors(seen, dict(zip((p.digest for p in pictures), frozen, strict=True)))
+        images = self._image_vectors(list(seen.values()))
         texts = _in_passes(learner.texts, prompts, PROMPTS_PER_PASS).requires_grad_("text" in learner.towers)
         image_of, place_of = dict(zip(seen, images, strict=True)), {prompt: n for n, prompt in enumerate(prompts)}
         weighed = replace(recipe, profile=Balance(*self._log_balance.exp()).apply(recipe.profile))
@@ -112,7 +112,7 @@ class Stream:
     def score(self, pictures: Sequence[Picture], frozen: Sequence[Scores]) -> list[Scores]:
         """As an adapter with the weights of this moment would. A row that it would fail keeps its frozen scores."""
         seen = {picture.digest: picture for picture in pictures}
-        images = self._image_vectors(seen, dict(zip((p.digest for p in pictures), frozen, strict=True))).detach()
+        images = self._image_vectors(list(seen.values())).detach()
         if not (images.isfinite().all() and all(map(math.isfinite, (self.balance.image, self.balance.prior)))):
             raise NotFinite("A vector is not finite.")
         image_of = dict(zip(seen, images.numpy(), strict=True))
@@ -124,13 +124,10 @@ class Stream:
 
         return list(row_by_row(zip(pictures, frozen, strict=True), score, lambda row, _: row[1]))
 
-    def _image_vectors(self, pictures: dict[str, Picture], frozen: dict[str, Scores]) -> Tensor:
+    def _image_vectors(self, pictures: list[Picture]) -> Tensor:
         if "image" in self._learner.towers:
-            return _in_passes(self._learner.images, list(pictures.values()), IMAGES_PER_PASS).requires_grad_()
-        embed = self._start.recipe.embedder.embed_images
-        return torch.tensor(
-            np.array([frozen[d].case.image if d in frozen else embed([p])[0] for d, p in pictures.items()])
-        )
+            return _in_passes(self._learner.images, pictures, IMAGES_PER_PASS).requires_grad_()
+        return torch.tensor(np.array(self._start.recipe.embedder.embed_images(pictures)))
 
     def _carry(
         self, encode: Callable[[list[Input]], Tensor], inputs: list[Input], gradients: Tensor | None, size: int
