@@ -59,7 +59,7 @@ def test_ray_gives_the_same_rows_and_stays_on_loopback(cli, tmp_path, monkeypatc
 
 
 def test_without_the_extra_the_message_names_it(cli, photos, tmp_path, monkeypatch):
-    monkeypatch.setattr("clipvqa.cluster.find_spec", lambda name: None)
+    monkeypatch.setattr("clipvqa.cluster.job.find_spec", lambda name: None)
     run = cli("scan", photos, "-q", "Is it red?", "--ray", "-o", tmp_path / "out.csv")
     assert (run.status, "pip install '.[ray]'" in run.err, list(tmp_path.iterdir())) == (2, True, [])
 

@@ -13,7 +13,7 @@ from typer import Argument, Option
 
 from clipvqa.cli.options import Explain, Output, Settings, TopK, files_in, given_choices, pipeline_options
 from clipvqa.cli.tally import Tally
-from clipvqa.cluster import Job
+from clipvqa.cluster.job import Job
 from clipvqa.data.folders import photos_in
 from clipvqa.data.items import Item, image_path_from, read_questions, with_own_choices
 from clipvqa.data.output import refuse_to_overwrite, writing_rows
