@@ -8,6 +8,7 @@ from tiny_models import ARCHITECTURES
 
 from clipvqa import ClipVQAError, VisualQuestionAnswering
 from clipvqa.data.items import read_labels
+from clipvqa.data.output import writing_rows
 from clipvqa.heatmap import support
 from clipvqa.learning.review import Review
 
@@ -26,6 +27,15 @@ def test_filters_put_the_doubtful_first(results):
     review = Review(results)
     assert [review.entries[n].confidence for n in review.select(answer="dot", at_most=0.85)] == [0.7, 0.8]
     assert (len(review.select("Is it red?")), review.failed) == (3, 1)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx", "parquet", "jsonl"])
+def test_explained_candidates_without_a_prior_are_offered(tmp_path, suffix):
+    candidates = [{"answer": answer, "confidence": 0.4, "prior": None} for answer in ("dog 🐕", "cat")]
+    row = {"image": "a.png", "question": "What?", "answer": "cannot tell", "confidence": 0.4, "candidates": candidates}
+    with writing_rows(tmp_path / f"out.{suffix}", list(row)) as write:
+        write(row)
+    assert Review(tmp_path / f"out.{suffix}").entries[0].candidates == ("dog 🐕", "cat")
 
 
 def test_a_correction_is_on_disk_at_once_and_keeps_edits_made_elsewhere(results):

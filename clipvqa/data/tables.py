@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from math import isnan
 from pathlib import Path
 from typing import Any
@@ -47,11 +48,15 @@ def cell_text(value: object) -> str:
     """A cell as text. A spreadsheet's 2.0 is "2"; "007" and "None" stay as they are."""
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return re.sub(r"^(-?\d+)\.0$", r"\1", "" if value is None else str(value).strip())
+    text = "" if value is None else str(value).strip()
+    return text[:-2] if text.endswith(".0") and text[:-2].removeprefix("-").isdecimal() else text
 
 
 def cell_list(value: object) -> list[Any]:
     """A list, a list written out by JSON, Python or NumPy, or values separated by "|", ";" or ","."""
+    if isinstance(value, str) and value.startswith('[{"'):  # a result's candidates
+        with suppress(ValueError, RecursionError):
+            return list(json.loads(value))
     if isinstance(value, str) and re.fullmatch(r"\s*\[[^\]]*\]\s*|\s*\[\s*['\"{].*\]\s*", value, re.DOTALL):
         listed = re.sub(rf"({_QUOTED})(\s+(?=['\"]))?", lambda m: m[1] + "," * bool(m[2]), value.strip())
         try:
@@ -114,6 +119,7 @@ def _needs_met(header: Sequence[str], needs: Sequence[str]) -> int:
     return sum(bool(set(need.split("|")).intersection(header)) for need in needs)
 
 
+@lru_cache(maxsize=1024, typed=True)
 def _column(name: object) -> str:
     key = re.sub(r"[\s-]+", "_", str(name).strip().lstrip("\ufeff").lower())
     return _ALIASES.get(key, key)
@@ -251,7 +257,7 @@ def _whole(record: str) -> str:
 
 def _unguard(cell: str) -> str:
     """Undo the apostrophe that keeps a written cell from becoming a formula."""
-    return re.sub(r"^'(?='*[=+\-@])", "", cell)
+    return cell[1:] if cell.startswith("'") and cell.lstrip("'").startswith(("=", "+", "-", "@")) else cell
 
 
 def _lacks(path: PathLike, need: str, columns: Sequence[str]) -> ClipVQAError:

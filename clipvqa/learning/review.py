@@ -43,7 +43,7 @@ class Review:
         stem, suffix = self.path.stem.removesuffix(_TAUGHT), self.path.suffix.lower()
         self.labels_path, self.adapter_path = (self.path.with_name(stem + end) for end in (".labels.csv", ".adapter"))
         self.taught_path = self.path.with_name(stem + _TAUGHT + (suffix if suffix in FORMATS else ".jsonl"))
-        self._labels = dict(self._read_labels())
+        self._labels = self._read_labels()[1]
 
     def select(self, question: str | None = None, answer: str | None = None, at_most: float = 1.0) -> list[int]:
         """The places of the entries that match, the most doubtful first."""
@@ -72,15 +72,14 @@ class Review:
         )
         row: Row = {"image": image_path_from(item, self.labels_path), "question": item.question}
         row |= {"choices": item.choices} if item.choices else {}
-        labels, key = self._read_labels(), identity(item)
-        if key not in dict(labels):
-            labels.append((key, row))
-        dict(labels)[key]["answer"] = label.answers[0]  # of repeated rows the last, which is the one that counts
-        columns = list(dict.fromkeys(column for _, row in labels for column in row))
-        with writing_rows(self.labels_path, columns) as write:
-            for _, row in labels:
+        rows, labels = self._read_labels()
+        if labels.setdefault(identity(item), row) is row:
+            rows.append(row)
+        labels[identity(item)]["answer"] = label.answers[0]
+        with writing_rows(self.labels_path, list(dict.fromkeys(column for row in rows for column in row))) as write:
+            for row in rows:
                 write(row)
-        self._labels = dict(labels)
+        self._labels = labels
 
     def teach(self, settings: dict[str, Any]) -> tuple[Tuning, "Review"]:
         """Tune a head, and unless it is withheld, answer every row again. `settings` are the Pipeline's."""
@@ -107,15 +106,17 @@ class Review:
         answered = {(entry.item.question, str(entry.item.choices)) for entry in self.entries}
         return any((item.question, str(item.choices)) not in answered for item in self._items)
 
-    def _read_labels(self) -> list[tuple[tuple[str, ...], Row]]:
+    def _read_labels(self) -> tuple[list[Row], dict[tuple[str, ...], Row]]:
+        """All rows, and those that count by what they label: of repeated rows, the last."""
         rows = read_table(self.labels_path, ["image", "question"]) if self.labels_path.exists() else []
-        return list(zip(map(identity, items_of(rows, self.labels_path, None)), rows, strict=True))
+        return rows, dict(zip(map(identity, items_of(rows, self.labels_path, None)), rows, strict=True))
 
 
 def _entry(item: Item, row: Row) -> Entry | None:
-    if not (guess := guess_of(row)):
+    candidates = cell_list(row.get("candidates"))
+    if not (guess := guess_of(row | {"candidates": candidates})):
         return None
-    listed = [cell_text(c.get("answer")) for c in cell_list(row.get("candidates")) if isinstance(c, dict)]
+    listed = [cell_text(candidate.get("answer")) for candidate in candidates if isinstance(candidate, dict)]
     return Entry(item, answer_of(row) or guess[0], guess[1], tuple(listed or guess[:1]))
 
 
