@@ -15,7 +15,7 @@ from clipvqa.errors import ClipVQAError
 from clipvqa.prompting.answer_filter import Candidates
 from clipvqa.prompting.query import Query
 from clipvqa.scoring.base import Case, Recipe, Scores
-from clipvqa.stages import Stages, row_by_row
+from clipvqa.stages import Stages, results_or_errors, row_by_row
 
 _PHOTOS = 32  # embedded together
 _PAIRS = 640  # scored together, so that their prompts share batches
@@ -48,18 +48,18 @@ class Scan:
         """Each photo with its scores for every question, or in their place what went wrong."""
         remaining = iter(photos)
         while chunk := list(islice(remaining, _PHOTOS)):
-            seen = list(row_by_row(chunk, self._views, lambda _, error: error, _PHOTOS))
+            seen = list(results_or_errors(chunk, self._views, _PHOTOS))
             pairs = ((asked, views) for views in seen if not isinstance(views, str) for asked in self._asked)
-            scores = row_by_row(pairs, self._score, lambda _, error: error, _PAIRS)
+            scores = results_or_errors(pairs, self._score, _PAIRS)
             for photo, views in zip(chunk, seen, strict=True):
                 yield photo, [views if isinstance(views, str) else next(scores) for _ in self._asked]
 
-    def _views(self, photos: list[ImageInput]) -> list[Views | str]:
+    def _views(self, photos: list[ImageInput]) -> list[Views]:
         pictures = list(map(open_picture, photos))
         by_scorer = [scorer.recipe.embedder.embed_images(pictures) for scorer in self._scorers]
         return [list(views) for views in zip(*by_scorer, strict=True)]
 
-    def _score(self, pairs: list[tuple[_Asked, Views]]) -> list[Scores | str]:
+    def _score(self, pairs: list[tuple[_Asked, Views]]) -> list[Scores]:
         found: dict[int, Scores] = {}
         for n, scorer in enumerate(self._scorers):
             cases = {at: Case(a.query, a.candidates, views[n]) for at, (a, views) in enumerate(pairs) if a.scorer == n}

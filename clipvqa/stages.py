@@ -89,3 +89,10 @@ def row_by_row(
     remaining = iter(items)
     while chunk := list(islice(remaining, size)):
         yield from apart(chunk)
+
+
+def results_or_errors(
+    items: Iterable[Row], run: Callable[[list[Row]], list[Result]], size: int = _CHUNK
+) -> Iterator[Result | str]:
+    """As `row_by_row`, with a faulty row's message in place of its result."""
+    return row_by_row(items, lambda chunk: list[Result | str](run(chunk)), lambda _, error: error, size)

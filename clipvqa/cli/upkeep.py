@@ -2,12 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 from clipvqa.cache import Cache
-from clipvqa.cli.options import CacheDir, Json, pipeline_options
+from clipvqa.cli.options import CacheDir, Json, Settings, pipeline_options
 from clipvqa.data.items import read_labels
 from clipvqa.data.output import refuse_to_overwrite
 from clipvqa.data.vocabulary import DEFAULT_SIZE, MAX_SIZE, build_vocabulary, write_vocabulary
@@ -20,7 +20,7 @@ cache = Typer(help="Inspect or empty the cache of stage results.", no_args_is_he
 
 
 @pipeline_options("recipe", "model", "t5", "template_method", "cache_dir")
-def download(settings: dict[str, Any]) -> None:
+def download(settings: Settings) -> None:
     """Fetch the models now, so that later commands work without a network."""
     for folder in Pipeline(**settings).download():
         print(printable(str(folder)))

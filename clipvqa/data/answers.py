@@ -5,6 +5,11 @@ from functools import lru_cache
 from clipvqa.data.vqa_metric import NUMBER_WORDS
 
 
+def folded(text: str) -> str:
+    """The same whatever the letter case and the spacing."""
+    return " ".join(text.casefold().split())
+
+
 @lru_cache(maxsize=1 << 16)
 def count_of(answer: str) -> int | None:
     """The whole number that an answer is, in digits or as a word."""
@@ -17,5 +22,5 @@ def count_of(answer: str) -> int | None:
 @lru_cache(maxsize=1 << 16)
 def answer_key(answer: str) -> str:
     """Here "Two" is "2" and "Red" is "red". Unlike the official metric, this keeps "B+" apart from "B-"."""
-    text = " ".join(answer.casefold().split())
+    text = folded(answer)
     return str(NUMBER_WORDS.index(text)) if text in NUMBER_WORDS else text

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from clipvqa.data.images import ImageInput
+from clipvqa.data.answers import folded
+from clipvqa.data.images import SUFFIXES, ImageInput
 from clipvqa.data.tables import Row, cell_list, cell_text, is_blank, read_table
 from clipvqa.data.text import PathLike, user_path
 from clipvqa.errors import ClipVQAError
-
-_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png")
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,7 @@ def real_path(item: Item) -> str:
 def identity(item: Item) -> tuple[str, ...]:
     """The same for one photo, question and set of choices in any table."""
     choices = sorted(cell_text(choice).casefold() for choice in cell_list(item.choices))
-    return real_path(item), " ".join(item.question.casefold().split()), *choices
+    return real_path(item), folded(item.question), *choices
 
 
 def read_questions(path: PathLike) -> list[Item]:
@@ -132,6 +131,6 @@ def _numbered_images(folder: Path) -> dict[str, str]:
     """Official files name a photo by the number that ends its file name, as in COCO_val2014_000000000042.jpg."""
     found: dict[str, str] = {}
     for path in [*sorted(folder.glob("*")), *sorted(folder.glob("*/*"))]:
-        if path.suffix.lower() in _IMAGE_SUFFIXES and (number := re.search(r"\d+$", path.stem)):
+        if path.suffix.lower() in SUFFIXES and (number := re.search(r"\d+$", path.stem)):
             found.setdefault(number[0].lstrip("0") or "0", path.relative_to(folder).as_posix())
     return found

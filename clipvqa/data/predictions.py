@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from clipvqa.data.answers import folded
 from clipvqa.data.items import Item, item_of, real_path
 from clipvqa.data.tables import Row, cell_list, cell_text, read_table
 from clipvqa.data.text import PathLike, user_path
@@ -76,4 +77,4 @@ def _images_as_in(items: Sequence[Item], rows: Sequence[Row], path: PathLike) ->
 
 
 def _pair(image: object, question: object) -> str:
-    return str(image).replace("\\", "/") + " " + repr(" ".join(cell_text(question).casefold().split()))
+    return str(image).replace("\\", "/") + " " + repr(folded(cell_text(question)))

@@ -35,5 +35,5 @@ def choose_shots(support: dict[Example, Query], recipe: Recipe, wanted: str, see
 
 
 def _log_prior(example: Example, kept: Candidates) -> float:
-    prior = softmax(kept.log_priors or [0.0] * len(kept.answers))
+    prior = softmax(kept.logits)
     return float(np.log(prior @ example.worth(kept.answers) + 1e-3))

@@ -19,7 +19,7 @@ from clipvqa.learning.settings import Settings
 from clipvqa.progress import log
 from clipvqa.prompting.prompts import styled
 from clipvqa.prompting.question import Question
-from clipvqa.stages import Stages, row_by_row
+from clipvqa.stages import Stages, results_or_errors
 
 _MOST_ROWS = 2000  # a run of the default length draws fewer
 
@@ -30,7 +30,7 @@ class Target:
 
     @classmethod
     def of(cls, items: Sequence[Item], stages: Stages, settings: Settings) -> "Target":
-        def read(part: list[Item]) -> list[tuple[Picture, Question] | str]:
+        def read(part: list[Item]) -> list[tuple[Picture, Question]]:
             pictures, questions = [open_picture(i.source) for i in part], [r.question for r in stages.requests(part)]
             stages.recipe.embedder.check_lengths([styled(settings.target_style, q.text) for q in questions])
             for picture in pictures:
@@ -38,7 +38,7 @@ class Target:
             return list(zip(pictures, questions, strict=True))
 
         drawn = random.Random(settings.seed).sample(items, min(len(items), _MOST_ROWS))
-        found = list(row_by_row(drawn, read, lambda _, error: error))
+        found = list(results_or_errors(drawn, read))
         faults, rows = [row for row in found if isinstance(row, str)], [r for r in found if not isinstance(r, str)]
         if not rows:
             raise ClipVQAError(f"No row of the target is usable. {''.join(faults[:1])}")

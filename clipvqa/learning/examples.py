@@ -21,7 +21,7 @@ from clipvqa.prompting.answer_filter import YES_NO
 from clipvqa.prompting.query import Request
 from clipvqa.prompting.question import Kind, Question
 from clipvqa.scoring.head import SAME_PHOTO
-from clipvqa.stages import Stages, row_by_row
+from clipvqa.stages import Stages, results_or_errors
 
 FOLDS = 4
 
@@ -70,15 +70,12 @@ class Faults:
     def sift(self, examples: Sequence[Example], run: Callable[[list[Example]], list[Result]]) -> dict[Example, Result]:
         """`run`'s result for each example that it doesn't fail on."""
         found: dict[Example, Result] = {}
-
-        def keep(part: list[Example]) -> list[str]:
-            found.update(zip(part, run(part), strict=True))
-            return [""] * len(part)
-
         with progress_bar("examples", len(examples)) as bar:
-            for example, error in zip(examples, row_by_row(examples, keep, lambda _, error: error), strict=True):
-                if error:
-                    self.rows[example.row] = error
+            for example, result in zip(examples, results_or_errors(examples, run), strict=True):
+                if isinstance(result, str):
+                    self.rows[example.row] = result
+                else:
+                    found[example] = result
                 bar.update()
         return found
 

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from clipvqa.cache import Floats
+from clipvqa.data.answers import folded
 from clipvqa.data.images import open_picture
 from clipvqa.data.items import Item
 from clipvqa.data.predictions import Guess
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.errors import ClipVQAError
 from clipvqa.progress import log
-from clipvqa.stages import row_by_row
+from clipvqa.stages import results_or_errors
 
 _POOL = 10  # doubtful rows that are compared, for each one picked
 
@@ -25,7 +26,7 @@ class Doubt:
 
     @property
     def question(self) -> str:
-        return " ".join(self.item.question.casefold().split())
+        return folded(self.item.question)
 
 
 def pick_rows(rows: Sequence[Doubt], count: int, embedder: Embedder) -> list[Doubt]:
@@ -63,10 +64,10 @@ def _pool(rows: Sequence[Doubt], size: int) -> list[Doubt]:
 
 
 def _vectors(rows: Sequence[Doubt], embedder: Embedder) -> dict[Doubt, Floats]:
-    def embed(part: list[Doubt]) -> list[Floats | str]:
+    def embed(part: list[Doubt]) -> list[Floats]:
         return [views[0] for views in embedder.embed_images([open_picture(row.item.source) for row in part])]
 
-    results = dict(zip(rows, row_by_row(rows, embed, lambda _, error: error), strict=True))
+    results = dict(zip(rows, results_or_errors(rows, embed), strict=True))
     errors = [result for result in results.values() if isinstance(result, str)]
     if len(errors) == len(rows):
         raise ClipVQAError(f"No photo of the results can be read. {errors[0]} --images says where the paths start.")

@@ -32,6 +32,11 @@ class Candidates:
     def all_of(cls, answers: Sequence[str]) -> "Candidates":
         return cls(tuple(answers), None, tuple(answers))
 
+    @property
+    def logits(self) -> tuple[float, ...]:
+        """The log priors, or where there are none, the same value for all."""
+        return self.log_priors or (0.0,) * len(self.answers)
+
     def with_answers(self, answers: Sequence[str]) -> "Candidates":
         """Add those that are new, each as likely as the least likely so far."""
         known = set(map(answer_key, self.answers)) if answers else set()

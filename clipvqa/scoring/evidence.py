@@ -96,4 +96,4 @@ def _matches(case: Case, look: Look) -> Evidence:
 
 
 def _log_prior(case: Case) -> Array:
-    return like(case.image, case.candidates.log_priors or [0.0] * len(case.candidates.answers))
+    return like(case.image, case.candidates.logits)

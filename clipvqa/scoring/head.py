@@ -110,7 +110,7 @@ class Head:
         places = np.arange(len(kept.answers))
         found = {
             "recipe": base / 4,
-            "prior": np.array(kept.log_priors or 0 * places) / 8,
+            "prior": np.array(kept.logits) / 8,
             "shortlisted": np.isin(places, scores.shortlist) / 4,
             "added": 1.0 * (places >= len(case.candidates.answers)),
         }

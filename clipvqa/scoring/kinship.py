@@ -28,7 +28,7 @@ class Topic:
     @classmethod
     def of(cls, case: Case) -> "Topic":
         question, kept = case.query.question, case.candidates
-        prior = softmax(kept.log_priors or [0.0] * len(kept.answers))
+        prior = softmax(kept.logits)
         best = np.argsort(-prior, kind="stable")[: _LIKELIEST if case.form == "open" else 0]
         expected = {kept.answers[n]: round(float(prior[n]), 4) for n in best}
         words = sorted(content_stems(question.text) - {"no", "not", "there", "?"})

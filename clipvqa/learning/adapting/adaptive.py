@@ -21,7 +21,7 @@ from clipvqa.result import Answer
 from clipvqa.scoring.base import Scores
 from clipvqa.scoring.scope import Scope
 from clipvqa.scoring.tuned import Lesson, Tuned
-from clipvqa.stages import row_by_row
+from clipvqa.stages import results_or_errors
 
 if TYPE_CHECKING:
     from clipvqa.learning.adapting.stream import Stream
@@ -81,7 +81,7 @@ class Adaptive:
         """One answer for each item, in order. An unusable item gets an answer with `error` set."""
         remaining, size = iter(items), self._options.batch_size or self._options.objective().batch_size
         while batch := list(islice(remaining, size)):
-            found = list(row_by_row(batch, self._frozen, lambda _, error: error))
+            found = list(results_or_errors(batch, self._frozen))
             rows = {n: row for n, row in enumerate(found) if not isinstance(row, str) and self._covers(row[1])}
             adapted = dict(zip(rows, self._adapt(list(rows.values())), strict=True))
             for n, (item, row) in enumerate(zip(batch, found, strict=True)):
@@ -115,7 +115,7 @@ class Adaptive:
 
         return Stream(self._start, self._options)
 
-    def _frozen(self, items: list[Item]) -> list[Row | str]:
+    def _frozen(self, items: list[Item]) -> list[Row]:
         scored = self._pipeline._stages.score(items)
         return [(open_picture(item.source), scores) for item, scores in zip(items, scored, strict=True)]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +15,6 @@ from clipvqa.learning.entailment.vectors import embed, embedder_of
 from clipvqa.pipeline import Pipeline
 from clipvqa.progress import log
 from clipvqa.stages import row_by_row
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from clipvqa.cache import Floats
 from clipvqa.data.text import PathLike, replacing_bytes, user_path
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.errors import ClipVQAError, first_line
-from clipvqa.scoring.arrays import Array, library
+from clipvqa.scoring.arrays import Array, library, softmax
 
 VERSION = 1
 _KEY = "clipvqa entailment"
@@ -45,9 +45,7 @@ class Head:
     def shares(self, premises: Floats, modality: str, hypotheses: Floats) -> Floats:
         """[pairs, labels]"""
         a, b = centered(premises, self.centers.get(modality, 0)), centered(hypotheses, self.centers["hypothesis"])
-        scores = logits(self.layers, fuse(a, b))
-        weights = np.exp(scores - scores.max(1, keepdims=True))
-        return np.asarray(weights / weights.sum(1, keepdims=True))
+        return np.array([softmax(row) for row in logits(self.layers, fuse(a, b))], np.float32)
 
 
 @dataclass(frozen=True)

@@ -44,10 +44,8 @@ def train_entailment(
     from clipvqa.learning.entailment.fit import Fitting
 
     check_destination(output)
-    embedder, given = (
-        embedder_of(pipeline),
-        zip(read_pairs(pairs, premise, images), read_gold_labels(pairs), strict=True),
-    )
+    embedder = embedder_of(pipeline)
+    given = zip(read_pairs(pairs, premise, images), read_gold_labels(pairs), strict=True)
     rows = {number: (pair, LABELS.index(label)) for number, (pair, label) in enumerate(given, 1) if label}
     if len({label for _, label in rows.values()}) < 2:
         raise ClipVQAError(f"{pairs} needs rows of at least two of the labels {', '.join(LABELS)}.")

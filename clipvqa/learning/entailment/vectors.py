@@ -3,8 +3,8 @@
 import json
 import random
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,10 +17,7 @@ from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.pipeline import Pipeline
 from clipvqa.progress import progress_bar
 from clipvqa.prompting.prompts import as_prompt
-from clipvqa.stages import row_by_row
-
-if TYPE_CHECKING:
-    pass
+from clipvqa.stages import results_or_errors
 
 MAX_CHARACTERS = 2000
 _CENTER_PHOTOS = 500
@@ -41,19 +38,19 @@ def embed_all(embedder: Embedder, pairs: Sequence[Pair]) -> list[Vectors | str]:
     """Each pair's vectors, or what is wrong with it."""
     found: list[Vectors | str] = []
     with progress_bar("pairs", len(pairs)) as bar:
-        for entry in row_by_row(pairs, lambda part: list[Vectors | str](embed(embedder, part)), lambda _, e: e, 96):
+        for entry in results_or_errors(pairs, partial(embed, embedder), 96):
             found.append(entry)
             bar.update()
     return found
 
 
 def mean_image(embedder: Embedder, photos: Iterable[str]) -> Floats:
-    def wholes(part: list[str]) -> list[Floats | None]:
+    def wholes(part: list[str]) -> list[Floats]:
         return [views[0] for views in embedder.embed_images(list(map(open_picture, part)))]
 
     paths = list(photos)
     sample = random.Random(0).sample(paths, min(len(paths), _CENTER_PHOTOS))
-    vectors = [vector for vector in row_by_row(sample, wholes, lambda *_: None) if vector is not None]
+    vectors = [vector for vector in results_or_errors(sample, wholes) if not isinstance(vector, str)]
     if len(vectors) < 2:
         raise ClipVQAError("--center needs a folder with some readable photos. Give one with dozens or more.")
     return np.asarray(np.mean(vectors, 0))
