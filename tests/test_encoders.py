@@ -135,6 +135,21 @@ def test_t5_never_runs_in_fp16(tmp_path):
     assert Hardware(Cache(tmp_path), "cpu", "fp16").t5_precision in ("fp32", "bf16")
 
 
+@pytest.mark.parametrize(("native", "precision"), [(True, "bf16"), (False, "fp32")])
+def test_bf16_is_chosen_only_where_it_is_native(tmp_path, monkeypatch, native, precision):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: False)
+    assert Hardware(Cache(tmp_path), "cpu").precision == precision
+
+
+def test_a_checkpoint_in_half_precision_computes_in_the_precision_that_is_asked_for(cache, hardware, tmp_path):
+    Embedder(tiny_model("clip", tmp_path / "whole"), cache, hardware).load().model.half().save_pretrained(
+        tiny_model("clip", tmp_path / "half")
+    )
+    assert '"dtype": "float16"' in (tmp_path / "half" / "config.json").read_text()
+    assert Embedder(str(tmp_path / "half"), cache, hardware).load().model.dtype == torch.float32
+
+
 def test_bf16_has_its_own_entries_close_to_fp32(siglip, cache):
     half = Embedder(DEFAULT_MODEL, cache, Hardware(cache, "cpu", "bf16"))
     exact, rounded = (embedder.embed_texts([TEXTS[:1]])[0][0] for embedder in (siglip, half))

@@ -1,6 +1,7 @@
 import dataclasses
 import json
 import shutil
+import socket
 
 import pytest
 from conftest import SMALL_T5, VOCABULARY
@@ -46,6 +47,21 @@ def test_the_published_recipes_take_the_nearest_prompt(photos, recipe, keep, pro
     assert len(result.candidates) == (keep or len(VOCABULARY))
     assert result.candidates[0].image_score == max(candidate.image_score for candidate in result.candidates)
     assert pipeline.answer(photos / "blue_bus.png", "Is the bus red or blue?").answer == "blue"
+
+
+def test_models_that_are_on_disk_load_without_any_call_to_the_network(photos, with_parser, tmp_path, monkeypatch):
+    options = {"t5": SMALL_T5, "vocab": VOCABULARY, "keep": 2, "template_method": "parse"}
+    Pipeline(**options).download()
+    calls = []
+
+    def refuse(*given, **_):
+        calls.append(given)
+        raise OSError("no network")
+
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    monkeypatch.setattr(socket.socket, "connect", refuse)
+    result = Pipeline(cache_dir=tmp_path, **options).answer(photos / "cat.jpg", "What animal is this?")
+    assert (result.answer, result.source, calls) == ("cat", "parse", [])
 
 
 def test_an_image_is_a_path_bytes_or_a_pil_image(pipeline, photos):

@@ -47,6 +47,18 @@ def test_exactly_the_intended_parameters_change(models, labelled, tmp_path, trai
     assert all("k_proj.bias" in name for name in intended - moved)  # a softmax ignores a key's bias
 
 
+def test_trainable_weights_are_fp32_in_a_bf16_model_and_fp16_is_refused(models, labelled, tmp_path, trainers):
+    def tune_in(precision):
+        pipeline = Pipeline(model=models["clip"], t5=SMALL_T5, precision=precision)
+        tune(labelled[:4], tmp_path / "a", pipeline=pipeline, force=True, epochs=1, towers="image")
+
+    tune_in("bf16")
+    assert trainers[0].encoder.model.dtype == torch.bfloat16
+    assert {master.dtype for master in trainers[0].masters.values()} == {torch.float32}
+    with pytest.raises(ClipVQAError, match="Gradients vanish in fp16"):
+        tune_in("fp16")
+
+
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_one_tower_and_its_last_block(models, labelled, tmp_path, trainers, architecture):
     run(models[architecture], labelled, tmp_path / "a", towers="image", last_blocks=1)
