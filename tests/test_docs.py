@@ -47,6 +47,20 @@ def test_the_readme(run, tmp_path, capsys):
     assert capsys.readouterr().out == "red\n"
 
 
+def test_every_link_and_script_that_the_docs_name_is_there():
+    def anchors(page):
+        titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w-]", "", title.lower().replace(" ", "-")) for title in titles}
+
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / (name or page.name)
+            assert target.exists(), (page.name, name)
+            assert not anchor or anchor in anchors(target), (page.name, name, anchor)
+        for script in re.findall(r"(?:benchmarks|examples|tests)/\w+\.py", page.read_text()):
+            assert (ROOT / script).exists(), (page.name, script)
+
+
 def test_the_tutorial_ends_in_a_better_scan(run, tmp_path):
     def right(name):
         rows = csv.DictReader((tmp_path / name).read_text().splitlines())
