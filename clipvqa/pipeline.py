@@ -11,7 +11,7 @@ from clipvqa.adapter import read_adapter
 from clipvqa.cache import Cache
 from clipvqa.data.folders import photos_in
 from clipvqa.data.images import ImageInput, open_picture
-from clipvqa.data.items import Item, with_own_choices
+from clipvqa.data.items import Item
 from clipvqa.data.tables import cell_list, cell_text, is_blank
 from clipvqa.data.text import PathLike
 from clipvqa.data.vocabulary import read_vocabulary
@@ -108,15 +108,14 @@ class Pipeline:
     ) -> Iterator[list[Answer]]:
         """For each photo in a folder, or each of several images, the answers to all questions.
 
-        A question may be followed by its choices: "What color is it? | red, green". An unusable image gets answers
-        with `error` set. An unusable question raises ClipVQAError.
+        An unusable image gets answers with `error` set. An unusable question raises ClipVQAError.
         """
         _check_top_k(top_k)
         if isinstance(images, str | os.PathLike):
             images = photos_in(images)
         elif isinstance(images, bytes) or not isinstance(images, Iterable):
             images = [images]
-        asked = list(map(with_own_choices, _as_items(questions)))
+        asked = list(_as_items(questions))
         for image, found in Scan(self._stages, asked).of(images):
             items = (replace(question, image=image) for question in asked)
             yield [self._result(item, scores, top_k) for item, scores in zip(items, found, strict=True)]
@@ -132,7 +131,7 @@ class Pipeline:
 
         if not answer.candidates:
             raise ClipVQAError("This answer has no candidate to show. Give one without an error.")
-        embedder = self._stages.scorers([Item(image, answer.question)])[0].recipe.embedder
+        embedder = self._stages.scorers([Item(image, answer.question, answer.choices)])[0].recipe.embedder
         statement = embedder.embed_texts([[answer.candidates[0].prompt]])[0][0]
         with within_memory(embedder.name):
             return draw(embedder.encoder, open_picture(image).decode(), statement)

@@ -86,6 +86,7 @@ def test_batch_keeps_order_and_reports_failed_rows(cli, small, photos, tmp_path)
 def test_batch_reads_official_questions_and_writes_official_results(cli, small, photos, tmp_path):
     (tmp_path / "val2014").mkdir()
     (tmp_path / "val2014" / "COCO_val2014_000000000042.jpg").write_bytes((photos / "cat.jpg").read_bytes())
+    (tmp_path / "COCO_val2014_000000000042.gif").touch()
     questions = {"info": {}, "questions": [{"image_id": 42, "question": "Is this a cat?", "question_id": 42000}]}
     (tmp_path / "q.json").write_text(json.dumps(questions))
     assert (

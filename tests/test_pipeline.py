@@ -3,8 +3,9 @@ import json
 import shutil
 import socket
 
+import numpy as np
 import pytest
-from conftest import SMALL_T5, VOCABULARY
+from conftest import QUESTION, SMALL_T5, VOCABULARY, base
 from PIL import Image
 
 from clipvqa import ClipVQAError, Item, Pipeline
@@ -176,6 +177,34 @@ def test_a_fresh_batch_agrees_with_single_answers_and_embeds_each_thing_once(pip
     assert [result.answer for result in batch] == [result.answer for result in singles]
     tolerance = 1e-4 if fresh._stages.recipe.embedder.hardware.precision == "fp32" else 0.05
     assert [r.confidence for r in batch] == pytest.approx([r.confidence for r in singles], abs=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("typed", "question", "choices"),
+    [
+        ("What is this? | tram, truck", "What is this?", ("tram", "truck")),
+        ("what is this|tram|truck", "what is this", ("tram", "truck")),
+        ("Is this a | or a bus?", "Is this a | or a bus?", None),
+    ],
+)
+def test_choices_may_follow_any_question(pipeline, photos, typed, question, choices):
+    result = pipeline.answer(photos / "bus.png", typed)
+    assert (result.question, result.choices) == (question, choices)
+    with pytest.raises(ClipVQAError, match="Keep one list"):
+        pipeline.answer(photos / "bus.png", "What is this? | tram, truck", choices="car,van")
+
+
+def test_a_tie_goes_to_the_earlier_candidate(pipeline, photos):
+    (scores,) = pipeline._stages.score([Item(photos / "bus.png", "What is this?", "tram,truck,van")])
+    assert dataclasses.replace(scores, log_shares=np.log([0.2, 0.4, 0.4 + 1e-9])).ranking == [1, 2, 0]
+
+
+def test_a_vector_that_is_not_finite_is_an_error_and_is_not_cached(models, photos, tmp_path, monkeypatch):
+    encode = TransformersEncoder.encode_image
+    with monkeypatch.context() as patch, pytest.raises(ClipVQAError, match="not finite"):
+        patch.setattr(TransformersEncoder, "encode_image", lambda encoder, pixels: encode(encoder, pixels) * np.nan)
+        base(models["clip"], cache_dir=tmp_path).answer(photos / "bus.png", **QUESTION)
+    assert 0.5 <= base(models["clip"], cache_dir=tmp_path).answer(photos / "bus.png", **QUESTION).confidence <= 1
 
 
 def test_a_profile_sets_the_scalars_and_a_faulty_one_is_refused(photos, tmp_path):

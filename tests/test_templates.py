@@ -136,6 +136,7 @@ def test_the_templates_of_a_table_can_stand_in_for_it(cli, small, photos, tmp_pa
 
 
 def test_a_folder_replaces_the_demonstrations(tmp_path):
+    assert "has a" not in next(Pipeline(template_method="t5").templates(["What color is the bus?"])).template
     (tmp_path / "demonstrations.txt").write_text("what color is {the dog} => {the dog} has a [mask] color\n")
     found = next(Pipeline(prompts=tmp_path, template_method="t5").templates(["What color is the bus?"]))
     assert found.template == "The bus has a [mask] color."

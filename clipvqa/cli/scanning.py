@@ -15,7 +15,7 @@ from clipvqa.cli.options import Explain, Output, Settings, TopK, files_in, given
 from clipvqa.cli.tally import Tally
 from clipvqa.cluster.job import Job
 from clipvqa.data.folders import photos_in
-from clipvqa.data.items import Item, image_path_from, read_questions, with_own_choices
+from clipvqa.data.items import Item, image_path_from, read_questions
 from clipvqa.data.output import refuse_to_overwrite, writing_rows
 from clipvqa.data.tables import Row
 from clipvqa.data.text import user_path
@@ -73,7 +73,7 @@ def _rows(found: list[Answer], top: Path, shown: Path, wide: bool, explain: bool
 def _questions(typed: Sequence[str], files: Sequence[Path], choices: str | list[str] | None) -> list[Item]:
     if file := next(filter(os.path.isfile, typed), None):
         raise ClipVQAError(f"{file} is a file, and -q takes a question. Use --questions {file}.")
-    given = [*(with_own_choices(Item("", text)) for text in typed), *chain(*map(read_questions, files))]
+    given = [*(Item("", text) for text in typed), *chain(*map(read_questions, files))]
     asked = list({repr(item): item for item in given}.values())
     if not asked:
         raise ClipVQAError('There is no question to ask. Add -q "What is this?", or --questions FILE.')

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from clipvqa.data.answers import folded
@@ -22,6 +22,15 @@ class Item:
     negated: str | None = None
     id: int | str | None = None
     folder: Path | None = None  # what a relative image path starts from
+
+    def __post_init__(self) -> None:
+        """Choices may follow the question: "What color is it? | red, green". A bar within the question is text."""
+        if isinstance(self.question, str) and "|" in self.question and is_blank(self.choices):
+            end = self.question.find("?") + 1
+            rest, bar, choices = self.question[end:].partition("|")
+            if bar:
+                object.__setattr__(self, "question", (self.question[:end] + rest).strip())
+                object.__setattr__(self, "choices", choices.strip() or None)
 
     @property
     def path(self) -> str | None:
@@ -96,13 +105,7 @@ def identity(item: Item) -> tuple[str, ...]:
 def read_questions(path: PathLike) -> list[Item]:
     """A table with the column `question`, or a list with one a line. Any images in it are ignored."""
     rows = read_table(path, ["question"], or_lines=True)
-    return [with_own_choices(item_of(row | {"image": ""}, Path(), {})) for row in rows]
-
-
-def with_own_choices(item: Item) -> Item:
-    """A question may be followed by its choices: "What color is it? | red, green"."""
-    question, bar, choices = str(item.question).partition("|")
-    return replace(item, question=question.strip(), choices=choices) if bar and is_blank(item.choices) else item
+    return [item_of(row | {"image": ""}, Path(), {}) for row in rows]
 
 
 def read_labels(path: PathLike) -> list[Label]:
@@ -130,7 +133,8 @@ def label_of(row: Row) -> Label:
 def _numbered_images(folder: Path) -> dict[str, str]:
     """Official files name a photo by the number that ends its file name, as in COCO_val2014_000000000042.jpg."""
     found: dict[str, str] = {}
-    for path in [*sorted(folder.glob("*")), *sorted(folder.glob("*/*"))]:
+    paths = [*sorted(folder.glob("*")), *sorted(folder.glob("*/*"))]
+    for path in sorted(paths, key=lambda path: path.suffix.lower() not in (".jpg", ".jpeg")):  # as those sets come
         if path.suffix.lower() in SUFFIXES and (number := re.search(r"\d+$", path.stem)):
             found.setdefault(number[0].lstrip("0") or "0", path.relative_to(folder).as_posix())
     return found

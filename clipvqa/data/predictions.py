@@ -15,7 +15,7 @@ def read_predictions(path: PathLike, items: Sequence[Item]) -> list[Row]:
     """Each item's row, or an empty one, found by id where that tells the items apart, else by image and question."""
     rows = read_table(path, ["answer|error", "id|question"])
     if not any("answer" in row for row in rows) and not all("error" in row for row in rows):
-        raise ClipVQAError(f"{path} has no filled column named answer. Add it, or rename one.")
+        raise ClipVQAError(f"{path} has no answers. Give them in a column named answer.")
     ids = [cell_text(item.id) for item in items]
     if all(ids) and len(set(ids)) == len(ids) and _ids_name_rows(rows):
         wanted, keys = ids, [cell_text(row["id"]) for row in rows]
@@ -77,4 +77,4 @@ def _images_as_in(items: Sequence[Item], rows: Sequence[Row], path: PathLike) ->
 
 
 def _pair(image: object, question: object) -> str:
-    return str(image).replace("\\", "/") + " " + repr(folded(cell_text(question)))
+    return str(image).replace("\\", "/") + " " + repr(folded(Item("", cell_text(question)).question))

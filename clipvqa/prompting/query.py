@@ -1,5 +1,6 @@
 """A question as the recipes take it: with its template and its choices."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -42,6 +43,8 @@ class Query:
 def read_request(item: Item, own_templates: OwnTemplates) -> Request:
     choices = read_choices(item.choices)
     question = read_question(item.question)
+    if re.search(r"\?\s*\|", item.question):
+        raise RowError("There are choices after the question, and others beside it. Keep one list.")
     negated = None if is_blank(item.negated) else str(item.negated)
     own = own_templates.get(question.text) if is_blank(item.template) else (str(item.template), negated)
     if negated and (is_blank(item.template) or SLOT in str(item.template).lower()):
