@@ -1,6 +1,6 @@
 """For code that used the `visual-question-answering` pipeline, which transformers 5 removed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from clipvqa.data.images import ImageInput
@@ -14,21 +14,26 @@ Ranking = list[dict[str, Any]]  # of `score` and `answer`, best first
 class VisualQuestionAnswering:
     """`VisualQuestionAnswering()(image=..., question=..., top_k=...)`. `options` are Pipeline's."""
 
-    def __init__(self, **options: Any) -> None:
-        self._pipeline = Pipeline(**options)
+    def __init__(self, *, device: object = None, batch_size: int | None = None, **options: Any) -> None:
+        """`device` may also be a number or torch's. `batch_size` is ignored, since the stages choose their own."""
+        if isinstance(device, int):
+            device = "cpu" if device < 0 else f"cuda:{device}"
+        self._pipeline = Pipeline(device=str(device or "auto"), **options)
 
     def __call__(
         self,
-        image: ImageInput | Mapping[str, Any] | Sequence[ImageInput | Mapping[str, Any]],
+        image: ImageInput | Mapping[str, Any] | Iterable[ImageInput | Mapping[str, Any]],
         question: str | Sequence[str] | None = None,
-        top_k: int = DEFAULT_TOP_K,
+        top_k: int | None = None,
+        batch_size: int | None = None,
     ) -> Ranking | list[Ranking]:
         """`image` may be a dict of both. With a list of either, every image gets every question, in a list of lists."""
-        images: Sequence[Any] = image if isinstance(image, list | tuple) else [image]
+        is_one = isinstance(image, str | bytes | Mapping) or hasattr(image, "shape") or not isinstance(image, Iterable)
+        images: Any = [image] if is_one else image
         questions: Sequence[Any] = question if isinstance(question, list | tuple) else [question]
         items = [_item(one, asked) for one in images for asked in questions]
         rankings = []
-        for result in self._pipeline.answer_many(items, top_k=top_k):
+        for result in self._pipeline.answer_many(items, top_k=DEFAULT_TOP_K if top_k is None else top_k):
             if result.error:
                 raise ClipVQAError(result.error)
             rankings.append([{"score": c.confidence, "answer": c.answer} for c in result.candidates])

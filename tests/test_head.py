@@ -113,7 +113,7 @@ def test_from_results_to_picks_to_an_adapter(cli, small, swatches, tmp_path):
     assert len({(row["image"], row["question"]) for row in picked}) == 6
     assert {dict(swatches)[Path(row["image"])] for row in picked} == {"red", "blue"}
     assert {row["answer"] for row in picked} == {""}
-    assert "no filled column" in cli("tune", picks, "-o", tmp_path / "a", "--method", "head", *small).err
+    assert "is empty. Fill it in" in cli("tune", picks, "-o", tmp_path / "a", "--method", "head", *small).err
 
     picks.write_text(picks.read_text().replace(",\n", ",green\n"))
     assert "may hold labels" in cli("pick", results, "-o", picks).err

@@ -31,6 +31,7 @@ def test_filters_put_the_doubtful_first(results):
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx", "parquet", "jsonl"])
 def test_explained_candidates_without_a_prior_are_offered(tmp_path, suffix):
+    (tmp_path / "a.png").touch()
     candidates = [{"answer": answer, "confidence": 0.4, "prior": None} for answer in ("dog 🐕", "cat")]
     row = {"image": "a.png", "question": "What?", "answer": "cannot tell", "confidence": 0.4, "candidates": candidates}
     with writing_rows(tmp_path / f"out.{suffix}", list(row)) as write:
@@ -49,6 +50,43 @@ def test_a_correction_is_on_disk_at_once_and_keeps_edits_made_elsewhere(results)
     assert ("'=1+1" in review.labels_path.read_text(), Review(results).label_of(1)) == (True, "=1+1")
     with pytest.raises(ClipVQAError, match="none of yes, no"):
         review.correct(0, "maybe")
+
+
+def test_a_labels_file_that_was_emptied_or_has_many_answers_takes_corrections(results):
+    labels = Review(results).labels_path
+    labels.write_text("image,question,answer\n")
+    with pytest.raises(ClipVQAError, match="nothing to learn"):
+        (review := Review(results)).teach({})
+    labels.write_text(f"image,question,answers\n{review.entries[0].item.image},Is it red?,no|yes|yes\n")
+    review = Review(results)
+    assert (review.label_of(0), review.label_count) == ("yes", 1)
+    review.correct(0, "no")
+    assert [label.answers for label in read_labels(labels)] == [("no",)]
+
+
+def test_a_wide_result_and_missing_photos_name_their_cause(swatches, tmp_path):
+    with pytest.raises(ClipVQAError, match="--wide"):
+        Review(write_rows(tmp_path / "wide.jsonl", [{"image": "0.png", "Is it red?": "yes"}]))
+    rows = [{"image": name, "question": "What?", "answer": "dot", "confidence": 0.5} for name in ("gone.png", "0.png")]
+    with pytest.raises(ClipVQAError, match="--images"):
+        Review(results := write_rows(tmp_path / "out.jsonl", rows))
+    review = Review(results, swatches[0][0].parent)
+    with pytest.raises(ClipVQAError, match="no image file"):
+        review.correct(0, "ball")
+    assert not review.labels_path.exists()
+
+
+def test_teaching_changes_no_question_without_labels(cli, models, swatches, tmp_path):
+    options = {"model": models["clip"], "t5": SMALL_T5}
+    asked = ["-q", "Which? | red, blue", "-q", "Dot present? | yes, no", "-q", "Is it round? | a lot, a bit"]
+    flags = [f"--{name}={value}" for name, value in options.items()]
+    assert cli("scan", swatches[0][0].parent, *asked, "-o", tmp_path / "out.jsonl", *flags).status == 0
+    review = Review(tmp_path / "out.jsonl")
+    review.correct(review.select("Which?")[0], "red")
+    before, after = (
+        [row for row in read_rows(r.path) if row["question"] != "Which?"] for r in (review, review.teach(options)[1])
+    )
+    assert (len(after), after) == (72, before)
 
 
 def test_teaching_keeps_the_rows_of_a_batch_with_their_ids_and_templates(cli, models, swatches, tmp_path):
@@ -90,7 +128,7 @@ def test_answer_saves_the_heat_map(cli, models, photos, tmp_path):
 
 def test_the_call_of_the_removed_transformers_pipeline(photos):
     vqa, bus, question = (
-        VisualQuestionAnswering(t5=SMALL_T5, vocab=VOCABULARY, keep=8),
+        VisualQuestionAnswering(t5=SMALL_T5, vocab=VOCABULARY, keep=8, device=-1, batch_size=2),
         photos / "bus.png",
         "What color is the bus?",
     )
@@ -100,7 +138,8 @@ def test_the_call_of_the_removed_transformers_pipeline(photos):
     ]
     assert (
         vqa([{"image": bus, "question": question}])
-        == vqa(bus, [question])
+        == vqa(bus, [question], top_k=None, batch_size=2)
+        == vqa(iter([{"image": bus, "question": question}]))
         == [vqa({"image": bus, "question": question})]
     )
     with pytest.raises(ClipVQAError, match="Download it"):

@@ -1,5 +1,6 @@
 """The command ui."""
 
+import signal
 import threading
 import webbrowser
 from contextlib import suppress
@@ -22,6 +23,7 @@ def ui(
     browser: Annotated[bool, Option("--open", help="Open the page in your browser.")] = False,
 ) -> None:
     """Serve a page, on this machine alone, to ask, see why, correct and teach."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that uploads are deleted then too
     with serving(results, images, port, settings) as address, suppress(KeyboardInterrupt):
         print(address, flush=True)
         log.warning("Open that address in a browser. Ctrl-C stops the page.")

@@ -29,17 +29,21 @@ _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _UNREAD = (".xls", ".xlsb", ".ods", ".numbers")
 
 
-def read_table(path: PathLike, needs: Sequence[str], *, or_lines: bool = False) -> list[Row]:
+def read_table(path: PathLike, needs: Sequence[str], *, or_lines: bool = False, or_empty: bool = False) -> list[Row]:
     """Rows with lower-case keys and without blank cells. `needs` lists the columns; "a|b" means either one.
 
     With `or_lines`, a file without a header is a list of values for the first needed column.
     """
-    rows = [row for row in map(_tidy, _raw_rows(user_path(path), needs, or_lines)) if row]
-    if not rows:
+    raw = _raw_rows(user_path(path), needs, or_lines)
+    if not (rows := [row for row in map(_tidy, raw) if row]):
+        if or_empty:
+            return []
         raise ClipVQAError(f"{path} has no rows. Give a file with at least one.")
     columns = list(dict.fromkeys(key for row in rows for key in row))
     for need in needs:
         if not _needs_met(columns, [need]):
+            if empty := next((name for row in raw for name in row if _needs_met([_column(name)], [need])), None):
+                raise ClipVQAError(f"The column {empty} of {path} is empty. Fill it in, and save the file.")
             raise _lacks(path, need, columns)
     return rows
 

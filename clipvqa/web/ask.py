@@ -1,11 +1,13 @@
 """The tab Ask: one photo, one question, and the reasons for the answer."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import gradio as gr
 
+from clipvqa.data.images import open_picture
 from clipvqa.errors import ClipVQAError
 from clipvqa.pipeline import Pipeline
 from clipvqa.web.events import on
@@ -15,6 +17,8 @@ def build(pipeline: Pipeline) -> None:
     with gr.Row():
         with gr.Column():
             photo = gr.Image(label="Photo", type="filepath", image_mode=None, sources=["upload"], height=300)
+            # Gradio would open the file before clipvqa's own loader does, and fail without a message.
+            photo.preprocess = lambda payload: payload.path if payload else None  # type: ignore[method-assign]
             question = gr.Textbox(label="Question", placeholder="What color is the bus?", max_lines=1)
             choices = gr.Textbox(label="Choices (optional)", placeholder="red, green, blue", max_lines=1)
             button = gr.Button("Ask", variant="primary", elem_id="ask")
@@ -29,6 +33,7 @@ def build(pipeline: Pipeline) -> None:
         if not path:
             raise ClipVQAError("There is no photo yet. Drop one on the page.")
         image = Path(path).read_bytes()
+        replace(open_picture(image), name=Path(path).name).decode()  # so that a fault names the user's file
         result = pipeline.answer(image, asked, choices=allowed or None)
         if own and own.strip() != result.template:  # an unchanged template keeps its negation
             result = pipeline.answer(image, asked, choices=allowed or None, template=own)

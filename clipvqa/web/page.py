@@ -25,10 +25,14 @@ _CSS = """
 """
 _KEYS = """<script>
 document.addEventListener("keydown", (event) => {
-  const typing = event.target.closest("input, textarea") || event.ctrlKey || event.metaKey || event.altKey;
+  const typing = event.target.closest("input:not([type=range]), textarea");
+  const modified = event.ctrlKey || event.metaKey || event.altKey;
   const button = document.getElementById(`pick-${event.key}`);
-  if (!typing && !event.repeat && button?.offsetParent) button.click();
+  if (!typing && !modified && !event.repeat && button?.offsetParent) button.click();
 });
+document.addEventListener("click", (event) => {  // a double click would label the next row too
+  if (event.detail > 1 && event.target.closest("#candidates")) event.stopPropagation();
+}, true);
 </script>"""
 
 

@@ -40,6 +40,7 @@ class Desk:
 
     def build_review(self, page: gr.Blocks) -> None:
         self._view = gr.State(View())
+        seen = gr.Number(visible=False, precision=0)  # the entry on the screen, which lags behind the view
         with gr.Row(equal_height=True):
             self._path = gr.Textbox(
                 label="Results file", placeholder="What scan or batch wrote; press Enter", max_lines=1, scale=2
@@ -71,7 +72,8 @@ class Desk:
                     earlier, later = gr.Button("Previous", min_width=90), gr.Button("Next", min_width=90)
                 self._status = gr.Textbox(label="Status", show_label=False, interactive=False, elem_id="status")
         self._filters = [question, answer, at_most]
-        self._row = [self._view, self._photo, self._asked, self._other, self._gallery, self._status, *self._buttons]
+        shown = [self._photo, self._asked, self._other, self._gallery, self._status, *self._buttons]
+        self._row = [self._view, seen, *shown]
         self._everything = [self._path, *self._filters, *self._row]
         quietly = partial(on, show_progress="hidden")
         on([page.load], self._opened, [], self._everything)
@@ -83,12 +85,13 @@ class Desk:
             self._row,
             trigger_mode="always_last",
         )
+        gr.on([question.input, answer.input], None, js="() => document.activeElement.blur()")  # frees the keys
         quietly([self._gallery.select], self._selected, [self._view], self._row)
-        quietly([self._other.submit], self._correct, [self._view, self._other], self._row)
+        quietly([self._other.submit], self._correct, [self._view, seen, self._other], self._row)
         for button, pages in ((earlier, -1), (later, 1)):
             quietly([button.click], partial(self._turn, pages), [self._view], self._row)
         for n, button in enumerate(self._buttons):
-            quietly([button.click], partial(self._pick, n), [self._view], self._row)
+            quietly([button.click], partial(self._pick, n), [self._view, seen], self._row)
 
     def build_teach(self) -> None:
         gr.Markdown("Learn from the rows that you labelled, then answer every row again. Label right answers too.")
@@ -119,15 +122,15 @@ class Desk:
         first = (view.at // PAGE + pages) * PAGE
         return self._shown(view, first if 0 <= first < len(view.places) else view.at)
 
-    def _pick(self, number: int, view: View) -> list[Any]:
-        candidates = self._open_review(view).entries[view.places[view.at]].candidates if view.places else ()
-        return self._correct(view, "".join(candidates[number : number + 1]))
+    def _pick(self, number: int, view: View, seen: int | None) -> list[Any]:
+        candidates = self._open_review(view).entries[seen].candidates if seen in view.places else ()
+        return self._correct(view, seen, "".join(candidates[number : number + 1]))
 
-    def _correct(self, view: View, answer: str) -> list[Any]:
-        if not view.places:
+    def _correct(self, view: View, seen: int | None, answer: str) -> list[Any]:
+        if seen is None or seen not in view.places:
             raise ClipVQAError("No row is shown. Open a results file, or loosen the filters.")
-        self._open_review(view).correct(view.places[view.at], answer)
-        return self._shown(view, view.at + 1)
+        self._open_review(view).correct(seen, answer)
+        return self._shown(view, view.places.index(seen) + 1)
 
     def _teach(self) -> list[Any]:
         before = self._open_review()
@@ -152,7 +155,8 @@ class Desk:
         status += f" Labels in {review.labels_path.name}: {review.label_count:,}."
         status += f" {review.failed:,} failed rows are not shown." * bool(review.failed)
         if not view.places:
-            return [view, None, "No row passes the filters.", "", [], status, *[gr.Button(visible=False)] * BUTTONS]
+            hidden = [gr.Button(visible=False)] * BUTTONS
+            return [view, None, None, "No row passes the filters.", "", [], status, *hidden]
         tiles = [(_small(review.entries[n], 256), _caption(review, n)) for n in view.places[page * PAGE :][:PAGE]]
         entry, label = review.entries[view.places[view.at]], review.label_of(view.places[view.at])
         buttons = [
@@ -161,7 +165,7 @@ class Desk:
         ]
         text = f"{entry.item.question}  {_caption(review, view.places[view.at])}\n{entry.item.path}"
         gallery = gr.Gallery(tiles, selected_index=view.at % PAGE)
-        return [view, _small(entry, _SIDE), text, "", gallery, status, *buttons]
+        return [view, view.places[view.at], _small(entry, _SIDE), text, "", gallery, status, *buttons]
 
 
 def _offered(values: list[str]) -> gr.Dropdown:
@@ -175,13 +179,16 @@ def _caption(review: Review, place: int) -> str:
 
 
 def _small(entry: Entry, side: int) -> Image.Image:
-    image = _decoded(str(entry.item.source)).copy()
+    path, changed = Path(str(entry.item.source)), 0.0
+    with suppress(OSError, ValueError):
+        changed = path.stat().st_mtime
+    image = _decoded(path, changed).copy()
     image.thumbnail((side, side))
     return image
 
 
 @lru_cache(maxsize=4 * PAGE)
-def _decoded(path: str) -> Image.Image:
+def _decoded(path: Path, _changed: float) -> Image.Image:
     with suppress(RowError):
         image = open_picture(path).decode()
         image.thumbnail((_SIDE, _SIDE))
