@@ -61,6 +61,11 @@ def test_every_link_and_script_that_the_docs_name_is_there():
             assert (ROOT / script).exists(), (page.name, script)
 
 
+def test_the_examples_of_extending(photos):
+    done = python("-c", "".join(blocks("docs/extending.md", "python")), cwd=photos)
+    assert done.stdout.split() == ["red", "red"], done.stderr
+
+
 def test_the_tutorial_ends_in_a_better_scan(run, tmp_path):
     def right(name):
         rows = csv.DictReader((tmp_path / name).read_text().splitlines())
