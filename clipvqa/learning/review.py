@@ -86,7 +86,7 @@ class Review:
             raise ClipVQAError("The answer is empty. Type one, or pick a candidate.")
         if not _has_photo(item):
             raise ClipVQAError(
-                f"There is no image file {real_path(item)}, so a label can't teach. Go on to another row."
+                f"There is no image file {real_path(item)} to learn from. Go on to another row."
             )
         label = checked_label(
             as_meant(item, Label((answer,))), read_request(item if item.negated else replace(item, template=None), {})
