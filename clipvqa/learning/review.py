@@ -48,7 +48,10 @@ class Review:
         self._items = items_of(rows, self.path, images)
         entries = [entry for item, row in zip(self._items, rows, strict=True) if (entry := _entry(item, row))]
         if not entries:
-            raise ClipVQAError(f"{results} has no row with an answer. Give what `scan` or `batch` wrote, not --wide.")
+            raise ClipVQAError(
+                f"No row of {results} has a question, an answer and a confidence. "
+                "Give what `scan` or `batch` wrote, not --wide."
+            )
         if not any(_has_photo(entry.item) for entry in entries):
             raise ClipVQAError(
                 f"No photo of {results} is there, such as {real_path(entries[0].item)}. "
@@ -85,9 +88,7 @@ class Review:
         if not answer:
             raise ClipVQAError("The answer is empty. Type one, or pick a candidate.")
         if not _has_photo(item):
-            raise ClipVQAError(
-                f"There is no image file {real_path(item)} to learn from. Go on to another row."
-            )
+            raise ClipVQAError(f"There is no image file {real_path(item)} to learn from. Go on to another row.")
         label = checked_label(
             as_meant(item, Label((answer,))), read_request(item if item.negated else replace(item, template=None), {})
         )
