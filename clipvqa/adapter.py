@@ -84,6 +84,7 @@ def write_adapter(path: PathLike, lesson: Lesson, base: Base, record: dict[str, 
             "questions": sorted(lesson.scope.questions),
             "families": None if families is None else sorted(families),
         },
+        "photos": sorted(lesson.photos),
         "answers": lesson.answers,
         "shots": list(map(asdict, lesson.shots)),
         "head": head and _describe(head),
@@ -122,6 +123,7 @@ def read_adapter(path: PathLike, recipe: Recipe) -> Lesson:
             content["calibration"] and Calibration(**_numbers(content["calibration"])),
             Balance(**_numbers(content.get("balance", {}))),
             content.get("style"),
+            frozenset(content.get("photos", ())),
         )
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
@@ -141,7 +143,8 @@ def _check_base(path: PathLike, base: Base, recipe: Recipe) -> None:
 def _options(recipe: Recipe) -> dict[str, object]:
     parts = {"vocab": recipe.answer_filter.vocabulary, "profile": recipe.profile, "prompts": asdict(recipe.wordings)}
     digests = {name: digest(part)[:16] for name, part in parts.items()}
-    return {"t5": Path(recipe.answer_filter.t5.name).name, "keep": recipe.keep, **digests}
+    precision = "int8" if recipe.embedder.hardware.int8 else "float"  # the floats give like vectors
+    return {"t5": Path(recipe.answer_filter.t5.name).name, "keep": recipe.keep, "precision": precision, **digests}
 
 
 def _numbers(content: dict[str, Any]) -> dict[str, float]:
@@ -149,6 +152,8 @@ def _numbers(content: dict[str, Any]) -> dict[str, float]:
 
 
 def _tensors(files: dict[str, Path], part: str) -> dict[str, Floats]:
+    if not files[part].is_file():
+        raise ClipVQAError(f"The adapter {files[part].parent} was replaced or removed while in use. Open it again.")
     return safetensors.numpy.load_file(files[part])
 
 

@@ -107,3 +107,10 @@ def test_a_spreadsheets_true_is_a_yes_only_for_a_yes_no_question(cli, tmp_path):
     (tmp_path / "p.csv").write_text("image,question,answer\n" + "".join(f"a.jpg,{r.split(',')[0]},yes\n" for r in rows))
     types = cli("eval", tmp_path / "items.csv", "--predictions", tmp_path / "p.csv", "--json").json["answer_types"]
     assert (types["yes/no"]["accuracy"], types["yes/no"]["questions"], types["number"]["accuracy"]) == (100, 3, 0)
+
+
+@pytest.mark.parametrize(
+    ("given", "label", "points"), [("B+", "B-", 0), ("b+", "B+", 1), ("5", "-5", 0), ("t shirt", "T-shirt", 1)]
+)
+def test_exact_match_keeps_signs(given, label, points):
+    assert accuracy(given, [label]) == points

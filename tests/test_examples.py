@@ -2,18 +2,20 @@
 
 import random
 from collections import Counter
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from clipvqa import Item
 from clipvqa.data.images import open_picture
 from clipvqa.data.items import Label
-from clipvqa.learning.examples import Example, folds, k_shot
+from clipvqa.learning.examples import Example, Faults, folds, k_shot, with_copies_joined
 from clipvqa.learning.few_shot import plan
+from clipvqa.learning.reach import scope_of
 from clipvqa.learning.settings import Settings
 from clipvqa.prompting.question import read_question
 from clipvqa.prompting.shots import Shot, nearest_shots
-from clipvqa.scoring.scope import Scope
 
 ASKED = [("Is this a cat?", "yes"), ("How many cats?", "2"), ("What color is it?", "red"), ("What is it?", "cat")]
 
@@ -56,12 +58,29 @@ def test_ten_answers_give_soft_targets(swatches):
     assert labelled.worth(["2", "3", "4", "5"]) == pytest.approx([1, 2 / 3, 1 / 3, 0])
 
 
-def test_a_scope_widens_only_with_many_wordings():
-    colors = [read_question(f"What color is car {n}?") for n in range(15)]
+def test_the_seed_chooses_the_ways_that_one_shot_holds_out(swatches):
+    shots = [example(n, swatches[n][0], *asked) for n, asked in enumerate(ASKED)]
+    assert len({folds(shots, seed)[0][0].way for seed in range(4)}) == 4
+
+
+def test_copies_of_copies_are_one_photo(swatches):
+    angles = [0, 0.07, 0.035, 1]  # the third is a copy of the first two
+    embedder = SimpleNamespace(embed_images=lambda _: [np.array([[np.cos(a), np.sin(a)]]) for a in angles])
+    examples = [example(n, swatches[n][0], *ASKED[0]) for n in range(4)]
+    photos = [joined.photo for joined in with_copies_joined(examples, embedder, Faults())]
+    assert photos == [examples[0].photo] * 3 + [examples[3].photo]
+
+
+def test_a_scope_widens_only_with_many_wordings_and_varied_answers(swatches):
+    def cars(reds):
+        return [example(n, swatches[n][0], f"What color is car {n}?", "red" if n < reds else "blue") for n in range(15)]
+
+    colors = cars(12)
     bus, count = read_question("What is the colour of the bus?"), read_question("How many cars?")
-    assert [Scope.of(colors, name).covers(bus) for name in ("labelled", "related", "all")] == [False, True, True]
-    assert [Scope.of(colors, name).covers(count) for name in ("related", "all")] == [False, True]
-    assert not Scope.of(colors[:3], "related").covers(bus)
+    assert [scope_of(colors, name).covers(bus) for name in ("labelled", "related", "all")] == [False, True, True]
+    assert [scope_of(colors, name).covers(count) for name in ("related", "all")] == [False, True]
+    assert not scope_of(colors[1:], "related").covers(bus)
+    assert not scope_of(cars(13), "related").covers(bus)
 
 
 def test_a_question_is_never_shown_its_own_label():

@@ -103,7 +103,7 @@ def test_unusable_options(cli, tmp_path, monkeypatch, options, cause):
     assert cause in run.err
 
 
-def test_from_results_to_picks_to_an_adapter(cli, small, swatches, tmp_path):
+def test_from_results_to_picks_to_an_adapter(cli, small, swatches, tmp_path, monkeypatch):
     rows = [{"image": str(path), "question": question} for path, _ in swatches[:12] for question in (COLOR, TEAM)]
     results, picks = tmp_path / "results.jsonl", tmp_path / "labels" / "picks.csv"
     cli("batch", write_rows(tmp_path / "items.jsonl", rows), "-o", results, *small)
@@ -116,7 +116,9 @@ def test_from_results_to_picks_to_an_adapter(cli, small, swatches, tmp_path):
     assert "is empty. Fill it in" in cli("tune", picks, "-o", tmp_path / "a", "--method", "head", *small).err
 
     picks.write_text(picks.read_text().replace(",\n", ",green\n"))
-    assert "may hold labels" in cli("pick", results, "-o", picks).err
+    with monkeypatch.context() as patch:
+        patch.setenv("HOME", str(tmp_path))
+        assert "may hold labels" in cli("pick", results, "--output=~/labels/picks.csv").err
     assert cli("tune", picks, "-o", tmp_path / "a", "--method", "head", *small).status == 0
     cli("pick", results, "--labelled", picks, "-o", tmp_path / "rest.jsonl")
     assert len(read_rows(tmp_path / "rest.jsonl")) == 24 - 6
@@ -134,8 +136,31 @@ def test_copies_of_a_photo_are_held_out_together(pipeline, swatches, tmp_path):
 
 def test_a_family_that_the_adapter_changes_is_judged(pipeline, swatches, tmp_path):
     things = "cat dog bus cow pig hen owl fox bee ant car van hat cup pen".split()
-    labels = [(Item(path, f"Is there a {thing}?"), "yes") for thing, (path, _) in zip(things, swatches, strict=False)]
+    labels = [
+        (Item(path, f"Which team has a {t}?"), TEAMS[color]) for t, (path, color) in zip(things, swatches, strict=False)
+    ]
     assert tune(labels, tmp_path / "a", pipeline=pipeline, method="head").verdict.gain.accuracy > 0
+
+
+def test_lopsided_labels_of_many_wordings_change_no_other_question(pipeline, swatches, photos, tmp_path, caplog):
+    labels = [(Item(path, f"Is there a {n}?"), "yes" if n else "no") for n, (path, _) in enumerate(swatches[:16])]
+    tune(labels, tmp_path / "a", pipeline=pipeline, method="head", force=True)
+    assert "Nearly every label of the 'yes/no' questions is 'yes'" in caplog.text
+    asked = photos / "coffee.jpg", "Is there a cat?"
+    assert adapted(tmp_path / "a").answer(*asked) == pipeline.answer(*asked)
+
+
+def test_the_models_own_answers_as_labels_get_a_notice(pipeline, swatches, tmp_path, caplog):
+    labels = [(Item(path, COLOR), pipeline.answer(path, COLOR).answer) for path, _ in swatches[:32]]
+    tune(labels, tmp_path / "a", pipeline=pipeline, method="head", seed=np.int64(1), shots=np.int64(32))
+    assert "a file of results" in caplog.text
+    assert json.loads((tmp_path / "a" / "adapter.json").read_text())["settings"]["shots"] == 32
+
+
+def test_eval_says_how_many_rows_an_adapter_learned_from(cli, small, teams, swatches, tmp_path):
+    rows = [{"image": str(path), "question": TEAM, "answer": TEAMS[color]} for path, color in swatches[30:]]
+    run = cli("eval", write_rows(tmp_path / "l.jsonl", rows), "--adapter", teams.adapter, *small)
+    assert "the photos of 2 rows" in run.err
 
 
 def test_labels_from_a_data_frame_and_ones_that_the_question_rules_out(pipeline, swatches, tmp_path):
@@ -160,3 +185,4 @@ def test_other_options_than_an_adapter_was_tuned_with_get_a_notice(cli, small, t
     command = ["answer", swatches[0][0], TEAM, "--adapter", teams.adapter, *small]
     assert not cli(*command).err
     assert "another --keep" in cli(*command, "--keep", "7").err
+    assert "another --precision" in cli(*command, "--precision", "int8").err

@@ -1,6 +1,7 @@
 """Training the towers, on small random models of each architecture."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from PIL import Image
 from tiny_models import ARCHITECTURES
 
 from clipvqa import ClipVQAError, Item, Pipeline, tune
+from clipvqa.learning.resume import Progress
 from clipvqa.learning.trainer import Trainer
 
 
@@ -156,3 +158,34 @@ def test_binor_teaches_the_real_model(swatches, tmp_path):
     options = {"towers": "text", "last_blocks": 2, "epochs": 12, "learning_rate": 1e-2}
     verdict = tune(labels, tmp_path / "a", pipeline=Pipeline(t5=SMALL_T5), **options).verdict
     assert verdict.before.accuracy < verdict.after.accuracy == 100
+
+
+def test_the_verdict_counts_no_gain_outside_the_scope(models, labelled, tmp_path):
+    worded = [(replace(item, question=f"What color is ring {n}?"), color) for n, (item, color) in enumerate(labelled)]
+    result = run(models["vit"], worded[:14], tmp_path / "a", learning_rate=1e-2, epochs=6)
+    assert (result.verdict.gain.low, result.verdict.gain.high) == (0, 0)
+
+
+def test_a_label_that_is_too_long_for_a_prompt_fails_only_its_row(models, labelled, tmp_path):
+    free = [(replace(item, choices=None), color) for item, color in labelled[:4]]
+    for row in (0, 1):  # in the query set or not
+        labels = [(item, "x1 " * 60 if n == row else color) for n, (item, color) in enumerate(free)]
+        pipeline = base(models["vit"], vocab=["red", "blue"])
+        assert list(tune(labels, tmp_path / "a", pipeline=pipeline, force=True, epochs=1).failed) == [row + 1]
+
+
+def test_an_adapter_that_is_replaced_while_open_says_so(models, labelled, tmp_path):
+    run(models["vit"], labelled, tmp_path / "a", epochs=1)
+    opened = base(models["vit"], adapter=tmp_path / "a", cache_dir=tmp_path / "cache")
+    run(models["vit"], labelled, tmp_path / "a", epochs=2)
+    with pytest.raises(ClipVQAError, match="replaced or removed while in use"):
+        confidences(opened, labelled)
+
+
+def test_a_run_with_other_wordings_does_not_resume(models, labelled, tmp_path, monkeypatch):
+    names, start = [], Progress.__init__
+    monkeypatch.setattr(Progress, "__init__", lambda *given: (names.append(given[2]), start(*given))[1])
+    (tmp_path / "wordings.toml").write_text('answer = "a sketch of {answer}"')
+    for prompts in (None, None, tmp_path):
+        tune(labelled, tmp_path / "a", pipeline=base(models["vit"], prompts=prompts), force=True, epochs=1)
+    assert names[0] == names[1] != names[2]

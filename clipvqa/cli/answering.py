@@ -26,6 +26,7 @@ from clipvqa.cli.options import (
     pipeline_options,
 )
 from clipvqa.cli.tally import Tally
+from clipvqa.data.images import open_picture
 from clipvqa.data.items import Item, image_path_from, item_of, read_annotations, read_items, read_labels
 from clipvqa.data.output import picture_format, refuse_to_overwrite, writing_rows
 from clipvqa.data.predictions import answer_of, guess_of, official_ids, read_predictions
@@ -38,6 +39,7 @@ from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
 from clipvqa.progress import log, progress_bar
 from clipvqa.reporting import adaptation_text, answer_text, printable, report_text
 from clipvqa.result import Answer, result_columns
+from clipvqa.stages import results_or_errors
 
 _STATEMENT_COLUMNS = ("question", "kind", "template", "negated", "source", "confidence", "error")
 
@@ -161,6 +163,7 @@ def evaluate_items(
                 losses.append(loss_by_stage(result, label))
         if isinstance(answerer, Adaptive):
             adaptation = {"adaptation": asdict(answerer.report)}
+        _say_if_learned(answerer._pipeline if isinstance(answerer, Adaptive) else answerer, rows)
     report = evaluate(rows, labels, answers, losses, guesses)
     print(json.dumps(asdict(report) | adaptation) if as_json else report_text(report))
     if plot:
@@ -168,6 +171,13 @@ def evaluate_items(
             raise ClipVQAError("No prediction has a confidence from 0 to 1, so there is no plot. Add that column.")
         plots.draw_reliability(plot, report.calibration)
     tally.finish(output)
+
+
+def _say_if_learned(pipeline: Pipeline, rows: Sequence[Item]) -> None:
+    if tuned := pipeline._stages.tuned:
+        digests = results_or_errors(rows, lambda part: [open_picture(item.source).digest for item in part])
+        if count := sum(digest in tuned.lesson.photos for digest in digests):
+            log.warning("The adapter learned from the photos of %d rows, which flatters it. Test on others.", count)
 
 
 @contextmanager

@@ -24,6 +24,7 @@ from clipvqa.data.items import identity, image_path_from, items_of, read_items, 
 from clipvqa.data.output import writing_rows
 from clipvqa.data.predictions import guess_of
 from clipvqa.data.tables import read_table
+from clipvqa.data.text import user_path
 from clipvqa.errors import ClipVQAError
 from clipvqa.learning import tuning
 from clipvqa.learning.picking import Doubt, pick_rows
@@ -111,7 +112,7 @@ def pick(
     images: Images = None,
 ) -> None:
     """Pick doubtful and varied rows, as a table in which to fill in `answer` for `tune`."""
-    if output.exists():
+    if user_path(output).exists():
         raise ClipVQAError(f"{output} exists, and may hold labels. Give another name.")
     rows = read_table(results, ["image", "question", "confidence"])
     done = {

@@ -88,7 +88,7 @@ def image_path_from(item: Item, table: Path) -> str:
     """The item's image, as a table at another place must name it."""
     if Path(str(item.image)).is_absolute():
         return str(item.image)
-    return os.path.relpath(Path(str(item.source)).resolve(), table.resolve().parent)
+    return os.path.relpath(Path(str(item.source)).resolve(), user_path(table).resolve().parent)
 
 
 def real_path(item: Item) -> str:

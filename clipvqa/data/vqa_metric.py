@@ -6,6 +6,7 @@ from collections.abc import Sequence
 _PUNCTUATION = ';/[]"{}()=+\\_-><@`,?!'
 _DIGIT_COMMA = re.compile(r"\d,\d")
 _PERIOD = re.compile(r"\.(?!\d)")
+_SIGN = re.compile(r"\+|(?<!\w)-(?=\d)|(?<=\w)-(?!\w)")  # as in B+, -5 and B-, and not in t-shirt
 NUMBER_WORDS = "zero one two three four five six seven eight nine ten".split()
 _DIGITS = {"none": "0"} | {word: str(number) for number, word in enumerate(NUMBER_WORDS)}
 _CONTRACTIONS = """
@@ -51,8 +52,8 @@ def accuracy(prediction: str, answers: Sequence[str]) -> float:
     return float(_comparable(prediction) in map(_comparable, answers))
 
 
-def _comparable(answer: str) -> str:
-    return normalize_answer(answer) or answer.strip().lower()  # the label "A" is not an article
+def _comparable(answer: str) -> list[str]:
+    return [normalize_answer(answer) or answer.strip().lower(), *_SIGN.findall(answer)]  # the label "A" is no article
 
 
 def _trim(answer: str) -> str:

@@ -119,20 +119,21 @@ def with_copies_joined(examples: Sequence[Example], embedder: Embedder, faults: 
     faults.require(views)
     wholes = np.array([matrix[0] for matrix in views.values()])
     parts = np.array_split(wholes, 1 + len(wholes) // 256)
-    firsts = np.concatenate([(part @ wholes.T > SAME_PHOTO).argmax(1) for part in parts])
-    joined: list[Example] = []
-    for example, first in zip(views, firsts, strict=True):
-        joined.append(replace(example, photo=joined[first].photo) if first < len(joined) else example)
-    return joined
+    firsts = np.arange(len(wholes))  # of each one's group of copies, and of their copies
+    for copies in (row for part in parts for row in part @ wholes.T > SAME_PHOTO):
+        if len(groups := np.unique(firsts[copies])) > 1:
+            firsts[np.isin(firsts, groups)] = groups[0]
+    kept = list(views)
+    return [replace(example, photo=kept[first].photo) for example, first in zip(kept, firsts, strict=True)]
 
 
 def folds(examples: Sequence[Example], seed: int) -> list[list[Example]]:
     """Photos are dealt out way by way, so that each fold gets its share of a way. The first is the query set."""
     photos = dict.fromkeys(example.photo for way in _shuffled_ways(examples, seed) for example in way)
-    place = {photo: n % FOLDS for n, photo in enumerate(photos)}
-    if len(photos) < 2:
+    if (count := min(FOLDS, len(photos))) < 2:
         return []
-    return [[e for e in examples if place[e.photo] == n] for n in range(min(FOLDS, len(photos)))]
+    place = {photo: n % count for n, photo in enumerate(photos, seed)}  # at K = 1, only this start varies the ways
+    return [[e for e in examples if place[e.photo] == n] for n in range(count)]
 
 
 def without(examples: Iterable[Example], fold: Sequence[Example]) -> list[Example]:

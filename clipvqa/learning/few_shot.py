@@ -19,14 +19,15 @@ from clipvqa.learning.demonstrations import choose_shots
 from clipvqa.learning.domains import Target
 from clipvqa.learning.examples import Example, Faults, folds, without
 from clipvqa.learning.learner import Drill
+from clipvqa.learning.reach import as_judged, scope_of
 from clipvqa.learning.resume import Progress
 from clipvqa.learning.settings import LEARNING_RATES, Settings
 from clipvqa.learning.trainer import Trainer
 from clipvqa.learning.verdict import Learned, accuracy
 from clipvqa.progress import log, progress_bar
-from clipvqa.prompting.prompts import styled
+from clipvqa.prompting.prompts import filled, styled
+from clipvqa.prompting.query import Query
 from clipvqa.scoring.base import Scores
-from clipvqa.scoring.scope import Scope
 from clipvqa.scoring.tuned import Lesson, Tuned
 from clipvqa.stages import Stages
 
@@ -47,28 +48,29 @@ def learn_towers(
     recipe = stages.recipe
     recipe.embedder.hardware.check_trainable()
     target = Target.of(unlabelled, stages, settings) if unlabelled else None
-    query = next(iter(folds(examples, settings.seed)), [])
+    asked = faults.sift(examples, partial(_queries, stages, settings.target_style))
+    query = next(iter(folds(list(asked), settings.seed)), [])
     before = faults.sift(query, lambda part: stages.score([example.item for example in part]))
-    support = faults.sift(without(examples, query), lambda part: stages.queries([example.item for example in part]))
+    support = {example: asked[example] for example in without(asked, query)}
     lesson = Lesson(
-        Scope.of((example.question for example in [*support, *before]), settings.scope_name),
+        scope_of([*support, *before], settings.scope_name),
         shots=choose_shots(support, recipe, settings.demonstrations, settings.seed),
         answers=_answers_by_question(support),
         style=settings.source_style,
     )
     prepared = faults.sift(list(support), partial(_drills, stages, Tuned(recipe, lesson)))
     drills = {example: drill for example, drill in prepared.items() if any(drill.targets)}
-    if len(drills) < len(prepared):
-        log.warning(
-            "%d labels are no possible answer to their question, and teach nothing.", len(prepared) - len(drills)
-        )
+    if idle := [example.row for example in prepared if example not in drills]:
+        log.warning("%d labels, as in row %d, are no possible answer and teach nothing.", len(idle), idle[0])
     faults.require(drills)
 
     trainer = Trainer(recipe, settings, target)
-    live = Tuned(trainer.live(), lesson)
+    live, scope = Tuned(trainer.live(), lesson), as_judged(lesson.scope, support)
 
     def validate() -> dict[Example, Scores]:
-        return faults.sift(list(before), lambda part: live.score(stages.cases([e.item for e in part], live.recipe)))
+        covered = [example for example in before if scope.covers(example.question)]
+        tuned = faults.sift(covered, lambda part: live.score(stages.cases([e.item for e in part], live.recipe)))
+        return {e: tuned.get(e, old) for e, old in before.items() if e in tuned or not scope.covers(e.question)}
 
     progress = Progress(state_path, _name_of_run(stages, settings, drills, before, target), trainer)
     with within_memory(recipe.embedder.name):
@@ -134,6 +136,15 @@ def _train(
     return validate() if after is None else after
 
 
+def _queries(stages: Stages, style: str | None, examples: list[Example]) -> list[Query]:
+    """A label joins its question's candidates, so one that is too long for a prompt would fail other rows too."""
+    queries = stages.queries([example.item for example in examples])
+    for example, query in zip(examples, queries, strict=True):
+        statement = styled(style, filled(query.template, example.best_answer))
+        stages.recipe.embedder.check_lengths([statement, stages.recipe.caption(example.best_answer)])
+    return queries
+
+
 def _drills(stages: Stages, tuned: Tuned, examples: list[Example]) -> list[Drill]:
     """The frozen model's shortlist, with the right answers added."""
     recipe = tuned.recipe
@@ -158,7 +169,9 @@ def _name_of_run(
 ) -> str:
     recipe, embedder = stages.recipe, stages.recipe.embedder
     taught = [(e.way, d.picture.digest, d.prompts, d.targets, d.case.candidates.answers) for e, d in drills.items()]
+    priors = [drill.case.candidates.log_priors for drill in drills.values()]
     held_out = [(example.picture.digest, example.question.text, example.label.answers) for example in query]
     models = [embedder.model.revision, embedder.hardware.precision, recipe.answer_filter.t5.name]
     rows = [taught, held_out, target and [(picture.digest, question.text) for picture, question in target.rows]]
-    return digest([version("clipvqa"), asdict(settings), models, recipe.name, recipe.profile, rows])
+    scoring = [recipe.name, recipe.profile, asdict(recipe.wordings), priors]
+    return digest([version("clipvqa"), asdict(settings), models, scoring, rows])

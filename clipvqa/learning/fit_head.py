@@ -9,26 +9,22 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from clipvqa.data.answers import answer_key
-from clipvqa.errors import ClipVQAError
 from clipvqa.learning.examples import Example, Faults, folds, without
 from clipvqa.learning.optimise import minimise, soft_cross_entropy
+from clipvqa.learning.reach import as_judged, scope_of
 from clipvqa.learning.settings import Settings
 from clipvqa.learning.verdict import Learned, accuracy
 from clipvqa.scoring.base import Scores
 from clipvqa.scoring.head import FEATURES, FORMS, Captions, Head, Labels, column_key, head_logits, level_of
 from clipvqa.scoring.kinship import Kernel, Topic
-from clipvqa.scoring.scope import Scope
 from clipvqa.scoring.tuned import Lesson
 from clipvqa.stages import Stages
 
-MAX_LABELS = 5000  # the kernel has a value for each pair
 _ENOUGH_HELD_OUT = 500  # rows, after which no further fold is fitted
 _SHARES_OF_LABELS = (0.25, 0.5, 1.0)  # the learning curve's points
 
 
 def learn_head(examples: Sequence[Example], stages: Stages, settings: Settings, faults: Faults) -> Learned:
-    if len(examples) > MAX_LABELS:
-        raise ClipVQAError(f"A head takes {MAX_LABELS:,} labels, and there are {len(examples):,}. Add --shots.")
     captions = Captions(stages.recipe)
 
     def score(part: list[Example]) -> list[Scores]:
@@ -42,7 +38,7 @@ def learn_head(examples: Sequence[Example], stages: Stages, settings: Settings, 
     after = rounds[-1][1]
     before = {example: base[example] for example in after}
     curve = [(0, accuracy(before)), *((size, accuracy(held)) for size, held in rounds)] if after else []
-    scope = Scope.of((example.question for example in base), settings.scope_name)
+    scope = scope_of(list(base), settings.scope_name)
     return Learned(Lesson(scope, head=fit_head(base, captions, Kernel())), list(base), before, after, curve)
 
 
@@ -52,13 +48,13 @@ def cross_validate(
     """Each fold as scored by a head that learned from a share of the other photos, and how many labels that is."""
     held_out: dict[Example, Scores] = {}
     sizes = []
-    families = Scope.of((example.question for example in base), settings.scope_name).families  # the final adapter's
+    final = scope_of(list(base), settings.scope_name)
     for fold in folds(list(base), settings.seed):
         others = without(base, fold)
         order = np.random.default_rng(settings.seed).permutation(len(others))
         support = [others[n] for n in order[: max(1, round(share * len(others)))]]
         head = fit_head({example: base[example] for example in support}, captions, kernel or Kernel())
-        scope = Scope(frozenset(example.question.text for example in support), families)
+        scope = as_judged(final, support)
         held_out |= {e: head.rescore(base[e], captions) if scope.covers(e.question) else base[e] for e in fold}
         sizes.append(len(support))
         if len(held_out) >= _ENOUGH_HELD_OUT:

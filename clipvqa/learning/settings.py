@@ -2,8 +2,9 @@
 
 import math
 from dataclasses import dataclass, fields, replace
-from numbers import Real
 from typing import Any, get_args
+
+import numpy as np
 
 from clipvqa.errors import ClipVQAError
 from clipvqa.scoring.scope import SCOPES
@@ -62,16 +63,17 @@ def check_fields(options: Any, words: dict[str, tuple[str, ...]]) -> list[str]:
     changed = []
     for field in fields(options):
         value, flag = getattr(options, field.name), _flag(field.name)
+        kinds = field.type, *get_args(field.type)
+        if isinstance(value, np.generic):
+            object.__setattr__(options, field.name, value := value.item())
         if isinstance(value, str):
             object.__setattr__(options, field.name, value := value.lower().strip())
         if value == field.default:
             continue
         if field.name in words and value not in words[field.name]:
             raise ClipVQAError(f"Unknown {flag} {value!r}. Use one of: {', '.join(words[field.name])}.")
-        if str not in (field.type, *get_args(field.type)) and not (
-            isinstance(value, Real) and 0 < float(value) < math.inf
-        ):
-            raise ClipVQAError(f"{flag} can't be {value!r}. Give a positive number.")
+        if str not in kinds and not (isinstance(value, int if int in kinds else int | float) and 0 < value < math.inf):
+            raise ClipVQAError(f"{flag} can't be {value!r}. Give a positive {'whole ' * (int in kinds)}number.")
         changed.append(field.name)
     return changed
 

@@ -14,9 +14,11 @@ from clipvqa.data.text import PathLike, user_path
 from clipvqa.errors import ClipVQAError
 from clipvqa.learning.examples import Faults, examples_of, k_shot, with_copies_joined
 from clipvqa.learning.settings import Settings
-from clipvqa.learning.verdict import Verdict, calibrate, judge, points
+from clipvqa.learning.verdict import Verdict, calibrate, cautions, judge
 from clipvqa.pipeline import Pipeline
 from clipvqa.progress import log
+
+MAX_HEAD_LABELS = 5000  # its kernel has a value for each pair
 
 Labelled = Iterable[tuple[Item, str | Sequence[str] | Label]]
 
@@ -56,6 +58,10 @@ def tune(
     examples = examples_of(_read(labels, images), stages, faults)
     if settings.shots:
         examples = k_shot(examples, settings.shots, settings.seed)
+    if settings.method == "head" and len(examples) > MAX_HEAD_LABELS:
+        raise ClipVQAError(
+            f"A head takes {MAX_HEAD_LABELS:,} labels, and there are {len(examples):,}. Take fewer with a low --shots."
+        )
     examples = with_copies_joined(examples, stages.recipe.embedder, faults)
     if settings.method == "head":
         from clipvqa.learning.fit_head import learn_head
@@ -67,9 +73,8 @@ def tune(
         learned = learn_towers(examples, stages, settings, faults, state, unlabelled)
 
     verdict = judge(learned.before, learned.after)
-    closed = points({example: s for example, s in learned.before.items() if s.case.form == "yes/no"})
-    if len(closed) >= 5 and sum(closed) < 0.1 * len(closed):
-        log.warning("Nearly every yes/no label is a mistake, which teaches the opposite answer. Add right rows too.")
+    for caution in cautions(learned):
+        log.warning("%s", caution)
     unit = "labels" if settings.method == "head" else "epochs"
     withheld = verdict.does_worse and not force
     picture = folder.with_name(f"{folder.name}{'.withheld' * withheld}.curve.png")
@@ -78,11 +83,11 @@ def tune(
     result = Tuning(None, str(picture), verdict, learned.curve, support, query, dict(sorted(faults.rows.items())))
     if withheld:
         return result  # the state stays, so that a forced run need not train again
-    lesson = learned.lesson
-    tuned_rows = {e: scores for e, scores in learned.after.items() if scores is not learned.before[e]}
+    photos = frozenset(example.picture.digest for example in learned.support)
+    lesson = replace(learned.lesson, calibration=calibrate(learned.in_scope), photos=photos)
     record: dict[str, Any] = {"settings": asdict(settings), "verdict": asdict(verdict), "curve": learned.curve}
     record |= {"support": support, "query": query}
-    write_adapter(output, replace(lesson, calibration=calibrate(tuned_rows)), Base.of(stages.recipe), record)
+    write_adapter(output, lesson, Base.of(stages.recipe), record)
     state.unlink(missing_ok=True)
     return replace(result, adapter=os.fspath(output))
 

@@ -1,11 +1,13 @@
 """What held-out labels say about a run: whether it helped, and how far its confidence can be trusted."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from clipvqa.evaluation import Figure, Resampler, score
 from clipvqa.learning.examples import Example
+from clipvqa.learning.reach import lopsided
 from clipvqa.scoring.base import Scores
 from clipvqa.scoring.calibration import Calibration
 from clipvqa.scoring.tuned import Lesson
@@ -37,6 +39,11 @@ class Learned:
     after: dict[Example, Scores]
     curve: list[tuple[int, float]]  # held-out accuracy, by epochs or by labels
 
+    @property
+    def in_scope(self) -> dict[Example, Scores]:
+        """The held-out examples that the lesson answered."""
+        return {example: scores for example, scores in self.after.items() if scores is not self.before[example]}
+
 
 def points(scored: dict[Example, Scores]) -> list[float]:
     return [score(s.answer, example.label) for example, s in scored.items()]
@@ -56,6 +63,22 @@ def judge(before: dict[Example, Scores], after: dict[Example, Scores]) -> Verdic
     if len(after) < ENOUGH_ROWS or len(set(photos)) < ENOUGH_PHOTOS:
         return Verdict("too few", was, now, gain)
     return Verdict("better" if gain.low > 0 else "worse" if gain.high < 0 else "unclear", was, now, gain)
+
+
+def cautions(learned: Learned) -> Iterator[str]:
+    """What is wrong with the labels that the verdict doesn't show."""
+    closed = points({example: s for example, s in learned.before.items() if s.case.form == "yes/no"})
+    if len(closed) >= 5 and sum(closed) < 0.1 * len(closed):
+        yield "Nearly every yes/no label is a mistake, which teaches the opposite answer. Add right rows too."
+    if len(learned.before) >= ENOUGH_ROWS and min(points(learned.before)) == 1:
+        yield "Every held-out label is the model's own answer. If this is a file of results, give the labels instead."
+    for kin, answer in lopsided(dict.fromkeys([*learned.support, *learned.before])).items():
+        yield (
+            f"Nearly every label of the {kin!r} questions is {answer!r}, so the adapter leans to that answer. "
+            "If others are more common than here, label some."
+        )
+    if len(learned.after) >= ENOUGH_ROWS and not learned.in_scope:
+        yield "No held-out question is in the adapter's scope. Label each on several photos, or add --scope all."
 
 
 def calibrate(held_out: dict[Example, Scores]) -> Calibration:

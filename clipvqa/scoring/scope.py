@@ -1,14 +1,11 @@
 """Which questions an adapter may change, told from their words alone."""
 
-from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from clipvqa.prompting.english import AUXILIARIES, PREPOSITIONS, WH_WORDS, stem
 from clipvqa.prompting.question import Kind, Question
 
 SCOPES = ("labelled", "related", "all")
-WORDINGS_FOR_A_FAMILY = 15  # with fewer, the labels are about particular questions
 _PROPERTIES = ("color", "shape", "material", "size")
 _ANYTHING = {"object", "objects", "thing", "things", "item", "items"}
 
@@ -17,12 +14,6 @@ _ANYTHING = {"object", "objects", "thing", "things", "item", "items"}
 class Scope:
     questions: frozenset[str]
     families: frozenset[str] | None  # None: every question
-
-    @classmethod
-    def of(cls, labelled: Iterable[Question], name: str) -> "Scope":
-        families = {question.text: family(question) for question in labelled}
-        broad = {family for family, count in Counter(families.values()).items() if count >= WORDINGS_FOR_A_FAMILY}
-        return cls(frozenset(families), {"labelled": frozenset[str](), "related": frozenset(broad), "all": None}[name])
 
     def covers(self, question: Question) -> bool:
         return self.families is None or question.text in self.questions or family(question) in self.families

@@ -17,7 +17,7 @@ from clipvqa.scoring.scope import Scope
 
 @dataclass(frozen=True)
 class Lesson:
-    """All of an adapter that affects an answer."""
+    """All of an adapter that affects an answer, and the photos on which it can't be tested."""
 
     scope: Scope
     weights: Weights | None = None
@@ -27,6 +27,7 @@ class Lesson:
     calibration: Calibration | None = field(default_factory=Calibration)  # None keeps the recipe's own
     balance: Balance = field(default_factory=Balance)
     style: str | None = None
+    photos: frozenset[str] = frozenset()  # the digests of those that it learned from
 
 
 class Tuned:
