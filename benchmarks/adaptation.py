@@ -2,16 +2,17 @@
 
 PATTERN picks runs such as "noise, tds" or "daquar, *". A run is one stream and one seed, and its gain is paired with
 the unadapted model's answers, or for a target domain with source-only tuning's. Choose settings with --split train.
-Each finished run is saved in results/adaptation.json.
+Each finished run is saved in results/adaptation.json. "none" only prints the table.
 """
 
 import argparse
+import json
 import tempfile
 from dataclasses import asdict
 from fnmatch import fnmatch
 
 import numpy as np
-from public_data import save_result, timed
+from public_data import RESULTS, save_result, timed
 from shifts import STREAMS, rows_of, side
 
 from clipvqa import Adaptive, Pipeline, tune
@@ -21,14 +22,14 @@ from clipvqa.learning.adapting.options import OBJECTIVES
 from clipvqa.learning.alignment import ALIGNMENTS
 
 STYLES = {"daquar": "a dim photo of a room", "shapes": "an abstract drawing"}
-SOURCE_ROWS = 300
+SOURCE_ROWS, LAST_BLOCKS = 300, 2  # with every block, the eight tunings take hours
 
 
 def adapter(name: str, rows: list, **options):
     """Tuned once, and kept beside the cache."""
     path = Cache().path.parent / "benchmark adapters" / name
     if not (path / "adapter.json").exists():
-        tune(rows, path, force=True, scope="all", **options)
+        tune(rows, path, force=True, scope="all", last_blocks=LAST_BLOCKS, **options)
     return path
 
 
@@ -77,6 +78,17 @@ def cost(_: str, method: str, options) -> dict:
     return found
 
 
+def print_table() -> None:
+    print("| run | before | after | gain, paired | selected | moved | rollbacks |\n" + "| --- " * 7 + "|")
+    for name, row in json.loads((RESULTS / "adaptation.json").read_text()).items():
+        if "gain" in row:
+            cells = [f"{row[key]['accuracy']:.1f}" for key in ("before", "after")]
+            cells.append("{accuracy:+.1f} ({low:+.1f} to {high:+.1f})".format(**row["gain"]))
+            if "rows" in row:
+                cells += [*(f"{row[key] / row['rows']:.0%}" for key in ("selected", "moved")), row["rollbacks"]]
+            print("|", name, *(f"| {cell}" for cell in cells), "|")
+
+
 RUNS = {
     **{f"{name}, {method}": stream for name in STREAMS for method in OBJECTIVES},
     **{f"{target}, {alignment}": domain for target in STYLES for alignment in ALIGNMENTS},
@@ -95,3 +107,4 @@ if __name__ == "__main__":
         if any(fnmatch(name, pattern) for pattern in options.patterns):
             save_result("adaptation.json", f"{name}, {setting}", found := measure(*name.split(", "), options))
             print(name, found, flush=True)
+    print_table()
