@@ -13,7 +13,7 @@ MEMORY = 0.9
 
 
 class Eta(Objective):
-    learning_rate = 0.01
+    learning_rate = 0.02
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)

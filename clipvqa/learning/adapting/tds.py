@@ -27,7 +27,7 @@ def bias_penalty(own: Tensor, other: Tensor) -> Tensor:
 
 class Tds(Objective):
     needs_wrong_images = True
-    learning_rate = 0.01
+    learning_rate = 0.02
 
     def loss(self, batch: Batch) -> Loss:
         sure = is_confident(relative_entropies(batch.own), self.options.alpha, self.options.quantile)

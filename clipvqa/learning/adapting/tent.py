@@ -6,7 +6,7 @@ from clipvqa.learning.adapting.objective import Batch, Loss, Objective, entropy
 
 
 class Tent(Objective):
-    learning_rate = 0.01
+    learning_rate = 0.02
 
     def loss(self, batch: Batch) -> Loss:
         return Loss(torch.stack(list(map(entropy, batch.own))).mean(), {"selected": len(batch.own)})
