@@ -10,6 +10,7 @@ import json
 import tempfile
 from dataclasses import asdict
 from fnmatch import fnmatch
+from functools import partial
 
 import numpy as np
 from public_data import RESULTS, save_result, timed
@@ -60,9 +61,12 @@ def stream(name: str, method: str, options) -> dict:
 def domain(target: str, alignment: str, options) -> dict:
     source, unlabelled = rows_of("vqa", "train")[:SOURCE_ROWS], [item for item, _ in rows_of(target, "train")]
     style = {"target_style": STYLES[target]} if alignment == "udam" else {}
-    aligned = adapter(f"{target} {alignment}", source, target=unlabelled, alignment=alignment, **style)
-    pipelines = Pipeline(adapter=adapter("source only", source)), Pipeline(adapter=aligned)
-    return compare(rows_of(target, options.split)[: options.questions], *pipelines)
+    tuned = partial(adapter, rows=source, towers=options.towers)
+    before, after = tuned(f"source only, {options.towers}"), None
+    if alignment != "untuned":
+        after = tuned(f"{target} {alignment}, {options.towers}", target=unlabelled, alignment=alignment, **style)
+    rows = rows_of(target, options.split)[: options.questions]
+    return compare(rows, Pipeline(adapter=before), Pipeline(adapter=after)) | {"towers": options.towers}
 
 
 def cost(_: str, method: str, options) -> dict:
@@ -91,7 +95,7 @@ def print_table() -> None:
 
 RUNS = {
     **{f"{name}, {method}": stream for name in STREAMS for method in OBJECTIVES},
-    **{f"{target}, {alignment}": domain for target in STYLES for alignment in ALIGNMENTS},
+    **{f"{target}, {alignment}": domain for target in STYLES for alignment in ("untuned", *ALIGNMENTS)},
     **{f"cost, {method}": cost for method in ("tds", "read")},
 }
 
@@ -101,6 +105,7 @@ if __name__ == "__main__":
     parser.add_argument("--split", choices=["train", "val"], default="val")
     parser.add_argument("--questions", type=int, default=600)
     parser.add_argument("--learning-rate", type=float)
+    parser.add_argument("--towers", default="image", help="that train toward a target; both take hours")
     options = parser.parse_args()
     setting = f"{options.split}, {options.questions} questions, rate {options.learning_rate or 'default'}"
     for name, measure in RUNS.items():

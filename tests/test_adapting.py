@@ -120,6 +120,14 @@ def test_an_exception_restores_the_weights(models, few, monkeypatch):
     assert not moved(adaptive)
 
 
+def test_a_stream_reuses_the_cached_prompts_of_its_adapter(models, labelled, few, tmp_path, monkeypatch):
+    tune(labelled, tmp_path / "a", pipeline=base(models["clip"]), force=True, epochs=1, learning_rate=1e-2)
+    tuned = base(models["clip"], adapter=tmp_path / "a")
+    before, adaptive = confidences(tuned, few), Adaptive("tent", tuned, learning_rate=1e-12)
+    monkeypatch.setattr(adaptive._stream._learner.encoder, "encode_text", lambda _: pytest.fail("encoded again"))
+    assert confidences(adaptive, few) == pytest.approx(before, abs=5e-3)
+
+
 def test_a_stream_goes_on_from_an_adapter(models, labelled, few, tmp_path):
     tune(labelled, tmp_path / "a", pipeline=base(models["clip"]), force=True, epochs=1, learning_rate=1e-2)
     adaptive = Adaptive("tent", base(models["clip"], adapter=tmp_path / "a"), last_blocks=1)

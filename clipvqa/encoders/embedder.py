@@ -38,23 +38,23 @@ class Weights:
 
 
 class Embedder:
-    """A tuned tower's vectors are cached under its weights' digest. An untuned tower's are the frozen model's."""
+    """A tuned tower's vectors are cached under its weights' digest. Another tower's are those of the embedder beneath."""
 
     def __init__(self, name: str, cache: Cache, hardware: Hardware) -> None:
         self.name, self.cache, self.hardware = name, cache, hardware
-        self.frozen = self
+        self.frozen = self._beneath = self
         self.said_unfitted = False  # many recipes are made from one, and the notice is given once
         self._weights = Weights({}, lambda _: {})
         self._passes = {tower: Passes(name) for tower in _BATCH}
 
     def tuned(self, weights: Weights) -> "Embedder":
         tuned = Embedder(self.name, self.cache, self.hardware)
-        tuned.frozen, tuned.model, tuned._weights = self, self.model, weights
+        tuned.frozen, tuned._beneath, tuned.model, tuned._weights = self.frozen, self, self.model, weights
         return tuned
 
     def live(self, encoder: Encoder, towers: Sequence[str]) -> "Embedder":
         """For an encoder whose towers are in training. Their vectors are never stored."""
-        live = self.frozen.tuned(Weights(dict.fromkeys([*self._weights.digests, *towers], "live"), lambda _: {}))
+        live = self.tuned(Weights(dict.fromkeys(towers, "live"), lambda _: {}))
         live.encoder, live.cache = encoder, NoCache()
         return live
 
@@ -129,9 +129,11 @@ class Embedder:
 
     def _tower(self, tower: str) -> tuple["Embedder", list[str]]:
         """Who computes this tower's vectors, and what they depend on."""
-        settings = [self.model.revision, self.hardware.precision, *["int8"] * (tower == "image" and self.hardware.int8)]
         tuned = self._weights.digests.get(tower)
-        return (self, [*settings, tuned]) if tuned else (self.frozen, settings)
+        if not tuned and self._beneath is not self:
+            return self._beneath._tower(tower)
+        settings = [self.model.revision, self.hardware.precision, *["int8"] * (tower == "image" and self.hardware.int8)]
+        return self, [*settings, tuned] if tuned else settings
 
     def _encode_images(self, pictures: list[Picture]) -> list[Floats | RowError]:
         if "encoder" not in vars(self):
