@@ -58,15 +58,18 @@ def stream(name: str, method: str, options) -> dict:
     return compare(STREAMS[name](rows[: options.questions]), base, adaptive) | asdict(adaptive.report)
 
 
-def domain(target: str, alignment: str, options) -> dict:
+def domain(target: str, name: str, options) -> dict:
+    """Every row is against source-only tuning. "styles" is UDAM's prompts without its alignments."""
     source, unlabelled = rows_of("vqa", "train")[:SOURCE_ROWS], [item for item, _ in rows_of(target, "train")]
-    style = {"target_style": STYLES[target]} if alignment == "udam" else {}
-    tuned = partial(adapter, rows=source, towers=options.towers)
-    before, after = tuned(f"source only, {options.towers}"), None
-    if alignment != "untuned":
-        after = tuned(f"{target} {alignment}, {options.towers}", target=unlabelled, alignment=alignment, **style)
-    rows = rows_of(target, options.split)[: options.questions]
-    return compare(rows, Pipeline(adapter=before), Pipeline(adapter=after)) | {"towers": options.towers}
+    tuned, other = partial(adapter, rows=source, towers=options.towers), None
+    if name != "untuned":
+        how = {"alignment": "none"} if name == "styles" else {"alignment": name, "alignment_weight": options.weight}
+        style = STYLES[target] if name in ("udam", "styles") else None
+        other = tuned(
+            f"{target} {name}, {options.towers}, {options.weight}", target=unlabelled, target_style=style, **how
+        )
+    pipelines = Pipeline(adapter=tuned(f"source only, {options.towers}")), Pipeline(adapter=other)
+    return compare(rows_of(target, options.split)[: options.questions], *pipelines)
 
 
 def cost(_: str, method: str, options) -> dict:
@@ -95,7 +98,7 @@ def print_table() -> None:
 
 RUNS = {
     **{f"{name}, {method}": stream for name in STREAMS for method in OBJECTIVES},
-    **{f"{target}, {alignment}": domain for target in STYLES for alignment in ("untuned", *ALIGNMENTS)},
+    **{f"{target}, {name}": domain for target in STYLES for name in ("untuned", "styles", *ALIGNMENTS)},
     **{f"cost, {method}": cost for method in ("tds", "read")},
 }
 
@@ -106,10 +109,19 @@ if __name__ == "__main__":
     parser.add_argument("--questions", type=int, default=600)
     parser.add_argument("--learning-rate", type=float)
     parser.add_argument("--towers", default="image", help="that train toward a target; both take hours")
+    parser.add_argument("--weight", type=float, help="of the alignment")
     options = parser.parse_args()
-    setting = f"{options.split}, {options.questions} questions, rate {options.learning_rate or 'default'}"
+    sample = f"{options.split}, {options.questions} questions"
+    settings = {
+        stream: f"{sample}, rate {options.learning_rate or 'default'}",
+        domain: f"{sample}, towers {options.towers}, weight {options.weight or 'default'}",
+        cost: options.split,
+    }
     for name, measure in RUNS.items():
         if any(fnmatch(name, pattern) for pattern in options.patterns):
-            save_result("adaptation.json", f"{name}, {setting}", found := measure(*name.split(", "), options))
+            found = measure(*name.split(", "), options) | {
+                "precision": Pipeline()._stages.recipe.embedder.hardware.precision
+            }
+            save_result("adaptation.json", f"{name}, {settings[measure]}", found)
             print(name, found, flush=True)
     print_table()
