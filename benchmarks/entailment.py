@@ -14,7 +14,7 @@ from public_data import SHARED, VQA, save_result
 
 from clipvqa import Pipeline
 from clipvqa.data.items import read_items
-from clipvqa.data.pairs import LABELS, read_gold_labels, read_pairs
+from clipvqa.data.pairs import LABELS, read_labelled_pairs
 from clipvqa.evaluation import Resampler
 from clipvqa.learning.entailment.fit import Fitting
 from clipvqa.learning.entailment.training import fit_head
@@ -28,10 +28,10 @@ embedder = Pipeline()._stages.recipe.embedder
 def load(split: str, premise: str, count: int | None = None) -> tuple[np.ndarray, ...]:
     """Premises, hypotheses, labels and the premises' names. A row that is too long is left out."""
     path = SHARED / "data" / "snli_ve" / f"{split}.jsonl"
-    pairs = read_pairs(path, premise)[:count]
+    pairs, labels = zip(*read_labelled_pairs(path, premise)[:count], strict=True)
     rows = [
         (*vectors, LABELS.index(label), str(pair.premise))
-        for pair, vectors, label in zip(pairs, embed_all(embedder, pairs), read_gold_labels(path), strict=False)
+        for pair, vectors, label in zip(pairs, embed_all(embedder, pairs), labels, strict=True)
         if label and not isinstance(vectors, str)
     ]
     return tuple(map(np.array, zip(*rows, strict=True)))

@@ -22,7 +22,7 @@ from public_data import RESULTS, SHARED, save_result, timed
 
 from clipvqa import Pipeline, tune
 from clipvqa.cache import Cache
-from clipvqa.data.items import read_items, read_labels
+from clipvqa.data.items import read_labelled
 from clipvqa.encoders.device import Hardware
 from clipvqa.evaluation import MIX, Resampler, answer_type, score
 from clipvqa.learning.examples import Faults, examples_of, k_shot
@@ -43,7 +43,7 @@ class Run:
 
     def rows(self, split: str) -> list:
         path = SHARED / "data" / self.data / f"{split}.jsonl"
-        pairs = zip(read_items(path), read_labels(path), strict=True)
+        pairs = read_labelled(path)
         return [(item, label) for item, label in pairs if re.match(self.questions, item.question)]
 
     def sample(self, seed: int) -> list:

@@ -16,7 +16,7 @@ from public_data import VQA
 from torch.nn.utils.rnn import pad_sequence
 
 from clipvqa import Pipeline
-from clipvqa.data.items import Label, read_items, read_labels
+from clipvqa.data.items import Label, read_labelled
 from clipvqa.encoders.registry import DEFAULT_MODEL
 from clipvqa.evaluation import score
 from clipvqa.learning.optimise import minimise
@@ -100,7 +100,7 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, help="default: the model's bundled profile")
     options = parser.parse_args()
     stages = Pipeline(model=options.model)._stages
-    rows = list(zip(read_items(VQA / "train.jsonl"), read_labels(VQA / "train.jsonl"), strict=True))
+    rows = read_labelled(VQA / "train.jsonl")
     profile = dict(stages.recipe.profile)
     for part in options.parts or UNFITTED:
         recipe = replace(stages.recipe, profile=profile)

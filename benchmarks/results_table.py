@@ -13,7 +13,7 @@ import numpy as np
 from public_data import RESULTS, VQA, save_result
 
 from clipvqa import Item, Pipeline
-from clipvqa.data.items import read_items, read_labels
+from clipvqa.data.items import read_labelled
 from clipvqa.data.vocabulary import default_vocabulary
 from clipvqa.evaluation import MIX, Resampler, answer_type, evaluate, score
 from clipvqa.scoring.profile import UNFITTED
@@ -43,7 +43,7 @@ def with_wrong_images(items: list[Item]) -> list[Item]:
 
 
 def measure(name: str, slow_questions: int) -> dict:
-    rows = list(zip(read_items(VQA / "val.jsonl"), read_labels(VQA / "val.jsonl"), strict=True))
+    rows = read_labelled(VQA / "val.jsonl")
     if name in SLOW_ROWS:
         random.Random(0).shuffle(rows)
         rows = rows[:slow_questions]

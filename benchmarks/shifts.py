@@ -10,13 +10,13 @@ from PIL import Image, ImageFilter
 from public_data import SHARED
 
 from clipvqa.cache import digest
-from clipvqa.data.items import read_items, read_labels
+from clipvqa.data.items import read_labelled
 
 
 def rows_of(data: str, split: str) -> list:
     """Shuffled, with each photo's rows together, as a folder would give them."""
     path, by_photo = SHARED / "data" / data / f"{split}.jsonl", defaultdict(list)
-    for item, label in zip(read_items(path), read_labels(path), strict=True):
+    for item, label in read_labelled(path):
         by_photo[item.image].append((item, label))
     return [row for rows in random.Random(0).sample(list(by_photo.values()), len(by_photo)) for row in rows]
 

@@ -86,7 +86,7 @@ def adaptation_text(done: Adaptation) -> str:
         else f"{done.selected} were selected"
     )
     text = f"{done.method} adapted on {done.rows} rows: {taken}. {done.changed} answers changed."
-    if done.method == "read":
+    if (done.image_weight, done.prior_weight) != (1, 1) and done.method == "read":
         text += f" The image's evidence now weighs {done.image_weight:.2f}, and the prior {done.prior_weight:.2f}."
     return text + (f" Rollbacks: {done.rollbacks}." if done.rollbacks else "")
 

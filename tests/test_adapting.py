@@ -150,12 +150,23 @@ def test_the_commands_adapt_and_keep_a_bad_row_in_its_place(cli, models, few, tm
     assert [bool(row["error"]) for row in read_rows(tmp_path / "out.jsonl")] == [True] + [False] * 8
     assert tensors(tmp_path / "a")
     assert json.loads(cli("eval", items, *options, "--json").out)["adaptation"]["selected"] == 4
+    saved = {file: file.read_bytes() for file in (tmp_path / "a").iterdir()}
+    run = cli(
+        "batch", write_rows(items, rows[:1]), "-o", tmp_path / "out.jsonl", *options, "--save-adapter", tmp_path / "a"
+    )
+    assert (run.status, "No adapter is written" in run.err) == (2, True)
+    assert {file: file.read_bytes() for file in (tmp_path / "a").iterdir()} == saved
+    assert (
+        "lies inside"
+        in cli("batch", items, "-o", tmp_path / "b/out.csv", *options, "--save-adapter", tmp_path / "b").err
+    )
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         (["--adapt", "tpt"], "tds, read, tent, eta"),
+        (["--adapt", "tds", "--predict-first"], "before the only step"),
         (["--episodic"], "without --adapt"),
         (["--save-adapter", "a"], "without --adapt"),
         (["--adapt", "tent", "--alpha", "0.2"], "no effect on --adapt tent"),
@@ -183,5 +194,6 @@ def test_questions_that_each_collapse_to_their_own_answer_are_noticed():
 def test_the_last_step_of_predicting_first_is_checked_before_saving(models, few, tmp_path):
     adaptive = Adaptive("tent", base(models["clip"]), predict_first=True, learning_rate=1e30)
     confidences(adaptive, few)
-    adaptive.save(tmp_path / "a")
-    assert (adaptive.report.rollbacks, moved(adaptive)) == (1, set())
+    with pytest.raises(ClipVQAError, match="rolled back"):
+        adaptive.save(tmp_path / "a")
+    assert (adaptive.report.rollbacks, moved(adaptive), (tmp_path / "a").exists()) == (1, set(), False)

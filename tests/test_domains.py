@@ -1,5 +1,7 @@
 """Tuning toward a target without labels."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -62,10 +64,12 @@ def test_the_targets_labels_are_never_read(cli, models, labelled, target, tmp_pa
     source = write_rows(tmp_path / "s.jsonl", [{"image": str(i.image), **QUESTION, "answer": a} for i, a in labelled])
     for name, label in {"a": {}, "b": {"answer": "red"}}.items():
         rows = write_rows(
-            tmp_path / "t.jsonl", [{"image": str(i.image), "question": i.question, **label} for i in target]
+            tmp_path / "t.jsonl", [{"image": Path(i.image).name, "question": i.question, **label} for i in target]
         )
         options = ["--model", models["clip"], "--epochs", 1, "--force", "--alignment", "dann"]
-        done = cli("tune", source, "-o", tmp_path / name, "--target", rows, *options)
+        done = cli(
+            "tune", source, "-o", tmp_path / name, "--target", rows, "--target-images", target[0].image.parent, *options
+        )
         assert (done.status, "1 rows of the target are left out" in done.err) == (0, True)
     assert not differ(tensors(tmp_path / "a"), tensors(tmp_path / "b"))
 
@@ -97,6 +101,8 @@ def test_options_for_a_target_are_checked(labelled, target, tmp_path):
         ({"alignment": "dann"}, "without --target"),
         ({"target": target, "method": "head"}, "trains the image tower"),
         ({"target": target[2:3]}, "No row of the target"),
+        ({"target": tmp_path}, "is a folder"),
+        ({"target_images": tmp_path}, "without --target"),
         ({"target": []}, "has no rows"),
     ]:
         with pytest.raises(ClipVQAError, match=message):

@@ -6,7 +6,7 @@ import pytest
 from conftest import base, read_rows, write_rows
 
 from clipvqa import ClipVQAError, Entailer, train_entailment
-from clipvqa.data.pairs import read_gold_labels, read_pairs
+from clipvqa.data.pairs import read_labelled_pairs, read_pairs
 
 CAPTIONS = {"cat": "A cat looks at the camera.", "coffee": "A cup of coffee.", "rocket": "A rocket on a launch pad."}
 CLAIMS = {"cat": "There is a cat.", "coffee": "There is coffee.", "rocket": "There is a rocket."}
@@ -41,7 +41,11 @@ def test_a_head_transfers_to_the_other_modality(pipeline, table, tmp_path, learn
 
 def test_the_commands(cli, models, table, tmp_path):
     head, out, model = tmp_path / "head", tmp_path / "out.jsonl", ["--model", models["siglip"]]
-    assert cli("entail", "train", table, "-o", head, *model, "--json").json["pairs"] == 9
+    assert cli("entail", "train", table, "-o", head, *model, "--json").json == {
+        "pairs": 9,
+        "held_out": None,
+        "failed": {},
+    }
     bare = [{"Flickr30K_ID": 100, "sentence2": text} for text in ("A cat.", "", "very " * 80)]
     rows = write_rows(tmp_path / "bare.jsonl", [*bare, {"Flickr30K_ID": 7, "sentence2": "A cat."}])
     run = cli("entail", "predict", head, rows, "--images", tmp_path / "flickr", "-o", out, *model)
@@ -67,8 +71,16 @@ def test_a_head_is_refused_on_another_model_and_replaces_only_a_head(models, tab
 def test_labels_as_snli_and_people_write_them(tmp_path):
     path = tmp_path / "pairs.csv"
     path.write_text("My pairs\nSentence1;Sentence2;Gold Label\nA.;B.;Neutral\n\nA.;C.;-\nA.;D.;\n")
-    assert read_gold_labels(path) == ["neutral", None, None]
+    assert [label for _, label in read_labelled_pairs(path)] == ["neutral", None, None]
     assert [pair.premise for pair in read_pairs(path)] == ["A."] * 3
     path.write_text("sentence1,sentence2,gold_label\nA.,B.,2\n")
     with pytest.raises(ClipVQAError, match="Row 1"):
-        read_gold_labels(path)
+        read_labelled_pairs(path)
+
+
+def test_image_pairs_as_people_write_them(table):
+    path = table.with_name("pairs.csv")
+    path.write_text("Pair ID,Flickr30kID,sentence2\nx,100.JPG,B.\n")
+    assert [(pair.id, pair.premise.image) for pair in read_pairs(path)] == [("x", "flickr/100.jpg")]
+    with pytest.raises(ClipVQAError, match="--premise image"):
+        read_pairs(path, "text")

@@ -6,8 +6,9 @@ import pytest
 from pyarrow import parquet
 
 from clipvqa import Answer, Candidate, ClipVQAError, Item
-from clipvqa.data.items import read_items, read_labels, read_questions
+from clipvqa.data.items import read_items, read_labelled, read_labels, read_questions
 from clipvqa.data.output import FORMATS, writing_rows
+from clipvqa.data.pairs import read_labelled_pairs
 from clipvqa.data.predictions import guess_of
 from clipvqa.data.tables import read_table
 from clipvqa.result import result_columns
@@ -55,6 +56,19 @@ def test_a_workbook_as_people_keep_it(tmp_path):
     path = workbook(tmp_path / "t.xlsx", notes=[["Read me"]], labels=[*rows, [], [None, "b.jpg", "How many?", 2.0]])
     assert [row["image"] for row in read_table(path, ["image", "question"])] == ["a.jpg", "b.jpg"]
     assert [label.answers for label in read_labels(path)] == [("8:35",), ("2",)]
+
+
+def test_rows_and_their_labels_come_from_one_sheet(tmp_path):
+    header = ["image", "question", "sentence2"]
+    draft, done = (
+        [header, ["a.jpg", "A?", "A."]],
+        [[*header, "answer", "gold_label"], ["b.jpg", "B?", "B.", "b", "neutral"]],
+    )
+    path = workbook(tmp_path / "t.xlsx", draft=draft, done=done)
+    assert [(item.question, label.answers) for item, label in read_labelled(path)] == [("B?", ("b",))]
+    assert [(pair.hypothesis, label) for pair, label in read_labelled_pairs(path)] == [("B.", "neutral")]
+    with pytest.raises(ClipVQAError, match="named answers or answer"):
+        read_labelled(workbook(path, notes=[["Read me"]], draft=draft))
 
 
 def test_parquet_with_lists_and_gaps(tmp_path):

@@ -27,7 +27,7 @@ from clipvqa.cli.options import (
 )
 from clipvqa.cli.tally import Tally
 from clipvqa.data.images import open_picture
-from clipvqa.data.items import Item, image_path_from, item_of, read_annotations, read_items, read_labels
+from clipvqa.data.items import Item, Label, image_path_from, item_of, read_annotations, read_items, read_labelled
 from clipvqa.data.output import picture_format, refuse_to_overwrite, writing_rows
 from clipvqa.data.predictions import answer_of, guess_of, official_ids, read_predictions
 from clipvqa.data.tables import read_table
@@ -65,12 +65,15 @@ def answer(
     if heatmap:
         picture_format(heatmap)
     allowed = given_choices(choices, settings)
+    if adapting.get("predict_first") and "save_adapter" not in adapting:
+        raise ClipVQAError("With --predict-first, the only answer would come before the only step. Leave it out.")
     with _answerer(settings, adapting) as answerer:
         result = answerer.answer(image, question, choices=allowed, template=template, top_k=top_k)
         print(json.dumps(result.to_dict(explain)) if as_json else answer_text(result, explain))
         if heatmap and isinstance(answerer, Pipeline):
             with replacing_bytes(heatmap) as file:
                 answerer.heatmap(image, result).save(file, picture_format(heatmap))
+    _save_adapter(answerer, adapting)
 
 
 @adapt_options
@@ -92,6 +95,7 @@ def batch(
     with _answerer(settings, adapting) as answerer:
         for result in _run(answerer, rows, output, vqa_results, top_k, explain):
             tally.add(result.error)
+    _save_adapter(answerer, adapting)
     tally.finish(output)
 
 
@@ -142,8 +146,7 @@ def evaluate_items(
     )
     if plot:
         plots.check_name(plot)
-    rows = read_items(items, images)
-    labels = list(map(as_meant, rows, read_annotations(annotations, rows) if annotations else read_labels(items)))
+    rows, labels = _read_with_labels(items, annotations, images)
     tally, losses, adaptation = Tally(), [], {}
     if predictions:
         if unused := [*settings.keys() - {"cache_dir"}, *adapting, *(["output"] if output else [])]:
@@ -166,11 +169,23 @@ def evaluate_items(
         _say_if_learned(answerer._pipeline if isinstance(answerer, Adaptive) else answerer, rows)
     report = evaluate(rows, labels, answers, losses, guesses)
     print(json.dumps(asdict(report) | adaptation) if as_json else report_text(report))
+    if adaptation:
+        _save_adapter(answerer, adapting)
     if plot:
         if not report.calibration:
             raise ClipVQAError("No prediction has a confidence from 0 to 1, so there is no plot. Add that column.")
         plots.draw_reliability(plot, report.calibration)
     tally.finish(output)
+
+
+def _read_with_labels(items: Path, annotations: Path | None, images: Path | None) -> tuple[list[Item], list[Label]]:
+    if annotations:
+        rows = read_items(items, images)
+        labels = read_annotations(annotations, rows)
+    else:
+        labelled = read_labelled(items, images)
+        rows, labels = [item for item, _ in labelled], [label for _, label in labelled]
+    return rows, list(map(as_meant, rows, labels))
 
 
 def _say_if_learned(pipeline: Pipeline, rows: Sequence[Item]) -> None:
@@ -194,8 +209,12 @@ def _answerer(settings: Settings, adapting: Settings) -> Iterator[Pipeline | Ada
         adaptive._check_savable(destination)
     yield adaptive
     log.warning("%s", adaptation_text(adaptive.report))
-    if destination:
-        adaptive.save(destination)
+
+
+def _save_adapter(answerer: Pipeline | Adaptive, adapting: Settings) -> None:
+    """Called once the results are out, since it may refuse."""
+    if isinstance(answerer, Adaptive) and (destination := adapting.get("save_adapter")):
+        answerer.save(destination)
         log.warning("Wrote %s. Use it with --adapter.", printable(str(destination)))
 
 

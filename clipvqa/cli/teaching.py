@@ -20,7 +20,7 @@ from clipvqa.cli.options import (
     pipeline_options,
 )
 from clipvqa.cli.tally import say_left_out
-from clipvqa.data.items import identity, image_path_from, items_of, read_items, read_labels
+from clipvqa.data.items import identity, image_path_from, items_of, read_labelled
 from clipvqa.data.output import writing_rows
 from clipvqa.data.predictions import guess_of
 from clipvqa.data.tables import read_table
@@ -56,6 +56,7 @@ def tune(
     target: Annotated[
         Path | None, Option(help="A table of images and questions to adapt toward. No label is read.")
     ] = None,
+    target_images: Annotated[Path | None, Option(help="The target's --images.")] = None,
     alignment: Annotated[str | None, Option(help="With --target: udam, dann, mmd or none. [default: udam]")] = None,
     alignment_weight: Annotated[float | None, Option(help="Its strength. [default: the alignment's]")] = None,
     source_style: Annotated[str | None, Option(help="What the labelled images are. [default: a photo]")] = None,
@@ -82,6 +83,7 @@ def tune(
         learning_rate=learning_rate,
         demonstrations=demonstrations,
         target=target,
+        target_images=target_images,
         alignment=alignment,
         alignment_weight=alignment_weight,
         source_style=source_style,
@@ -115,12 +117,7 @@ def pick(
     if user_path(output).exists():
         raise ClipVQAError(f"{output} exists, and may hold labels. Give another name.")
     rows = read_table(results, ["image", "question", "confidence"])
-    done = {
-        identity(item)
-        for path in labelled or []
-        for item, label in zip(read_items(path), read_labels(path), strict=True)
-        if label.answers
-    }
+    done = {identity(item) for path in labelled or [] for item, label in read_labelled(path) if label.answers}
     asked = items_of(rows, results, images)
     if labelled and done.isdisjoint(map(identity, asked)):
         log.warning("No labelled row is among the results. A labelled table's image paths start from its own folder.")

@@ -100,7 +100,9 @@ def open_picture(image: ImageInput) -> Picture:
             return Picture(name, digest(repr(seen.size).encode() + seen.tobytes()), seen)
         path = user_path(image)
         if not path.is_file():
-            raise RowError(f"There is no image file {name}. Check the path.")
+            raise RowError(
+                f"There is no image file {name}. Check the path." if image else "No image is named. Give a path."
+            )
         with path.open("rb") as file:
             return Picture(name, hashlib.file_digest(file, "sha256").hexdigest(), path)
     except (OSError, ValueError) as error:

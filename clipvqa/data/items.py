@@ -112,6 +112,12 @@ def read_labels(path: PathLike) -> list[Label]:
     return [label_of(row) for row in read_table(path, ["answers|answer"])]
 
 
+def read_labelled(path: PathLike, images: PathLike | None = None) -> list[tuple[Item, Label]]:
+    """In one reading, since two might each choose another sheet of a workbook."""
+    rows = read_table(path, ["question", "image|image_id", "answers|answer"])
+    return list(zip(items_of(rows, path, images), map(label_of, rows), strict=True))
+
+
 def read_annotations(path: PathLike, items: Sequence[Item]) -> list[Label]:
     """The label of each item, by its id, from an official annotation file or any table with ids."""
     labels = {cell_text(row.get("id")): label_of(row) for row in read_table(path, ["answers|answer", "id"])}

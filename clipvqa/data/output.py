@@ -46,8 +46,11 @@ def picture_format(path: Path) -> str:
 
 def refuse_to_overwrite(outputs: Sequence[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
     taken = {user_path(path).resolve() for path in inputs if path}
-    for path in filter(None, outputs):
-        if (resolved := user_path(path).resolve()) in taken:
+    written = [(path, user_path(path).resolve()) for path in outputs if path]
+    for path, resolved in written:
+        if outer := next((other for other, place in written if place in resolved.parents), None):
+            raise ClipVQAError(f"{path} lies inside {outer}, which this command also writes. Put it elsewhere.")
+        if resolved in taken:
             raise ClipVQAError(f"Writing {path} would replace another file of this command. Give another name.")
         taken.add(resolved)
 

@@ -1,5 +1,6 @@
 """Premises and hypotheses in SNLI-VE's fields, and, apart from them, their labels."""
 
+import re
 from dataclasses import dataclass
 
 from clipvqa.data.items import Item, items_of
@@ -21,12 +22,35 @@ class Pair:
 
 def read_pairs(path: PathLike, premise: str | None = None, images: PathLike | None = None) -> list[Pair]:
     """Unless `premise` says which, it is the image if the table names images, and else `sentence1`."""
+    return _pairs_of(_read(path, premise, images), path, premise, images)
+
+
+def read_labelled_pairs(
+    path: PathLike, premise: str | None = None, images: PathLike | None = None
+) -> list[tuple[Pair, str | None]]:
+    """A label is None where a row has none, or has SNLI's "-" for annotators who disagreed."""
+    rows = _read(path, premise, images, "gold_label")
+    labels = [cell_text(row.get("gold_label")).lower() for row in rows]
+    for number, label in enumerate(labels, 1):
+        if label not in (*LABELS, "", "-"):
+            raise ClipVQAError(f"Row {number} of {path} has the gold_label {label[:40]!r}. Use {', '.join(LABELS)}.")
+    pairs = _pairs_of(rows, path, premise, images)
+    return [(pair, label if label in LABELS else None) for pair, label in zip(pairs, labels, strict=True)]
+
+
+def _read(path: PathLike, premise: str | None, images: PathLike | None, *others: str) -> list[Row]:
     if premise not in (None, *PREMISES):
         raise ClipVQAError(f"Unknown --premise {premise!r}. Use text or image.")
     if premise == "text" and images:
         raise ClipVQAError("--images has no effect when the premise is text. Leave it out, or add --premise image.")
-    needs = {"text": "sentence1", "image": _IMAGE_COLUMNS}.get(premise or ("image" if images else ""))
-    rows = read_table(path, ["sentence2", needs or f"{_IMAGE_COLUMNS}|sentence1"])
+    needs = _IMAGE_COLUMNS if premise == "image" or images else f"sentence1|{_IMAGE_COLUMNS}"
+    rows = read_table(path, ["sentence2", needs, *others])
+    if premise == "text" and not any("sentence1" in row for row in rows):
+        raise ClipVQAError(f"{path} names images, and has no filled column sentence1. Add --premise image.")
+    return rows
+
+
+def _pairs_of(rows: list[Row], path: PathLike, premise: str | None, images: PathLike | None) -> list[Pair]:
     premises: list[str | Item] = []
     if premise != "text" and any("image" in row or "flickr30k_id" in row for row in rows):
         premises += items_of([row | {"image_id": _number(row)} for row in rows], path, images)
@@ -38,14 +62,5 @@ def read_pairs(path: PathLike, premise: str | None = None, images: PathLike | No
     ]
 
 
-def read_gold_labels(path: PathLike) -> list[str | None]:
-    """None where a row has none, or has SNLI's "-" for annotators who disagreed."""
-    labels = [cell_text(row.get("gold_label")).lower() for row in read_table(path, ["sentence2", "gold_label"])]
-    for number, label in enumerate(labels, 1):
-        if label not in (*LABELS, "", "-"):
-            raise ClipVQAError(f"Row {number} of {path} has the gold_label {label[:40]!r}. Use {', '.join(LABELS)}.")
-    return [label if label in LABELS else None for label in labels]
-
-
 def _number(row: Row) -> str:
-    return cell_text(row.get("flickr30k_id")).removesuffix(".jpg")
+    return re.sub(r"(?i)\.jpg$", "", cell_text(row.get("flickr30k_id")))

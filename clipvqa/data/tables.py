@@ -21,6 +21,7 @@ from clipvqa.progress import log
 Row = dict[str, Any]
 
 _ALIASES = {"question_id": "id", "questions": "question", "images": "image", "image_path": "image"}
+_ALIASES |= {"pair_id": "pairid", "flickr30kid": "flickr30k_id", "flickr_30k_id": "flickr30k_id"}
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # rows that a title and notes may take
 _HEADER_LINES = 10  # that the line breaks in a header's cells may spread it over
@@ -100,19 +101,18 @@ def _raw_rows(path: Path, needs: Sequence[str], or_lines: bool) -> list[Row]:
 
 
 def _sheet_as_csv(path: Path, needs: Sequence[str]) -> str:
-    """The first sheet that has the needed columns, or else the first that has any cells."""
-    texts, fitting = {}, []
+    """The first sheet that has the most of the needed columns."""
+    texts, met = {}, {}
     for name, rows in read_sheets(path).items():
         if used := sorted({n for row in rows for n, cell in enumerate(row) if cell.strip()}):
             out = io.StringIO()
             for row in rows:
                 csv.writer(out).writerow(guarded(row[n].strip()) if n < len(row) else "" for n in used * any(row))
             texts[name] = out.getvalue()
-            if any(_needs_met(list(map(_column, row)), needs) == len(needs) for row in rows[:_HEADER_WITHIN]):
-                fitting.append(name)
-    if len(fitting) > 1:
+            met[name] = max(_needs_met(list(map(_column, row)), needs) for row in rows[:_HEADER_WITHIN])
+    if len(fitting := [name for name in met if met[name] == len(needs)]) > 1:
         log.warning("%s has several such sheets. Only %r is read, not %r.", path, *fitting[:2])
-    text = texts[fitting[0]] if fitting else next(iter(texts.values()), "")
+    text = texts[max(met, key=met.__getitem__)] if met else ""
     first = next(filter(None, csv.reader(io.StringIO(text, newline=""))), [])
     if len(first) > 1 and not _find_header(_lines(text), needs):  # in CSV, a comma might be part of a question
         raise _lacks(path, needs[0], first)

@@ -38,7 +38,7 @@ class Weights:
 
 
 class Embedder:
-    """A tuned tower's vectors are cached under its weights' digest. Another tower's are those of the embedder beneath."""
+    """A tuned tower's vectors are cached under its weights' digest. Another's are those of the embedder beneath."""
 
     def __init__(self, name: str, cache: Cache, hardware: Hardware) -> None:
         self.name, self.cache, self.hardware = name, cache, hardware

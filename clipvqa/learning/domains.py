@@ -41,7 +41,7 @@ class Target:
         found = list(results_or_errors(drawn, read))
         faults, rows = [row for row in found if isinstance(row, str)], [r for r in found if not isinstance(r, str)]
         if not rows:
-            raise ClipVQAError(f"No row of the target is usable. {''.join(faults[:1])}")
+            raise ClipVQAError(f"No row of the target is usable. {''.join(faults[:1])} See --target-images.")
         if faults:
             log.warning("%d rows of the target are left out. One says: %r", len(faults), faults[0])
         return cls(rows)

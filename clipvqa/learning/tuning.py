@@ -8,7 +8,7 @@ from typing import Any
 
 from clipvqa import plots
 from clipvqa.adapter import Base, check_destination, write_adapter
-from clipvqa.data.items import Item, Label, label_of, read_items, read_labels
+from clipvqa.data.items import Item, Label, label_of, read_items, read_labelled
 from clipvqa.data.tables import is_blank
 from clipvqa.data.text import PathLike, user_path
 from clipvqa.errors import ClipVQAError
@@ -41,6 +41,7 @@ def tune(
     pipeline: Pipeline | None = None,
     images: PathLike | None = None,
     target: PathLike | Iterable[Item] | None = None,
+    target_images: PathLike | None = None,
     force: bool = False,
     **options: Any,
 ) -> Tuning:
@@ -52,9 +53,7 @@ def tune(
     folder = user_path(output).absolute()
     state = folder.with_name(f".{folder.name}.resume")
     faults = Faults()
-    unlabelled = read_items(target) if isinstance(target, str | os.PathLike) else list(target or [])
-    if target is not None and not unlabelled:
-        raise ClipVQAError("The target has no rows. Give images with their questions.")
+    unlabelled = _read_target(target, target_images)
     examples = examples_of(_read(labels, images), stages, faults)
     if settings.shots:
         examples = k_shot(examples, settings.shots, settings.seed)
@@ -92,9 +91,23 @@ def tune(
     return replace(result, adapter=os.fspath(output))
 
 
+def _read_target(target: PathLike | Iterable[Item] | None, images: PathLike | None) -> list[Item]:
+    if target is None:
+        if images:
+            raise ClipVQAError("--target-images has no effect without --target. Add one, or leave it out.")
+        return []
+    if isinstance(target, str | os.PathLike):
+        if user_path(target).is_dir():
+            raise ClipVQAError(f"The target {target} is a folder. Give a table with the columns image and question.")
+        return read_items(target, images)
+    if not (items := [replace(item, folder=Path(images)) if images else item for item in target]):
+        raise ClipVQAError("The target has no rows. Give images with their questions.")
+    return items
+
+
 def _read(labels: PathLike | Labelled, images: PathLike | None) -> Iterable[tuple[Item, Label]]:
     if isinstance(labels, str | os.PathLike):
-        return zip(read_items(labels, images), read_labels(labels), strict=True)
+        return read_labelled(labels, images)
     return [
         (
             replace(item, folder=Path(images)) if images else item,

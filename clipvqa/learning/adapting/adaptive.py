@@ -101,6 +101,9 @@ class Adaptive:
             pictures, before = [row[0] for row in self._unchecked], [row[1] for row in self._unchecked]
             self._unchecked, self._watch = [], CollapseWatch()
             self._guarded(lambda stream: stream.score(pictures, before), before)
+        if "_stream" not in vars(self) or not self._stream.steps:
+            cause = "the adaptation was rolled back" if self._counts["rollbacks"] else "no row was usable and selected"
+            raise ClipVQAError(f"No adapter is written to {path}, since {cause}. Try other rows or options.")
         record = {"settings": asdict(self._options), "adaptation": asdict(self.report)}
         write_adapter(path, self._stream.lesson(), Base.of(self._pipeline._stages.recipe), record)
 

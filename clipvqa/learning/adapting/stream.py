@@ -46,6 +46,7 @@ class Stream:
         for name, master in self._learner.masters.items():
             master.copy_(self._first[name]).grad = None
         self._learner.round_into_model()
+        self.steps = 0
         self._log_balance = torch.zeros(2, dtype=torch.float64, requires_grad=self._balances)
         self._objective = self._options.objective()
         rate = self._options.learning_rate or self._objective.learning_rate
@@ -107,6 +108,7 @@ class Stream:
             self._carry(learner.images, list(seen.values()), images.grad, IMAGES_PER_PASS)
             self._carry(learner.texts, prompts, texts.grad, PROMPTS_PER_PASS)
             learner.update(self._optimizer, self._objective.max_norm)
+            self.steps += 1
         return Counter(loss.counts)
 
     def score(self, pictures: Sequence[Picture], frozen: Sequence[Scores]) -> list[Scores]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from clipvqa.cache import digest
 from clipvqa.data.folders import photos_in
-from clipvqa.data.pairs import LABELS, read_gold_labels, read_pairs
+from clipvqa.data.pairs import LABELS, read_labelled_pairs
 from clipvqa.data.text import PathLike
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation import Figure, Resampler
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from clipvqa.learning.entailment.fit import Fitting
 
 _HELD_OUT = 0.05  # of the premises
+_ENOUGH_PREMISES = 400  # with fewer, too few would be held out for a figure
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def train_entailment(
 
     check_destination(output)
     embedder = embedder_of(pipeline)
-    given = zip(read_pairs(pairs, premise, images), read_gold_labels(pairs), strict=True)
+    given = read_labelled_pairs(pairs, premise, images)
     rows = {number: (pair, LABELS.index(label)) for number, (pair, label) in enumerate(given, 1) if label}
     if len({label for _, label in rows.values()}) < 2:
         raise ClipVQAError(f"{pairs} needs rows of at least two of the labels {', '.join(LABELS)}.")
@@ -58,7 +59,9 @@ def train_entailment(
 
     names = {number: digest(entry[0].tobytes()) for number, entry in vectors.items()}  # of the premises
     distinct = list(dict.fromkeys(names.values()))
-    apart = set(random.Random(seed).sample(distinct, int(_HELD_OUT * len(distinct))))
+    apart = set(
+        random.Random(seed).sample(distinct, int(_HELD_OUT * len(distinct)) * (len(distinct) >= _ENOUGH_PREMISES))
+    )
     held, support = ([number for number in vectors if (names[number] in apart) is side] for side in (True, False))
     how = Fitting() if premise == "text" else Fitting(noise=0.0)
     head = fit_head([vectors[n] for n in support], [rows[n][1] for n in support], premise, seed, how)
