@@ -16,12 +16,12 @@ from clipvqa import Pipeline
 from clipvqa.data.items import read_items
 from clipvqa.data.pairs import LABELS, read_labelled_pairs
 from clipvqa.evaluation import Resampler
-from clipvqa.learning.entailment.fit import Fitting
+from clipvqa.learning.entailment.fit import UNDISTURBED, Fitting
 from clipvqa.learning.entailment.training import fit_head
 from clipvqa.learning.entailment.vectors import bundled_center, center_path, embed_all, mean_image
 
 CENTER_PHOTOS = 128
-TRIED = {"noise": (0, 0.5, 1.5, 2), "epochs": (3, 12), "input_rate": (1e-5, 1e-4), "dropout": (0, 0.5)}
+TRIED = {"noise": (0, 0.5, 1.5), "clutter": (0, 0.7, 1.3), "epochs": (12,), "input_rate": (1e-4,)}
 embedder = Pipeline()._stages.recipe.embedder
 
 
@@ -46,6 +46,10 @@ def right(head, modality: str, premises, hypotheses, labels, _names) -> np.ndarr
     return (head.shares(premises, modality, hypotheses).argmax(1) == labels).astype(float)
 
 
+def shuffled(rows: tuple) -> tuple:
+    return np.random.default_rng(0).permutation(rows[0]), *rows[1:]
+
+
 def center(_pairs: int | None) -> None:
     photos = list(dict.fromkeys(str(item.source) for item in read_items(VQA / "train.jsonl")))[:CENTER_PHOTOS]
     content = {"version": 1, "center": [round(float(value), 5) for value in mean_image(embedder, photos)]}
@@ -61,22 +65,20 @@ def search(pairs: int | None) -> None:
     )
     for change in [{}, *({name: value} for name, values in TRIED.items() for value in values)]:
         head = learn(*train, Fitting(**change))
-        print(
-            change,
-            f"dev {right(head, 'text', *texts).mean():.1%}, image_dev {right(head, 'image', *images).mean():.1%}",
-        )
+        scores = right(head, "text", *texts), right(head, "image", *images), right(head, "image", *shuffled(images))
+        print(change, "dev {:.1%}, image_dev {:.1%}, shuffled {:.1%}".format(*map(np.mean, scores)))
 
 
 def test(pairs: int | None) -> None:
     train, images = load("train", "text", pairs), load("test", "image")
-    head, blind = learn(*train, Fitting()), learn(0 * train[0], *train[1:], Fitting(noise=0))
+    head, blind = learn(*train, Fitting()), learn(0 * train[0], *train[1:], UNDISTURBED)
     uncentered = replace(head, centers=head.centers | {"image": head.centers["text"]})
-    from_images = learn(*load("image_dev", "image"), Fitting(noise=0), "image")
+    from_images = learn(*load("image_dev", "image"), UNDISTURBED, "image")
     scores = {
         "images": right(head, "image", *images),
-        "shuffled images": right(head, "image", np.random.default_rng(0).permutation(images[0]), *images[1:]),
+        "shuffled images": right(head, "image", *shuffled(images)),
         "hypothesis alone": right(blind, "text", 0 * images[0], *images[1:]),
-        "no noise": right(learn(*train, Fitting(noise=0)), "image", *images),
+        "no noise or clutter": right(learn(*train, UNDISTURBED), "image", *images),
         "no mean of images": right(uncentered, "image", *images),
     }
     resampler = Resampler(images[3])

@@ -16,6 +16,7 @@ _COSINE_UNITS = 32
 @dataclass(frozen=True)
 class Fitting:
     noise: float = 1.0  # on the premise, as a multiple of its length. An image matches a text less closely than a text.
+    clutter: float = 1.0  # the weight of a random other premise in it. A photo shows more than its caption says.
     hidden: int = 512
     dropout: float = 0.3
     epochs: int = 6
@@ -23,6 +24,9 @@ class Fitting:
     learning_rate: float = 3e-3
     input_rate: float = 3e-5  # thousands of inputs move a hidden unit together
     weight_decay: float = 0.1
+
+
+UNDISTURBED = Fitting(noise=0.0, clutter=0.0)  # for premises that are images already
 
 
 def fit_layers(premises: Floats, hypotheses: Floats, labels: list[int], seed: int, how: Fitting) -> dict[str, Floats]:
@@ -45,7 +49,8 @@ def fit_layers(premises: Floats, hypotheses: Floats, labels: list[int], seed: in
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, steps)
     for _ in range(steps):
         rows = torch.randint(len(a), (_BATCH,), generator=rng)
-        noisy = centered(a[rows] + how.noise * torch.randn(a[rows].shape, generator=rng), 0)
+        cluttered = a[rows] + how.clutter * a[torch.randint(len(a), (_BATCH,), generator=rng)]
+        noisy = centered(cluttered + how.noise * torch.randn(cluttered.shape, generator=rng), 0)
         kept = (torch.rand(_BATCH, how.hidden, generator=rng) >= how.dropout) / (1 - how.dropout)
         optimizer.zero_grad()
         torch.autograd.backward(cross_entropy(logits(layers, fuse(noisy, b[rows]), kept), targets[rows]))

@@ -42,7 +42,7 @@ def train_entailment(
     seed: int = 0,
 ) -> EntailmentTraining:
     """`center` is a folder of unlabelled photos like those that the head will see."""
-    from clipvqa.learning.entailment.fit import Fitting
+    from clipvqa.learning.entailment.fit import UNDISTURBED, Fitting
 
     check_destination(output)
     embedder = embedder_of(pipeline)
@@ -63,7 +63,7 @@ def train_entailment(
         random.Random(seed).sample(distinct, int(_HELD_OUT * len(distinct)) * (len(distinct) >= _ENOUGH_PREMISES))
     )
     held, support = ([number for number in vectors if (names[number] in apart) is side] for side in (True, False))
-    how = Fitting() if premise == "text" else Fitting(noise=0.0)
+    how = Fitting() if premise == "text" else UNDISTURBED
     head = fit_head([vectors[n] for n in support], [rows[n][1] for n in support], premise, seed, how)
     if image_center is None and premise == "text":
         image_center = bundled_center(embedder)
