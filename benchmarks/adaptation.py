@@ -54,7 +54,12 @@ def stream(name: str, method: str, options) -> dict:
     if name == "priors":
         rows, tuned = side(rows, 1), adapter("priors", side(rows_of("vqa", "train"), 0)[:SOURCE_ROWS])
     base = Pipeline(adapter=tuned)
-    adaptive = Adaptive(method, base, learning_rate=options.learning_rate)
+    if method == "untuned":
+        return compare(rows[: options.questions], base, Pipeline())
+    last_blocks = None if options.towers == "image" else LAST_BLOCKS
+    adaptive = Adaptive(
+        method, base, learning_rate=options.learning_rate, towers=options.towers, last_blocks=last_blocks
+    )
     return compare(STREAMS[name](rows[: options.questions]), base, adaptive) | asdict(adaptive.report)
 
 
@@ -98,6 +103,7 @@ def print_table() -> None:
 
 RUNS = {
     **{f"{name}, {method}": stream for name in STREAMS for method in OBJECTIVES},
+    "priors, untuned": stream,
     **{f"{target}, {name}": domain for target in STYLES for name in ("untuned", "styles", *ALIGNMENTS)},
     **{f"cost, {method}": cost for method in ("tds", "read")},
 }
@@ -108,12 +114,13 @@ if __name__ == "__main__":
     parser.add_argument("--split", choices=["train", "val"], default="val")
     parser.add_argument("--questions", type=int, default=600)
     parser.add_argument("--learning-rate", type=float)
-    parser.add_argument("--towers", default="image", help="that train toward a target; both take hours")
+    parser.add_argument("--towers", default="image", help="that adapt; both take hours")
     parser.add_argument("--weight", type=float, help="of the alignment")
     options = parser.parse_args()
     sample = f"{options.split}, {options.questions} questions"
     settings = {
-        stream: f"{sample}, rate {options.learning_rate or 'default'}",
+        stream: f"{sample}, rate {options.learning_rate or 'default'}"
+        + f", towers {options.towers}" * (options.towers != "image"),
         domain: f"{sample}, towers {options.towers}, weight {options.weight or 'default'}",
         cost: options.split,
     }
