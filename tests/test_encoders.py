@@ -158,17 +158,20 @@ def test_bf16_has_its_own_entries_close_to_fp32(siglip, cache):
     assert exact @ rounded > 0.999
 
 
-@pytest.mark.skipif(not has_onednn(torch.device("cpu")), reason="int8 is for x86.")
+on_x86 = pytest.mark.skipif(not has_onednn(torch.device("cpu")), reason="int8 is for x86.")
+
+
+@on_x86
 def test_int8_has_its_own_entries_close_to_fp32_whatever_the_batch(siglip, cache, photos):
     quick = Embedder(DEFAULT_MODEL, cache, Hardware(cache, "cpu", "int8"))
     pictures = [open_picture(photos / name) for name in ("cat.jpg", "rocket.jpg")]
     exact, rounded = (np.array(embedder.embed_images(pictures))[:, 0] for embedder in (siglip, quick))
     # A change of one in a million tips roundings and moves these cosines by 0.003, so processors differ by as much.
     assert all(0.99 < cosine < 0.9999 for cosine in (exact * rounded).sum(1))
-    assert quick._encode_images(pictures[:1])[0][0] @ rounded[0] > 0.995
+    assert quick._encode_images(pictures[:1])[0][0] @ rounded[0] > 0.998
 
 
-@pytest.mark.skipif(not has_onednn(torch.device("cpu")), reason="int8 is for x86.")
+@on_x86
 def test_int8_products_of_the_largest_values_do_not_overflow():
     signs = torch.randint(2, (16, 768), generator=torch.Generator().manual_seed(0)) * 2.0 - 1
     signs[0] = 1
