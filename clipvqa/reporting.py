@@ -106,5 +106,10 @@ def _coverage(calibration: Reliability) -> str:
 
 
 def figures_table(title: str, figures: Sequence[tuple[str, Figure]]) -> str:
-    rows = [(name, f"{f.accuracy:5.1f}", f"{f.low:.1f} to {f.high:.1f}", str(f.questions)) for name, f in figures]
+    rows = [(name, f"{f.accuracy:5.1f}", _interval(f), str(f.questions)) for name, f in figures]
     return table([(title, "    %", "95% interval", "questions"), *rows])
+
+
+def _interval(figure: Figure) -> str:
+    """Draws that all agree, as those of a single image do, don't show that a figure is certain."""
+    return "-" if figure.low == figure.high else f"{figure.low:.1f} to {figure.high:.1f}"

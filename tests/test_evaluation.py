@@ -7,6 +7,7 @@ from clipvqa import Answer, Item
 from clipvqa.data.items import Label
 from clipvqa.data.vqa_metric import accuracy, vqa_accuracy
 from clipvqa.evaluation import evaluate, loss_by_stage
+from clipvqa.reporting import figures_table
 from clipvqa.result import Trace
 
 
@@ -38,6 +39,13 @@ def test_the_mix_weighs_the_answer_types():
     }
     assert report.mix.accuracy == pytest.approx(0.376 * 50 + 0.131 * 100 + 0.493 * 25, abs=0.01)
     assert (report.metric, report.unanswered, report.unlabelled) == ("exact match", 1, 1)
+
+
+@pytest.mark.parametrize(("images", "interval"), [("aa", "-"), ("ab", "0.0 to 100.0")])
+def test_one_image_gives_no_interval(images, interval):
+    report = evaluate([Item(f"{name}.jpg", "Is it?") for name in images], [Label(("yes",))] * 2, ["yes", "no"])
+    row = figures_table("", [("all", report.overall)]).splitlines()[1]
+    assert " ".join(row.split()) == f"all 50.0 {interval} 2"
 
 
 def test_intervals_resample_images_not_questions():
