@@ -57,9 +57,8 @@ def stream(name: str, method: str, options) -> dict:
     if method == "untuned":
         return compare(rows[: options.questions], base, Pipeline())
     last_blocks = None if options.towers == "image" else LAST_BLOCKS
-    adaptive = Adaptive(
-        method, base, learning_rate=options.learning_rate, towers=options.towers, last_blocks=last_blocks
-    )
+    how = {name: getattr(options, name) for name in ("learning_rate", "towers", "quantile", "episodic")}
+    adaptive = Adaptive(method, base, last_blocks=last_blocks, **how)
     return compare(STREAMS[name](rows[: options.questions]), base, adaptive) | asdict(adaptive.report)
 
 
@@ -114,13 +113,17 @@ if __name__ == "__main__":
     parser.add_argument("--split", choices=["train", "val"], default="val")
     parser.add_argument("--questions", type=int, default=600)
     parser.add_argument("--learning-rate", type=float)
-    parser.add_argument("--towers", default="image", help="that adapt; both take hours")
+    parser.add_argument("--quantile", type=float)
+    parser.add_argument("--episodic", action="store_true")
+    parser.add_argument("--towers", default="image", help="that adapt")
     parser.add_argument("--weight", type=float, help="of the alignment")
     options = parser.parse_args()
     sample = f"{options.split}, {options.questions} questions"
     settings = {
         stream: f"{sample}, rate {options.learning_rate or 'default'}"
-        + f", towers {options.towers}" * (options.towers != "image"),
+        + f", towers {options.towers}" * (options.towers != "image")
+        + f", quantile {options.quantile}" * bool(options.quantile)
+        + ", episodic" * options.episodic,
         domain: f"{sample}, towers {options.towers}, weight {options.weight or 'default'}",
         cost: options.split,
     }
