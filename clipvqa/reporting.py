@@ -13,7 +13,7 @@ _QUESTION_TYPES_SHOWN = 20
 _OUTCOMES = {
     "better": "The adapter does better than its base.",
     "worse": "The adapter does worse than its base.",
-    "unclear": "The interval includes no change: these are too few labels to tell so small a difference.",
+    "unclear": "The gain may be 0: these are too few labels to tell so small a difference.",
     "too few": f"Too few labels to tell: a verdict needs {ENOUGH_ROWS} held-out rows on {ENOUGH_PHOTOS} photos.",
 }
 

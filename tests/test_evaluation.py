@@ -41,11 +41,11 @@ def test_the_mix_weighs_the_answer_types():
     assert (report.metric, report.unanswered, report.unlabelled) == ("exact match", 1, 1)
 
 
-@pytest.mark.parametrize(("images", "interval"), [("aa", "-"), ("ab", "0.0 to 100.0")])
-def test_one_image_gives_no_interval(images, interval):
-    report = evaluate([Item(f"{name}.jpg", "Is it?") for name in images], [Label(("yes",))] * 2, ["yes", "no"])
+@pytest.mark.parametrize(("images", "interval"), [("aaaa", "-"), ("aabb", "-"), ("abab", "0.0 to 100.0")])
+def test_draws_that_all_agree_give_no_interval(images, interval):
+    report = evaluate([Item(f"{name}.jpg", "Is it?") for name in images], [Label(("yes",))] * 4, ["yes", "no"] * 2)
     row = figures_table("", [("all", report.overall)]).splitlines()[1]
-    assert " ".join(row.split()) == f"all 50.0 {interval} 2"
+    assert " ".join(row.split()) == f"all 50.0 {interval} 4"
 
 
 def test_intervals_resample_images_not_questions():
