@@ -1,7 +1,9 @@
 """Finding a model's files and its revision, without loading it and, once it is on disk, without a network."""
 
+import fnmatch
 import hashlib
 import json
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,9 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from clipvqa.cache import Cache, digest, json_stage
+from clipvqa.data.text import replacing_bytes
 from clipvqa.errors import ClipVQAError, first_line, too_large
 from clipvqa.progress import log
 
+_CONFIGS = ("config.json", "open_clip_config.json")
 _SMALL_FILES = ["*.json", "*.model", "*.txt"]
 _WEIGHTS = ["model*.safetensors", "open_clip_model.safetensors", "pytorch_model*.bin", "open_clip_pytorch_model.bin"]
 _FILE_DIGEST = json_stage("model files", 1)
@@ -106,7 +110,7 @@ def _has_weights(folder: Path) -> bool:
 def _on_disk(name: str) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
-    for config in ("config.json", "open_clip_config.json"):
+    for config in _CONFIGS:
         try:
             path = try_to_load_from_cache(name, config)
         except ValueError:
@@ -117,21 +121,30 @@ def _on_disk(name: str) -> Path | None:
 
 
 def _download(name: str) -> Path:
-    from fnmatch import filter as matching
-
-    from huggingface_hub import list_repo_files, snapshot_download
+    """File by file, since `snapshot_download` lists them by commit, which a mirror of the hub may refuse."""
+    from huggingface_hub import hf_hub_download, list_repo_files
 
     try:
-        files = list_repo_files(name)
-        weights = next((found for pattern in _WEIGHTS if (found := matching(files, pattern))), None)
+        files = [file for file in list_repo_files(name) if "/" not in file]
+        weights = next((found for pattern in _WEIGHTS if (found := fnmatch.filter(files, pattern))), None)
         if weights is None:
             raise FileNotFoundError("it holds no PyTorch weights")
         log.warning("Downloading %s (once).", name)
-        snapshot_download(name, allow_patterns=_SMALL_FILES)
+        small = [file for pattern in _SMALL_FILES for file in fnmatch.filter(files, pattern)]
         # The weights come last, so that their presence means a finished download.
-        return Path(snapshot_download(name, allow_patterns=weights))
+        return _gathered([Path(hf_hub_download(name, file)) for file in small + weights])
     except Exception as error:
         raise ClipVQAError(
             f"The model {name} is not a folder, and can't be downloaded: {first_line(error).rstrip('.')}. "
             "Check the name and the network, or give a local folder."
         ) from error
+
+
+def _gathered(files: list[Path]) -> Path:
+    """One folder with every file. A mirror may spread them over two revisions; the hub's cache names the last."""
+    folder = files[-1].parent
+    for file in sorted(files, key=lambda file: file.name in _CONFIGS):  # a config marks the folder as usable
+        if not (place := folder / file.name).exists():
+            with file.open("rb") as source, replacing_bytes(place) as copy:
+                shutil.copyfileobj(source, copy)
+    return folder
