@@ -17,17 +17,19 @@ from public_data import RESULTS, save_result, timed
 from shifts import STREAMS, rows_of, side
 
 from clipvqa import Adaptive, Pipeline, tune
-from clipvqa.cache import Cache, digest
-from clipvqa.evaluation import MIX, Resampler, answer_type, score
-from clipvqa.learning.adapting.options import OBJECTIVES
-from clipvqa.learning.alignment import ALIGNMENTS
+from clipvqa.data.digests import digest
+from clipvqa.evaluation.intervals import Resampler
+from clipvqa.evaluation.metrics import MIX, answer_type, score
+from clipvqa.store.cache import Cache
+from clipvqa.training.alignment import ALIGNMENTS
+from clipvqa.tta.options import OBJECTIVES
 
 STYLES = {"daquar": "a dim photo of a room", "shapes": "an abstract drawing"}
 SOURCE_ROWS, LAST_BLOCKS = 300, 2  # with every block, the eight tunings take hours
 
 
 def adapter(name: str, rows: list, **options):
-    """Tuned once, and kept beside the cache."""
+    """AdaptedRecipe once, and kept beside the cache."""
     path = Cache().path.parent / "benchmark adapters" / name
     if not (path / "adapter.json").exists():
         tune(rows, path, force=True, scope="all", last_blocks=LAST_BLOCKS, **options)
@@ -84,7 +86,7 @@ def cost(_: str, method: str, options) -> dict:
         for name, answerer in {"plain": plain, method: Adaptive(method, plain)}.items():
             list(answerer.answer_many([warm_up]))
             list(plain.answer_many(items))
-            plain._stages.recipe.embedder.cache.clear()
+            plain.recipe.embedder.cache.clear()
             found[name] = timed(lambda answerer=answerer: list(answerer.answer_many(items)))[1]
     return found
 
@@ -129,9 +131,7 @@ if __name__ == "__main__":
     }
     for name, measure in RUNS.items():
         if any(fnmatch(name, pattern) for pattern in options.patterns):
-            found = measure(*name.split(", "), options) | {
-                "precision": Pipeline()._stages.recipe.embedder.hardware.precision
-            }
+            found = measure(*name.split(", "), options) | {"precision": Pipeline().recipe.embedder.hardware.precision}
             save_result("adaptation.json", f"{name}, {settings[measure]}", found)
             print(name, found, flush=True)
     print_table()

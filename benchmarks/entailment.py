@@ -15,14 +15,15 @@ from public_data import SHARED, VQA, save_result
 from clipvqa import Pipeline
 from clipvqa.data.items import read_items
 from clipvqa.data.pairs import LABELS, read_labelled_pairs
-from clipvqa.evaluation import Resampler
-from clipvqa.learning.entailment.fit import UNDISTURBED, Fitting
-from clipvqa.learning.entailment.training import fit_head
-from clipvqa.learning.entailment.vectors import bundled_center, center_path, embed_all, mean_image
+from clipvqa.encoders.registry import model_data_path
+from clipvqa.entailment.fit import UNDISTURBED, Fitting
+from clipvqa.entailment.training import fit_head
+from clipvqa.entailment.vectors import bundled_center, embed_all, mean_image
+from clipvqa.evaluation.intervals import Resampler
 
 CENTER_PHOTOS = 128
 TRIED = {"noise": (0, 0.5, 1.5), "clutter": (0, 0.7, 1.3), "epochs": (12,), "input_rate": (1e-4,)}
-embedder = Pipeline()._stages.recipe.embedder
+embedder = Pipeline().recipe.embedder
 
 
 def load(split: str, premise: str, count: int | None = None) -> tuple[np.ndarray, ...]:
@@ -43,7 +44,7 @@ def learn(premises, hypotheses, labels, _names, how: Fitting, modality: str = "t
 
 
 def right(head, modality: str, premises, hypotheses, labels, _names) -> np.ndarray:
-    return (head.shares(premises, modality, hypotheses).argmax(1) == labels).astype(float)
+    return (head.probs(premises, modality, hypotheses).argmax(1) == labels).astype(float)
 
 
 def shuffled(rows: tuple) -> tuple:
@@ -52,9 +53,8 @@ def shuffled(rows: tuple) -> tuple:
 
 def center(_pairs: int | None) -> None:
     photos = list(dict.fromkeys(str(item.source) for item in read_items(VQA / "train.jsonl")))[:CENTER_PHOTOS]
-    content = {"version": 1, "center": [round(float(value), 5) for value in mean_image(embedder, photos)]}
-    center_path(embedder).parent.mkdir(exist_ok=True)
-    center_path(embedder).write_text(json.dumps(content) + "\n")
+    path, center = model_data_path(embedder.name), [round(float(value), 5) for value in mean_image(embedder, photos)]
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"image_center": center}) + "\n")
 
 
 def search(pairs: int | None) -> None:

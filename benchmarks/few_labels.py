@@ -21,11 +21,12 @@ import numpy as np
 from public_data import RESULTS, SHARED, save_result, timed
 
 from clipvqa import Pipeline, tune
-from clipvqa.cache import Cache
 from clipvqa.data.items import read_labelled
 from clipvqa.encoders.device import Hardware
-from clipvqa.evaluation import MIX, Resampler, answer_type, score
-from clipvqa.learning.examples import Faults, examples_of, k_shot
+from clipvqa.evaluation.intervals import Resampler
+from clipvqa.evaluation.metrics import MIX, answer_type, score
+from clipvqa.labeling.examples import Faults, examples_of, k_shot
+from clipvqa.store.cache import Cache
 
 PRECISION = Hardware(Cache()).t5_precision
 GROUPS = {
@@ -79,7 +80,7 @@ def timed_tune(run: Run, seed: int, adapter: Path) -> dict:
 
 def warm(run: Run, seed: int) -> None:
     pipeline = Pipeline(precision=PRECISION)
-    examples = examples_of(run.sample(seed), pipeline._stages, Faults())
+    examples = examples_of(run.sample(seed), pipeline.recipe, Faults())
     list(pipeline.answer_many(e.item for e in k_shot(examples, run.options.get("shots", len(examples)), seed)))
 
 

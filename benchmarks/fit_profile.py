@@ -18,12 +18,13 @@ from torch.nn.utils.rnn import pad_sequence
 from clipvqa import Pipeline
 from clipvqa.data.items import Label, read_labelled
 from clipvqa.encoders.registry import DEFAULT_MODEL
-from clipvqa.evaluation import score
-from clipvqa.learning.optimise import minimise
+from clipvqa.evaluation.metrics import score
 from clipvqa.prompting.question import Kind, read_question
-from clipvqa.scoring.base import Case, Recipe
+from clipvqa.scoring.compiled import Case
 from clipvqa.scoring.evidence import EVIDENCE, Evidence, fit_evidence, shortlist_evidence
 from clipvqa.scoring.profile import UNFITTED, VERSION, profile_path
+from clipvqa.scoring.recipe import Recipe
+from clipvqa.training.optimise import minimise
 
 KINDS = {"yes/no": Kind.YES_NO, "count": Kind.COUNT, "sharpness": Kind.YES_NO}
 FIT_QUESTIONS = 192
@@ -59,10 +60,10 @@ def fit_doubt(recipe: Recipe, cases: list[Case], labels: list[Label]) -> dict[st
     rows = []
     for case, label in [*zip(cases, labels, strict=True), *((case, None) for case in absent[::3])]:
         (look,) = recipe.looks([case])
-        log_shares = recipe.log_shares(case, look)
-        earned = score(case.candidates.answers[log_shares.argmax()], label) if label else 0
-        match = fit_evidence(case, look, log_shares)["match"]
-        rows.append((match, np.exp(log_shares.max()), earned, 1 if label else ABSENT_WEIGHT))
+        log_probs = recipe.log_probs(case, look)
+        earned = score(case.candidates.answers[log_probs.argmax()], label) if label else 0
+        match = fit_evidence(case, look, log_probs)["match"]
+        rows.append((match, np.exp(log_probs.max()), earned, 1 if label else ABSENT_WEIGHT))
     matches, shares, earned, weights = torch.tensor(rows).T
 
     def loss(x: torch.Tensor) -> torch.Tensor:
@@ -79,7 +80,7 @@ def fit_sharpness(recipe: Recipe, cases: list[Case], labels: list[Label]) -> dic
     rows = []
     for scores, label in zip(recipe.score(cases), labels, strict=True):
         answer = scores.case.candidates.answers[scores.ranking[0]]
-        rows.append((np.ptp(scores.log_shares), score(answer, label), answer == mode(label.answers)))
+        rows.append((np.ptp(scores.log_probs), score(answer, label), answer == mode(label.answers)))
     log_odds, earned, most_frequent = torch.tensor(rows, dtype=torch.float64).T
 
     def loss(x: torch.Tensor) -> torch.Tensor:

@@ -14,8 +14,8 @@ from public_data import VQA, save_result
 from clipvqa import Pipeline
 from clipvqa.data.images import open_picture
 from clipvqa.data.items import read_items
-from clipvqa.evaluation import Resampler
-from clipvqa.heatmap import support
+from clipvqa.encoders.heatmap import support
+from clipvqa.evaluation.intervals import Resampler
 from clipvqa.prompting.question import Kind, read_question
 
 HIDDEN = 0.2
@@ -28,9 +28,9 @@ by_image = {
     i.image: i for i in read_items(VQA / f"{options.split}.jsonl") if read_question(i.question).kind is Kind.OPEN
 }
 items, pipeline, rng = list(by_image.values())[: options.questions], Pipeline(), np.random.default_rng(0)
-embedder, falls = pipeline._stages.recipe.embedder, []
+embedder, falls = pipeline.recipe.embedder, []
 for item, answer in zip(items, pipeline.answer_many(items), strict=True):
-    statement = embedder.embed_texts([[answer.candidates[0].prompt]])[0][0]
+    statement = embedder.embed_texts([answer.candidates[0].prompt])[0]
     pixels = embedder.encoder.preprocess(open_picture(item.source).decode())
     heat = support(embedder.encoder, pixels, statement)
     hottest = heat > np.quantile(heat, 1 - HIDDEN)

@@ -8,6 +8,29 @@ from pathlib import Path
 SHARED = Path(os.environ.get("CLIPVQA_SHARED", Path(__file__).parents[2] / "shared"))
 VQA = SHARED / "data" / "vqa"
 RESULTS = Path(__file__).parent / "results"
+# Eight yes/no questions, three counts, two with options and seven open ones: about the mix of VQA v2.
+QUESTIONS = [
+    "Is there a dog?",
+    "Is it raining?",
+    "Are there any people?",
+    "Is this a kitchen?",
+    "Is the photo taken outdoors?",
+    "Is anyone wearing a helmet?",
+    "Is the sky cloudy?",
+    "Is there food on the table?",
+    "How many people are there?",
+    "How many cars are in the picture?",
+    "How many animals are there?",
+    "Is it day or night?",
+    "What season is it? | spring, summer, autumn, winter",
+    "What room is this?",
+    "What animal is in the picture?",
+    "What sport is being played?",
+    "What color is the wall?",
+    "What is the person holding?",
+    "What is on the table?",
+    "Where was this photo taken?",
+]
 
 os.environ.setdefault("STANZA_RESOURCES_DIR", str(SHARED / "stanza-test-model"))
 

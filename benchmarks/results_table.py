@@ -15,7 +15,8 @@ from public_data import RESULTS, VQA, save_result
 from clipvqa import Item, Pipeline
 from clipvqa.data.items import read_labelled
 from clipvqa.data.vocabulary import default_vocabulary
-from clipvqa.evaluation import MIX, Resampler, answer_type, evaluate, score
+from clipvqa.evaluation.intervals import Resampler
+from clipvqa.evaluation.metrics import MIX, answer_type, evaluate, score
 from clipvqa.scoring.profile import UNFITTED
 
 FREQUENT = [answer for answer in default_vocabulary() if answer not in ("yes", "no")][:200]
@@ -50,7 +51,7 @@ def measure(name: str, slow_questions: int) -> dict:
     items, labels = map(list, zip(*rows, strict=True))
     pipeline = Pipeline(**(FAST_ROWS | SLOW_ROWS)[name])
     if name == "fused, no profile":
-        pipeline._stages = replace(pipeline._stages, recipe=replace(pipeline._stages.recipe, profile=UNFITTED))
+        pipeline.recipe = replace(pipeline.recipe, profile=UNFITTED)
     asked = with_wrong_images(items) if name == "fused, shuffled images" else items
     answers = [result.answer for result in pipeline.answer_many(asked)]
     defaults = [result.answer for result in Pipeline().answer_many(items)]
@@ -59,7 +60,7 @@ def measure(name: str, slow_questions: int) -> dict:
     report = evaluate(items, labels, answers)
     gap = resampler.figure(np.array(gaps), [answer_type(label) for label in labels], MIX)
     by_type = {kind: figure.accuracy for kind, figure in report.answer_types.items()}
-    precision = pipeline._stages.recipe.embedder.hardware.precision
+    precision = pipeline.recipe.embedder.hardware.precision
     return {"mix": asdict(report.mix), **by_type, "against fused": asdict(gap), "floats": precision}
 
 

@@ -16,7 +16,7 @@ from PIL import Image
 from public_data import save_result
 
 from clipvqa.data.output import writing_rows
-from clipvqa.learning.review import Review
+from clipvqa.labeling.review import Review
 from clipvqa.web.review import Desk
 
 PHOTOS, QUESTIONS, LABELS = 5000, 20, 500
@@ -60,7 +60,7 @@ with tempfile.TemporaryDirectory() as name:
     found |= {
         "filter": seconds(lambda: desk._filtered("", next(colors), 0.8)),
         "next page": seconds(lambda: desk._turn(1, view)),
-        "correct": seconds(lambda: desk._correct(view, "red")),
+        "correct": seconds(lambda: desk._correct(view, view.places[view.at], "red")),
         "GB": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9, 2),
     }
     save_result("review_speed.json", f"{PHOTOS * QUESTIONS} rows", found)

@@ -17,39 +17,16 @@ from statistics import mean, median
 import torch
 from peers import Blip, Vilt
 from PIL import Image
-from public_data import VQA, save_result, timed
+from public_data import QUESTIONS, VQA, save_result, timed
 from transformers import AutoImageProcessor, AutoModel
 
 from clipvqa import Pipeline
-from clipvqa.cache import Cache, NoCache
 from clipvqa.data.images import open_picture
 from clipvqa.encoders.device import Hardware, dtype_of, has_onednn
 from clipvqa.encoders.embedder import TEXT_VECTORS, Embedder
 from clipvqa.encoders.registry import DEFAULT_MODEL
+from clipvqa.store.cache import Cache, NoCache
 
-# Eight yes/no questions, three counts, two with options and seven open ones: about the mix of VQA v2.
-QUESTIONS = [
-    "Is there a dog?",
-    "Is it raining?",
-    "Are there any people?",
-    "Is this a kitchen?",
-    "Is the photo taken outdoors?",
-    "Is anyone wearing a helmet?",
-    "Is the sky cloudy?",
-    "Is there food on the table?",
-    "How many people are there?",
-    "How many cars are in the picture?",
-    "How many animals are there?",
-    "Is it day or night?",
-    "What season is it? | spring, summer, autumn, winter",
-    "What room is this?",
-    "What animal is in the picture?",
-    "What sport is being played?",
-    "What color is the wall?",
-    "What is the person holding?",
-    "What is on the table?",
-    "Where was this photo taken?",
-]
 ONE_MORE = "What kind of vehicle is this?"
 # Two of each kind: yes/no, count, "A or B" and open.
 NEW_QUESTIONS = [
@@ -123,14 +100,14 @@ def new_question(photos: list[Path], blip: Blip, device: str) -> dict[str, float
     times = []
     with tempfile.TemporaryDirectory() as folder:
         pipeline = Pipeline(device=device, cache_dir=folder)
-        recipe = pipeline._stages.recipe
+        recipe = pipeline.recipe
         embedder = recipe.embedder
         for question, photo in zip(NEW_QUESTIONS, photos[1:], strict=False):
             first = pipeline.answer(photos[0], question)
-            captions = [recipe.caption(answer) for answer in first.trace.kept if first.kind in ("open", "a-or-b")]
-            vectors = embedder.embed_texts([captions])[0]
+            captions = recipe.compile(question).captions if first.kind in ("open", "a-or-b") else []
+            vectors = embedder.embed_texts(captions)
             embedder.cache.clear()
-            settings = embedder._tower("text")[1]
+            settings = embedder._settings["text"][0]
             embedder.cache.through(TEXT_VECTORS, settings, captions, lambda _, v=vectors: v, batch_size=1000)
             times.append(seconds(partial(pipeline.answer, photo, question)))
     blip.answer_one_photo(1)

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageFilter
 from public_data import SHARED
 
-from clipvqa.cache import digest
+from clipvqa.data.digests import digest
 from clipvqa.data.items import read_labelled
 
 

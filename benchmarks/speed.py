@@ -20,7 +20,7 @@ from clipvqa.data.items import read_items
 from clipvqa.encoders.device import dtype_of
 from clipvqa.encoders.embedder import TEXT_VECTORS
 from clipvqa.encoders.registry import DEFAULT_MODEL
-from clipvqa.prompting.prompts import spelled
+from clipvqa.prompting.prompts import captioned, spelled
 from clipvqa.prompting.question import Kind, read_question
 from clipvqa.scoring.tapc import TapC
 
@@ -57,19 +57,19 @@ def save(rows: list[dict]) -> None:
 def loaded(recipe: str, folder: str, warm_up: Item) -> Pipeline:
     """A pipeline with its models and its trie in memory, and an empty cache."""
     pipeline = Pipeline(recipe, cache_dir=folder)
-    pipeline._stages.templater._parser.parse([("is", "it", "ready")])
+    pipeline.recipe.templater._parser.parse([("is", "it", "ready")])
     pipeline.answer(warm_up.source, "Is the old dog asleep on the bed or not?")
-    pipeline._stages.recipe.answer_filter._trie  # noqa: B018
-    pipeline._stages.recipe.embedder.cache.clear()
+    pipeline.recipe.answer_filter._trie  # noqa: B018
+    pipeline.recipe.embedder.cache.clear()
     return pipeline
 
 
 def add_caption_vectors(pipeline: Pipeline) -> None:
     """Copy "a photo of {answer}" for the whole vocabulary from the usual cache, as long use would leave them."""
-    recipe, usual = pipeline._stages.recipe, Pipeline()._stages.recipe.embedder
-    captions = [recipe.caption(a) for a in recipe.answer_filter.vocabulary]
-    copy = lambda texts: usual.embed_texts([texts])[0]  # noqa: E731
-    recipe.embedder.cache.through(TEXT_VECTORS, usual._tower("text")[1], captions, copy, batch_size=len(captions))
+    recipe, usual = pipeline.recipe, Pipeline().recipe.embedder
+    captions = [captioned(recipe.wordings.answer, a) for a in recipe.answer_filter.vocabulary]
+    copy = lambda texts: usual.embed_texts(texts)  # noqa: E731
+    recipe.embedder.cache.through(TEXT_VECTORS, usual._settings["text"][0], captions, copy, batch_size=len(captions))
 
 
 def main() -> None:
@@ -84,15 +84,13 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             pipeline = loaded(name.split(",")[0], folder, warm_up)
             for item, row in zip(items, rows, strict=True):
-                pipeline._stages.recipe.embedder.cache.clear()
+                pipeline.recipe.embedder.cache.clear()
                 if name == "fused, captions cached":
                     add_caption_vectors(pipeline)
                 result, seconds = timed(partial(pipeline.answer, item.source, item.question))
                 row.update({name: {"answer": result.answer, "seconds": seconds, "template": result.template}})
     save(rows)
-    plain = PlainTapC(
-        pipeline._stages.recipe.answer_filter.vocabulary, dtype_of(pipeline._stages.recipe.embedder.hardware.precision)
-    )
+    plain = PlainTapC(pipeline.recipe.answer_filter.vocabulary, dtype_of(pipeline.recipe.embedder.hardware.precision))
     for item, row in zip(items[: options.plain_questions], rows, strict=False):
         answer, seconds = timed(partial(plain.answer, item.source, row["tapc"]["template"]))
         row["plain"] = {"answer": answer, "seconds": seconds}

@@ -12,7 +12,7 @@ import random
 from public_data import RESULTS, VQA
 
 from clipvqa import Pipeline, Statement
-from clipvqa.cache import digest
+from clipvqa.data.digests import digest
 from clipvqa.data.tables import read_table
 
 

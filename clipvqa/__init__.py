@@ -2,13 +2,13 @@
 
 from clipvqa.compat import VisualQuestionAnswering
 from clipvqa.data.items import Item
+from clipvqa.entailment.entailer import Entailer, Entailment
+from clipvqa.entailment.training import EntailmentTraining, train_entailment
 from clipvqa.errors import ClipVQAError
-from clipvqa.learning.adapting.adaptive import Adaptation, Adaptive
-from clipvqa.learning.entailment.entailer import Entailer, Entailment
-from clipvqa.learning.entailment.training import EntailmentTraining, train_entailment
-from clipvqa.learning.tuning import Tuning, tune
 from clipvqa.pipeline import Pipeline
-from clipvqa.result import Answer, Candidate, Statement
+from clipvqa.results import Answer, Candidate, Statement
+from clipvqa.training.tuning import Tuning, tune
+from clipvqa.tta.adaptive import Adaptation, Adaptive
 
 __all__ = [
     "Adaptation",

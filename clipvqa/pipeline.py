@@ -1,20 +1,21 @@
-"""The public face of the stages: options in, answers out."""
+"""The stages, composed: options in, answers out."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
+from typing import NoReturn
 
 from PIL.Image import Image
 
-from clipvqa.adapter import read_adapter
-from clipvqa.cache import Cache
-from clipvqa.data.folders import photos_in
+from clipvqa.adapters.adapter import AdaptedRecipe
+from clipvqa.adapters.files import read_adapter
+from clipvqa.data.arrays import Floats
+from clipvqa.data.batches import row_by_row
 from clipvqa.data.images import ImageInput, open_picture
 from clipvqa.data.items import Item
-from clipvqa.data.tables import cell_list, cell_text, is_blank
-from clipvqa.data.text import PathLike
+from clipvqa.data.text import PathLike, user_path
 from clipvqa.data.vocabulary import read_vocabulary
+from clipvqa.encoders.blocks import photo_blocks
 from clipvqa.encoders.device import Hardware
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.encoders.passes import within_memory
@@ -23,22 +24,17 @@ from clipvqa.errors import ClipVQAError
 from clipvqa.prompting.answer_filter import AnswerFilter
 from clipvqa.prompting.parser import Parser
 from clipvqa.prompting.prompts import read_prompt_folder
-from clipvqa.prompting.query import Query, read_templates
+from clipvqa.prompting.query import read_templates
 from clipvqa.prompting.rewriter import Rewriter
 from clipvqa.prompting.t5 import T5
-from clipvqa.prompting.template import as_typed
 from clipvqa.prompting.templater import Templater
-from clipvqa.result import CANNOT_TELL, Answer, Candidate, Statement, Trace
-from clipvqa.scanning import Scan
-from clipvqa.scoring.arrays import softmax
-from clipvqa.scoring.base import Scores
+from clipvqa.results import Answer, Block, Statement, answers_of, failed_answer, statement_of
+from clipvqa.scoring.compiled import CompiledQuestion, Scores, score_rows
 from clipvqa.scoring.profile import find_profile
 from clipvqa.scoring.registry import find_recipe
-from clipvqa.scoring.tuned import Tuned
-from clipvqa.stages import Stages, row_by_row
+from clipvqa.store.cache import Cache
 
 DEFAULT_TOP_K = 5
-_DIGITS = 6
 
 
 class Pipeline:
@@ -82,9 +78,9 @@ class Pipeline:
         templater = Templater(Rewriter(language, demonstrations, cache), Parser(cache), template_method.lower())
         answer_filter = AnswerFilter(language, read_vocabulary(vocab), wordings, cache)
         scalars = find_profile(str(model), profile) if kind.uses_profile else {}
-        plain = kind(embedder, answer_filter, wordings, scalars, keep or kind.default_keep)
-        tuned = Tuned(plain, read_adapter(adapter, plain)) if adapter is not None else None
-        self._stages = Stages(templater, read_templates(templates) if templates else {}, plain, tuned)
+        own = read_templates(templates) if templates else {}
+        self.recipe = kind(embedder, templater, own, answer_filter, wordings, scalars, keep or kind.default_keep)
+        self.adapted = None if adapter is None else AdaptedRecipe(self.recipe, read_adapter(adapter, self.recipe))
         self._min_confidence = min_confidence
 
     def answer(
@@ -101,7 +97,7 @@ class Pipeline:
 
     def answer_many(self, items: Iterable[Item], *, top_k: int = DEFAULT_TOP_K) -> Iterator[Answer]:
         """One answer for each item, in order. An unusable item gets an answer with `error` set."""
-        return row_by_row(items, lambda part: self._answer(part, top_k), _failed_answer)
+        return row_by_row(items, lambda part: self._answer(part, top_k), failed_answer)
 
     def scan(
         self, images: PathLike | Iterable[ImageInput], questions: Iterable[str | Item], *, top_k: int = DEFAULT_TOP_K
@@ -111,14 +107,8 @@ class Pipeline:
         An unusable image gets answers with `error` set. An unusable question raises ClipVQAError.
         """
         _check_top_k(top_k)
-        if isinstance(images, str | os.PathLike):
-            images = photos_in(images)
-        elif isinstance(images, bytes) or not isinstance(images, Iterable):
-            images = [images]
-        asked = list(_as_items(questions))
-        for image, found in Scan(self._stages, asked).of(images):
-            items = (replace(question, image=image) for question in asked)
-            yield [self._result(item, scores, top_k) for item, scores in zip(items, found, strict=True)]
+        for block in self.scan_blocks(images, list(_as_items(questions))):
+            yield from block.answers(top_k)
 
     def templates(self, questions: Iterable[str | Item]) -> Iterator[Statement]:
         """The template stage alone: one statement for each question, in order."""
@@ -127,35 +117,85 @@ class Pipeline:
 
     def heatmap(self, image: ImageInput, answer: Answer) -> Image:
         """The image, lit where it supports the best candidate of an answer about it."""
-        from clipvqa.heatmap import draw
+        from clipvqa.encoders.heatmap import draw
 
         if not answer.candidates:
             raise ClipVQAError("This answer has no candidate to show. Give one without an error.")
-        embedder = self._stages.scorers([Item(image, answer.question, answer.choices)])[0].recipe.embedder
-        statement = embedder.embed_texts([[answer.candidates[0].prompt]])[0][0]
+        embedder = self._embedder(*self._covered([Item(image, answer.question, answer.choices)]))
+        (statement,) = embedder.embed_texts([answer.candidates[0].prompt])
         with within_memory(embedder.name):
             return draw(embedder.encoder, open_picture(image).decode(), statement)
 
     def download(self) -> list[Path]:
         """Fetch the models that this pipeline may need, so that it works without a network."""
-        recipe = self._stages.recipe
+        recipe = self.recipe
         recipe.embedder.tokens([""])  # an open_clip model fetches its tokenizer as it loads
-        return [recipe.embedder.model.path, recipe.answer_filter.t5.checkpoint.path, *self._stages.templater.download()]
+        return [recipe.embedder.model.path, recipe.answer_filter.t5.checkpoint.path, *recipe.templater.download()]
+
+    def compile(self, items: Sequence[Item]) -> list[CompiledQuestion]:
+        """An adapter answers the questions in its scope, and the plain recipe answers the others."""
+        found: dict[int, CompiledQuestion] = {}
+        covered = self._covered(items)
+        for side, recipe in ((False, self.recipe), (True, self.adapted)):
+            if recipe and (own := {n: item for n, item in enumerate(items) if covered[n] is side}):
+                found.update(zip(own, recipe.compile_many(list(own.values())), strict=True))
+        return [found[n] for n in range(len(items))]
+
+    def score(self, items: Sequence[Item]) -> list[Scores]:
+        """Each item's photo under its own question. A faulty question or photo fails before T5 loads."""
+        embedders = list(map(self._embedder, self._covered(items)))
+        pictures = [open_picture(item.source) for item in items]
+        images: dict[int, Floats] = {}
+        for embedder in dict.fromkeys(embedders):
+            own = [n for n, used in enumerate(embedders) if used is embedder]
+            images.update(zip(own, embedder.embed_images([pictures[n] for n in own]), strict=True))
+        return score_rows(self.compile(items), [images[n] for n in range(len(items))])
+
+    def compile_for_scan(self, questions: Sequence[Item]) -> list[CompiledQuestion]:
+        """An unusable question would fail for every photo, so it is refused here."""
+        if not questions:
+            raise ClipVQAError("There is no question to ask. Give at least one.")
+        list(row_by_row(questions, self.recipe.requests, _refuse))
+        return list(row_by_row(questions, lambda part: [q.checked() for q in self.compile(part)], _refuse))
+
+    def scan_blocks(self, images: PathLike | Iterable[ImageInput], questions: Sequence[Item]) -> Iterator[Block]:
+        """Each question is compiled once, each photo is embedded once, and they meet a block at a time."""
+        compiled = self.compile_for_scan(questions)
+        embedders = list(dict.fromkeys(question.embedder.owner("image") for question in compiled))
+        if isinstance(images, str | os.PathLike):
+            source: Path | Iterable[ImageInput] = user_path(images)
+        else:
+            source = [images] if isinstance(images, bytes) or not isinstance(images, Iterable) else images
+        for photos, errors, vectors in photo_blocks(source, embedders):
+            placed = {embedder: embedder.hardware.place(block) for embedder, block in vectors.items()}
+            scores = [q.score(placed[q.embedder.owner("image")]) for q in compiled] if placed else []
+            yield Block(photos, errors, questions, scores, self._min_confidence)
+
+    def result(self, item: Item, scores: Scores | str, top_k: int) -> Answer:
+        """In place of one photo's scores there may be what went wrong."""
+        _check_top_k(top_k)
+        if isinstance(scores, str):
+            return failed_answer(item, scores)
+        return next(answers_of(item, [item.path], scores, top_k, self._min_confidence))
 
     def _answer(self, items: list[Item], top_k: int) -> list[Answer]:
         _check_top_k(top_k)
-        scored = zip(items, self._stages.score(items), strict=True)
-        return [self._result(item, scores, top_k) for item, scores in scored]
-
-    def _result(self, item: Item, scores: Scores | str, top_k: int) -> Answer:
-        """In place of scores there may be what went wrong."""
-        _check_top_k(top_k)
-        if isinstance(scores, str):
-            return _failed_answer(item, scores)
-        return _answer_of(item, scores, top_k, self._min_confidence)
+        return [self.result(item, scores, top_k) for item, scores in zip(items, self.score(items), strict=True)]
 
     def _statements(self, items: list[Item]) -> list[Statement]:
-        return list(map(_statement_of, items, self._stages.queries(items)))
+        return list(map(statement_of, items, self.recipe.queries(items)))
+
+    def _covered(self, items: Sequence[Item]) -> list[bool]:
+        scope = self.adapted and self.adapted.adapter.scope
+        return [bool(scope and scope.covers(request.question)) for request in self.recipe.requests(items)]
+
+    def _embedder(self, covered: bool) -> Embedder:
+        return (self.adapted.recipe if covered and self.adapted else self.recipe).embedder
+
+
+def _refuse(question: Item, error: str) -> NoReturn:
+    name = repr(str(question.question)[:60]) if question.question else "a row without a question"
+    raise ClipVQAError(f"Can't ask {name}: {error}")
 
 
 def _as_items(questions: Iterable[str | Item]) -> Iterator[Item]:
@@ -166,51 +206,3 @@ def _as_items(questions: Iterable[str | Item]) -> Iterator[Item]:
 def _check_top_k(top_k: int) -> None:
     if top_k < 1:
         raise ClipVQAError(f"Can't show the top {top_k} candidates. Give 1 or more.")
-
-
-def _failed_answer(item: Item, error: str) -> Answer:
-    """It keeps the choices and the template, so that `batch` can ask the same again from the results."""
-    choices = tuple(map(cell_text, cell_list(item.choices))) or None
-    template, negated = (None if is_blank(text) else str(text) for text in (item.template, item.negated))
-    return Answer(
-        item.path, item.question, template=template, negated=negated, id=item.id, error=error, choices=choices
-    )
-
-
-def _statement_of(item: Item, query: Query) -> Statement:
-    template = query.template
-    text, negated = template.text, template.negated
-    if template.source != "user":
-        text, negated = as_typed(text, item.question), negated and as_typed(negated, item.question)
-    confidence = round(template.confidence, _DIGITS) if template.source == "t5" else None
-    return Statement(item.question, query.question.kind.value, text, template.source, negated, confidence)
-
-
-def _answer_of(item: Item, scores: Scores, top_k: int, min_confidence: float) -> Answer:
-    query, kept, confidences = scores.case.query, scores.case.candidates, scores.confidences
-    priors = softmax(kept.log_priors) if kept.log_priors else None
-    best = tuple(
-        Candidate(
-            answer=kept.answers[n],
-            confidence=round(float(confidences[n]), _DIGITS),
-            prompt=scores.prompts[n],
-            prior=None if priors is None else round(float(priors[n]), _DIGITS),
-            image_score=round(float(scores.cosines[n]), _DIGITS),
-        )
-        for n in scores.ranking[:top_k]
-    )
-    statement = _statement_of(item, query)
-    return Answer(
-        item.path,
-        item.question,
-        id=item.id,
-        answer=best[0].answer if best[0].confidence >= min_confidence else CANNOT_TELL,
-        confidence=best[0].confidence,
-        candidates=best,
-        template=statement.template,
-        kind=statement.kind,
-        source=statement.source,
-        negated=statement.negated,
-        choices=query.choices or None,
-        trace=Trace(kept.pool, kept.answers, tuple(kept.answers[n] for n in scores.shortlist)),
-    )

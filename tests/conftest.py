@@ -14,10 +14,10 @@ from skimage import data
 from tiny_models import ARCHITECTURES, tiny_model
 
 from clipvqa import Item, Pipeline
-from clipvqa.cache import Cache
 from clipvqa.cli import main
+from clipvqa.data.progress import log
 from clipvqa.encoders.device import Hardware
-from clipvqa.progress import log
+from clipvqa.store.cache import Cache
 
 ROOT = Path(__file__).parent.parent
 SMALL_T5 = "google/flan-t5-small"

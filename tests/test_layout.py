@@ -1,43 +1,60 @@
-"""Imports point one way."""
+"""Imports point one way, and no part reaches into another."""
 
 import ast
+from graphlib import TopologicalSorter
 
 from conftest import ROOT
 
-LAYERS = [  # a part may import its own layer and those below it
+PACKAGE = ROOT / "clipvqa"
+LAYERS = [  # a part may import itself and the lines below it
     "__main__ __init__",
     "cli",
     "web",
-    "reporting",
-    "learning cluster compat",
-    "evaluation reliability plots",
-    "pipeline",
-    "stages scanning adapter heatmap result",
+    "tta",
+    "training entailment compat",
+    "labeling",
+    "evaluation pipeline",
+    "results",
+    "adapters",
     "scoring",
     "prompting",
-    "encoders checkpoints",
+    "encoders",
+    "store",
     "data",
-    "cache",
-    "errors progress",
+    "errors",
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer.split()}
+TREES = {
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts): ast.parse(path.read_text())
+    for path in PACKAGE.rglob("*.py")
+}
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-        elif isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+def imports(tree):
+    """The package's own modules, late imports too."""
+    names = {f"{n.module}.{a.name}" for n in ast.walk(tree) if isinstance(n, ast.ImportFrom) for a in n.names}
+    own = {name.removeprefix("clipvqa.") for name in names if name.startswith("clipvqa.")}
+    return {name if name in TREES else name.rpartition(".")[0] for name in own}
 
 
-def test_no_module_imports_from_a_layer_above_its_own():
-    package = ROOT / "clipvqa"
-    upward = [
-        (str(path), name)
-        for path in package.rglob("*.py")
-        for name in imports(path)
-        if name.startswith("clipvqa.")
-        and DEPTH[name.split(".")[1]] < DEPTH[path.relative_to(package).parts[0].removesuffix(".py")]
-    ]
-    assert not upward
+def test_each_part_imports_only_from_the_layers_below_it():
+    pairs = {(module.split(".")[0], name.split(".")[0]) for module, tree in TREES.items() for name in imports(tree)}
+    assert {(part, used) for part, used in pairs if used != part and DEPTH[used] <= DEPTH[part]} == set()
+
+
+def test_the_modules_have_no_cycle():
+    order = list(TopologicalSorter({module: imports(tree) for module, tree in TREES.items()}).static_order())
+    assert order.index("errors") < order.index("pipeline")
+
+
+def test_no_module_uses_a_private_name_that_it_does_not_define():
+    reached = set()
+    for module, tree in TREES.items():
+        nodes = list(ast.walk(tree))
+        own = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+        attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
+        own |= {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
+        used = {node.attr for node in attributes if not ast.unparse(node).startswith("torch.")}
+        used |= {alias.name for node in nodes if isinstance(node, ast.ImportFrom) for alias in node.names}
+        reached |= {(module, name) for name in used - own if name.startswith("_") and not name.endswith("__")}
+    assert reached == set()

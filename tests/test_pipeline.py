@@ -175,7 +175,7 @@ def test_a_fresh_batch_agrees_with_single_answers_and_embeds_each_thing_once(pip
     batch = list(fresh.answer_many(Item(photos / name, question) for name, question, _ in ANSWERED))
     assert (len(images), len(texts)) == (4, len(set(texts)))
     assert [result.answer for result in batch] == [result.answer for result in singles]
-    tolerance = 1e-4 if fresh._stages.recipe.embedder.hardware.precision == "fp32" else 0.05
+    tolerance = 1e-4 if fresh.recipe.embedder.hardware.precision == "fp32" else 0.05
     assert [r.confidence for r in batch] == pytest.approx([r.confidence for r in singles], abs=tolerance)
 
 
@@ -195,8 +195,8 @@ def test_choices_may_follow_any_question(pipeline, photos, typed, question, choi
 
 
 def test_a_tie_goes_to_the_earlier_candidate(pipeline, photos):
-    (scores,) = pipeline._stages.score([Item(photos / "bus.png", "What is this?", "tram,truck,van")])
-    assert dataclasses.replace(scores, log_shares=np.log([0.2, 0.4, 0.4 + 1e-9])).ranking == [1, 2, 0]
+    (scores,) = pipeline.score([Item(photos / "bus.png", "What is this?", "tram,truck,van")])
+    assert dataclasses.replace(scores, log_probs=np.log([0.2, 0.4, 0.4 + 1e-9])).ranking.tolist() == [1, 2, 0]
 
 
 def test_a_vector_that_is_not_finite_is_an_error_and_is_not_cached(models, photos, tmp_path, monkeypatch):

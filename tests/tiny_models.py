@@ -7,9 +7,9 @@ import open_clip
 import torch
 from safetensors.torch import save_file
 
-from clipvqa.cache import Cache
-from clipvqa.checkpoints import find_checkpoint
+from clipvqa.encoders.checkpoints import find_checkpoint
 from clipvqa.encoders.registry import DEFAULT_MODEL
+from clipvqa.store.cache import Cache
 
 ARCHITECTURES = ("vit", "resnet", "clip", "siglip")  # two of open_clip, two of transformers
 _TEXT = {"context_length": 77, "vocab_size": 49408, "width": 32, "heads": 2, "layers": 2}

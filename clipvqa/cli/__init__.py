@@ -6,10 +6,10 @@ import sys
 
 import typer
 
-from clipvqa.cli import answering, entailing, scanning, serving, teaching, upkeep
+from clipvqa.cli import answering, entailing, evaluating, scanning, serving, teaching, upkeep
+from clipvqa.data.progress import log
+from clipvqa.data.terminal import printable
 from clipvqa.errors import ClipVQAError
-from clipvqa.progress import log
-from clipvqa.reporting import printable
 
 app = typer.Typer(
     help="Ask questions about images without training a VQA model.",
@@ -21,8 +21,9 @@ app = typer.Typer(
 app.command()(answering.answer)
 app.command()(answering.batch)
 app.command()(scanning.scan)
+app.command()(scanning.index)
 app.command()(answering.templates)
-app.command("eval")(answering.evaluate_items)
+app.command("eval")(evaluating.evaluate_items)
 app.command()(teaching.tune)
 app.command()(teaching.pick)
 app.command()(serving.ui)

@@ -8,15 +8,16 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 from clipvqa.cli.options import ENCODER_OPTIONS, Images, Json, Seed, Settings, pipeline_options
-from clipvqa.cli.tally import Tally, say_left_out
+from clipvqa.cli.summary import RunSummary, say_left_out
 from clipvqa.data.output import refuse_to_overwrite, writing_rows
 from clipvqa.data.pairs import read_pairs
+from clipvqa.data.progress import log, progress_bar
+from clipvqa.data.terminal import printable
+from clipvqa.entailment.entailer import Entailer
+from clipvqa.entailment.training import train_entailment
 from clipvqa.errors import ClipVQAError
-from clipvqa.learning.entailment.entailer import Entailer
-from clipvqa.learning.entailment.training import train_entailment
+from clipvqa.evaluation.report import figures_table
 from clipvqa.pipeline import Pipeline
-from clipvqa.progress import log, progress_bar
-from clipvqa.reporting import figures_table, printable
 
 entail = Typer(help="Say whether a sentence follows from an image.", no_args_is_help=True)
 
@@ -70,13 +71,13 @@ def predict(
     if not output or as_json:
         raise ClipVQAError('Give a table and -o OUT, or an image, a "hypothesis" and perhaps --json.')
     refuse_to_overwrite([output], [head, given])
-    entailer, tally = Entailer(head, Pipeline(**settings)), Tally()
+    entailer, summary = Entailer(head, Pipeline(**settings)), RunSummary()
     pairs = read_pairs(given, premise and premise.lower(), images)
     first = ["id"] * any(pair.id for pair in pairs) + ["sentence1" if isinstance(pairs[0].premise, str) else "image"]
     columns = dict.fromkeys([*first, "sentence2", "label"], str) | {"confidence": float, "error": str}
     with writing_rows(output, columns, len(pairs)) as write, progress_bar("pairs", len(pairs)) as bar:
-        for result in entailer._predict_pairs(pairs):
+        for result in entailer.predict_pairs(pairs):
             write(result.to_dict())
-            tally.add(result.error)
+            summary.add(result.error)
             bar.update()
-    tally.finish(output)
+    summary.finish(output)

@@ -8,9 +8,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from clipvqa.learning.adapting.options import Options
+from clipvqa.data.progress import log
 from clipvqa.pipeline import Pipeline
-from clipvqa.progress import log
+from clipvqa.training.settings import Settings as TuningSettings
+from clipvqa.tta.options import Options
 
 Command = Callable[..., None]
 Settings = dict[str, Any]
@@ -49,6 +50,25 @@ _PIPELINE_OPTIONS = {
     "precision": Annotated[str, Option(help="auto, fp32, bf16, fp16, or int8 for quicker images on x86.")],
     "cache_dir": CacheDir,
 }
+_TUNING_OPTIONS = {
+    "method": Annotated[str, Option(help="binor, bitfit, full, or head, which takes seconds.")],
+    "shots": Annotated[int | None, Option(min=1, help="Examples for each way. [default: every row]")],
+    "seed": Seed,
+    "scope": Annotated[
+        str | None,
+        Option(help="The questions it may change: labelled, related or all. [default: related; all with --shots]"),
+    ],
+    "towers": Towers,
+    "last_blocks": LastBlocks,
+    "epochs": Annotated[int | None, Option(min=1, help="[default: 2 to 8, more for fewer labels]")],
+    "ways": Annotated[int | None, Option(min=1, help="How many ways an epoch samples. [default: all]")],
+    "learning_rate": LearningRate,
+    "demonstrations": Annotated[str, Option(help="Show T5 the labels as examples: auto, yes or no.")],
+    "alignment": Annotated[str | None, Option(help="With --target: udam, dann, mmd or none. [default: udam]")],
+    "alignment_weight": Annotated[float | None, Option(help="Its strength. [default: the alignment's]")],
+    "source_style": Annotated[str | None, Option(help="What the labelled images are. [default: a photo]")],
+    "target_style": Annotated[str | None, Option(help='What the target\'s are, such as "a drawing".')],
+}
 _ADAPT_OPTIONS = {
     "adapt": Annotated[
         str, Option(help="Adapt to the rows without labels: tds, read, tent or eta.", show_default=False)
@@ -74,6 +94,11 @@ def pipeline_options(*names: str, without: tuple[str, ...] = ()) -> Callable[[Co
 def adapt_options(command: Command) -> Command:
     """Add the options of test-time adaptation. The changed ones arrive as `adapting`."""
     return _with_options("adapting", _ADAPT_OPTIONS, Options, command)
+
+
+def tuning_options(command: Command) -> Command:
+    """Add the settings of a tuning run. The changed ones arrive as `options`."""
+    return _with_options("options", _TUNING_OPTIONS, TuningSettings, command)
 
 
 def _with_options(group: str, options: dict[str, Any], defaults_from: type, command: Command) -> Command:

@@ -1,35 +1,46 @@
-"""The command scan."""
+"""The commands that take a folder: scan and index."""
 
 import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from clipvqa.cli.options import Explain, Output, Settings, TopK, files_in, given_choices, pipeline_options
-from clipvqa.cli.tally import Tally
-from clipvqa.cluster.job import Job
+from clipvqa.cli.options import (
+    ENCODER_OPTIONS,
+    Explain,
+    Output,
+    Settings,
+    TopK,
+    files_in,
+    given_choices,
+    pipeline_options,
+)
+from clipvqa.cli.summary import RunSummary
 from clipvqa.data.folders import photos_in
 from clipvqa.data.items import Item, image_path_from, read_questions
 from clipvqa.data.output import refuse_to_overwrite, writing_rows
-from clipvqa.data.tables import Row
+from clipvqa.data.progress import log, progress_bar
+from clipvqa.data.terminal import printable
 from clipvqa.data.text import user_path
+from clipvqa.encoders import cluster
+from clipvqa.encoders.blocks import photo_blocks
 from clipvqa.errors import ClipVQAError
-from clipvqa.pipeline import DEFAULT_TOP_K
-from clipvqa.progress import log, progress_bar
-from clipvqa.reporting import printable
-from clipvqa.result import Answer, result_columns, wide_columns, wide_row
+from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
+from clipvqa.results import result_columns, wide_columns
+from clipvqa.store.index import drop_indexes
+
+Folder = Annotated[Path, Argument(help="A folder of photos. Its subfolders count too.")]
 
 
 @pipeline_options()
 def scan(
     settings: Settings,
-    folder: Annotated[Path, Argument(help="A folder of photos. Its subfolders count too.")],
+    folder: Folder,
     output: Output,
     question: Annotated[
         list[str] | None,
@@ -38,36 +49,65 @@ def scan(
     questions: Annotated[list[Path] | None, Option(help="A table with the column question, or one a line.")] = None,
     choices: Annotated[list[str] | None, Option(help="The only possible answers, if there is one question.")] = None,
     wide: Annotated[bool, Option("--wide", help="One row for each photo, with a column for each question.")] = False,
-    ray: Annotated[bool, Option("--ray", help="Run on the Ray cluster at RAY_ADDRESS, or on a local one.")] = False,
+    ray: Annotated[bool, Option("--ray", help="Embed on the Ray cluster at RAY_ADDRESS, or on a local one.")] = False,
     top_k: TopK = DEFAULT_TOP_K,
     explain: Explain = False,
 ) -> None:
-    """Ask every question of every photo. After an interruption, the same command goes on from the cache."""
+    """Ask every question of every photo. After an interruption, the same command goes on from the index."""
     refuse_to_overwrite([output], [*(questions or []), *files_in(settings)])
     if wide and (explain or top_k != DEFAULT_TOP_K):
         raise ClipVQAError("The wide form has no candidates. Leave out --wide, or --explain and --top-k.")
     asked = _questions(question or [], questions or [], given_choices(choices, settings))
     columns = wide_columns(asked) if wide else result_columns(asked, explain)
-    count, tally = _count_photos(folder), Tally()
-    top = user_path(folder).absolute()
+    count, summary, top = _count_photos(folder), RunSummary(), user_path(folder).absolute()
     # Paths start from the output's folder, so that the results serve as a table of items.
-    shown = Path(image_path_from(Item(str(user_path(folder)), ""), output))
-    job = Job(settings, asked, top_k, partial(_rows, top=top, shown=shown, wide=wide, explain=explain))
-    with (
-        writing_rows(output, columns, count * (1 if wide else len(asked))) as write,
-        progress_bar("photos", count) as bar,
-    ):
-        for rows in job.on_ray(photos_in(top), count) if ray else job.here(photos_in(top)):
-            for row in rows:
-                write(row)
-                tally.add(row["error"])
-            bar.update()
-    tally.finish(output)
+    shown = Path(image_path_from(Item(str(user_path(folder)), ""), output), "_").as_posix()[:-1]
+    start = len(str(top / "_")) - 1
+    with writing_rows(output, columns, count * (1 if wide else len(asked))) as write:
+        pipeline = _indexed_on_ray(settings, asked, top, count) if ray else Pipeline(**settings)
+        with progress_bar("photos", count) as bar:
+            for block in pipeline.scan_blocks(top, asked):
+                long = (answer.to_dict(explain) for answers in block.answers(top_k) for answer in answers)
+                for row in block.wide_rows() if wide else long:
+                    row["image"] = shown + row["image"][start:].replace(os.sep, "/")
+                    write(row)
+                    summary.add(row["error"])
+                bar.update(len(block.images))
+    summary.finish(output)
 
 
-def _rows(found: list[Answer], top: Path, shown: Path, wide: bool, explain: bool) -> list[Row]:
-    image = (shown / os.path.relpath(str(found[0].image), top)).as_posix()
-    return [row | {"image": image} for row in ([wide_row(found)] if wide else [a.to_dict(explain) for a in found])]
+@pipeline_options(*ENCODER_OPTIONS)
+def index(
+    settings: Settings,
+    folder: Folder,
+    drop: Annotated[bool, Option("--drop", help="Delete its index: that of --model, or else every one.")] = False,
+) -> None:
+    """Embed a folder's new and changed photos now. `scan` does the same as it goes."""
+    embedder, top = Pipeline(**settings).recipe.embedder, user_path(folder).absolute()
+    if drop:
+        only = embedder.index(top).catalog.folder if settings.keys() & {"model", "precision"} else None
+        if not drop_indexes(embedder.cache.indexes, top, only):
+            raise ClipVQAError(f"{folder} has no such index. `clipvqa cache info` lists those that there are.")
+        log.warning("Dropped the index of %s. Its photos are untouched.", printable(str(folder)))
+        return
+    count, summary = _count_photos(folder), RunSummary(noun="photo")
+    with progress_bar("photos", count) as bar:
+        for _, errors, _ in photo_blocks(top, [embedder]):
+            for error in errors:
+                summary.add(error)
+            bar.update(len(errors))
+    log.warning("Photos in the index of %s: %d.", printable(str(folder)), summary.rows - summary.failed)
+    summary.finish(None)
+
+
+def _indexed_on_ray(settings: Settings, questions: Sequence[Item], folder: Path, count: int) -> Pipeline:
+    """The cluster embeds, and this machine scores. A faulty question is refused before Ray starts."""
+    device = settings.get("device", "auto").lower()
+    cluster.check_usable(device)
+    pipeline = Pipeline(**{key: value for key, value in settings.items() if key != "device" or device == "cpu"})
+    for embedder in dict.fromkeys(q.embedder.owner("image") for q in pipeline.compile_for_scan(questions)):
+        cluster.fill_index(embedder, folder, count, device)
+    return pipeline
 
 
 def _questions(typed: Sequence[str], files: Sequence[Path], choices: str | list[str] | None) -> list[Item]:

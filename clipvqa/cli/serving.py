@@ -10,7 +10,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from clipvqa.cli.options import Images, Settings, pipeline_options
-from clipvqa.progress import log
+from clipvqa.data.progress import log
 from clipvqa.web.page import serving
 
 

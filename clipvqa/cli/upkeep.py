@@ -1,19 +1,21 @@
 """The commands that prepare and tidy: download, vocab and cache."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from clipvqa.cache import Cache
 from clipvqa.cli.options import CacheDir, Json, Settings, pipeline_options
 from clipvqa.data.items import read_labels
 from clipvqa.data.output import refuse_to_overwrite
+from clipvqa.data.progress import log
+from clipvqa.data.terminal import printable, table
 from clipvqa.data.vocabulary import DEFAULT_SIZE, MAX_SIZE, build_vocabulary, write_vocabulary
 from clipvqa.pipeline import Pipeline
-from clipvqa.progress import log
-from clipvqa.reporting import printable, table
+from clipvqa.store.cache import Cache
+from clipvqa.store.index import list_indexes
 
 vocab = Typer(help="Make a list of possible answers.", no_args_is_help=True)
 cache = Typer(help="Inspect or empty the cache of stage results.", no_args_is_help=True)
@@ -41,22 +43,26 @@ def build(
 
 @cache.command()
 def info(cache_dir: CacheDir = None, as_json: Json = False) -> None:
-    """Show where the cache is, and what each stage keeps in it."""
+    """Show where the cache is, what each stage keeps in it, and the indexes of folders."""
     store = Cache(cache_dir)
-    usage = store.usage()
+    usage, indexes = store.usage(), list_indexes(store.indexes)
     if as_json:
         stages = {stage: {"entries": count, "bytes": size} for stage, (count, size) in usage.items()}
-        print(json.dumps({"path": str(store.path), "limit_bytes": store.limit_bytes, "stages": stages}))
+        about = {"path": str(store.path), "limit_bytes": store.limit_bytes}
+        print(json.dumps(about | {"stages": stages, "indexes": list(map(asdict, indexes))}))
         return
     total = sum(size for _, size in usage.values())
     print(f"{printable(str(store.path))}: {total / 1e6:.1f} MB of at most {store.limit_bytes / 1e9:g} GB")
     rows = [(stage, str(count), f"{size / 1e6:.1f}") for stage, (count, size) in usage.items()]
     print(table([("stage", "entries", "MB"), *rows]))
+    if indexes:
+        listed = [(i.folder, i.model, i.precision, str(i.photos), f"{i.bytes / 1e6:.1f}") for i in indexes]
+        print("\n" + table([("index of", "model", "precision", "photos", "MB"), *listed]))
 
 
 @cache.command()
 def clear(cache_dir: CacheDir = None) -> None:
-    """Delete every cached result. Downloaded models stay."""
+    """Delete every cached result and every index. Downloaded models stay."""
     store = Cache(cache_dir)
     store.clear()
     log.warning("Cleared %s.", printable(str(store.path)))

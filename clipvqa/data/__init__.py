@@ -1,1 +1,1 @@
-"""Images, tables and the VQA formats."""
+"""Images, folders, tables and output, and the small helpers that every part shares."""

@@ -37,9 +37,10 @@ def _walk(top: Path, skipped: Counter[str]) -> Iterator[str]:
             continue
         visited.add(real)
         subfolders[:] = sorted(name for name in subfolders if _counts(name) and not is_shortcut(Path(folder, name)))
+        start = str(Path(folder, "_"))[:-1]  # a Path for each photo would cost more than its index entry does
         for name in sorted(name for name in names if not name.startswith(".")):
-            if (suffix := Path(name).suffix.lower()) in SUFFIXES:
-                yield str(Path(folder, name))
+            if (suffix := os.path.splitext(name)[1].lower()) in SUFFIXES:  # noqa: PTH122
+                yield start + name
             else:
                 skipped[(suffix or "no extension") if Path(folder, name).exists() else "broken link"] += 1
 

@@ -16,7 +16,7 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from clipvqa.cache import digest
+from clipvqa.data.digests import digest
 from clipvqa.data.text import user_path
 from clipvqa.errors import RowError, first_line, missing_extra
 
@@ -31,7 +31,7 @@ SUFFIXES = frozenset(
 _FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "PPM", "JPEG2000", "ICO"]
 _HEIC = re.compile(rb"....ftyp(he[iv][cxms]|m[is]f1)", re.DOTALL)
 _ENOUGH = 672  # pixels a side, three times the default model's input. A larger JPEG is decoded at a reduced size.
-_DECODERS = min(4, os.cpu_count() or 1)  # each may hold one image at full size
+_DECODERS = min(8, os.cpu_count() or 1)  # each may hold one image at full size
 
 
 @dataclass(frozen=True)

@@ -87,11 +87,8 @@ def _workbook(path: Path, types: Mapping[str, object]) -> Iterator[Write]:
 
 @contextmanager
 def _parquet(path: Path, types: Mapping[str, object]) -> Iterator[Write]:
-    def typed(value: object, kind: object) -> object:
-        return str(_flat(value)) if kind is str and value is not None else value
-
-    with replacing_bytes(path) as file, writing_parquet(file, types) as write:
-        yield lambda row: write({column: typed(row.get(column), kind) for column, kind in types.items()})
+    with replacing_bytes(path) as file, writing_parquet(file, types, lambda value: str(_flat(value))) as write:
+        yield write
 
 
 FORMATS = {

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from clipvqa.data.progress import log
 from clipvqa.errors import ClipVQAError, first_line
-from clipvqa.progress import log
 
 _ROWS_PER_GROUP = 10_000
 
@@ -31,7 +31,9 @@ def read_parquet(path: Path) -> list[dict[str, Any]]:
 
 
 @contextmanager
-def writing_parquet(file: BinaryIO, types: Mapping[str, object]) -> Iterator[Callable[[dict[str, Any]], None]]:
+def writing_parquet(
+    file: BinaryIO, types: Mapping[str, object], as_text: Callable[[object], str]
+) -> Iterator[Callable[[dict[str, Any]], None]]:
     """A column's type is str, int or float, a list that holds one type, or a dict of types."""
     import pyarrow
     from pyarrow import parquet
@@ -46,12 +48,20 @@ def writing_parquet(file: BinaryIO, types: Mapping[str, object]) -> Iterator[Cal
     schema = pyarrow.schema(arrow(types))
     waiting: list[dict[str, Any]] = []
 
+    def column(name: str, kind: Any) -> Any:
+        values = [row.get(name) for row in waiting]
+        try:
+            return pyarrow.array(values, kind)
+        except (UnicodeError, pyarrow.ArrowTypeError):
+            texts = [value if value is None or types[name] is not str else as_text(value) for value in values]
+            return pyarrow.array(_encodable(texts), kind)
+
     def flush() -> None:
-        writer.write_table(pyarrow.Table.from_pylist(waiting, schema))
+        writer.write_table(pyarrow.table(list(map(column, types, schema.types)), schema=schema))
         waiting.clear()
 
     def write(row: dict[str, Any]) -> None:
-        waiting.append(_encodable(row))
+        waiting.append(row)
         if len(waiting) == _ROWS_PER_GROUP:
             flush()
 

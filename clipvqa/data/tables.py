@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from clipvqa.data.parquet import read_parquet
+from clipvqa.data.progress import log
 from clipvqa.data.text import PathLike, read_text, user_path
 from clipvqa.data.workbooks import read_sheets
 from clipvqa.errors import ClipVQAError
-from clipvqa.progress import log
 
 Row = dict[str, Any]
 

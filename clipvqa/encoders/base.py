@@ -8,6 +8,8 @@ from PIL.Image import Image
 if TYPE_CHECKING:
     from torch import Tensor
 
+GRID = 4  # the regions start as a 4 x 4 grid
+
 
 class Encoder(Protocol):
     """A dual encoder. Vectors come back not normalised."""

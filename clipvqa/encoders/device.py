@@ -3,20 +3,23 @@
 import os
 import platform
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from clipvqa.cache import Cache, json_stage
+from clipvqa.data.arrays import Array, Floats
+from clipvqa.data.progress import log
 from clipvqa.errors import ClipVQAError
-from clipvqa.progress import log
+from clipvqa.store.cache import Cache, Stage, json_stage
 
 if TYPE_CHECKING:
     import torch
 
 PRECISIONS = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 _BEST_PRECISION = json_stage("hardware", 1)
+_DEVICE_TYPE = json_stage("devices", 1)
 
 
 @dataclass(frozen=True)
@@ -64,16 +67,30 @@ class Hardware:
             raise ClipVQAError("int8 is for x86 processors. Leave out --precision, or add --device cpu on one.")
         return device
 
+    def place(self, block: Floats) -> Array:
+        """A block of vectors where it is best scored. On a processor that is NumPy, which needs no torch."""
+        if self._device_type == "cpu":
+            return block
+        import torch
+
+        return torch.from_numpy(block).to(self.device)
+
     def check_trainable(self) -> None:
         if self.int8:
             raise ClipVQAError("A tower can't train in int8. Leave out --precision; an adapter works in all.")
         if self.precision == "fp16":
             raise ClipVQAError("Gradients vanish in fp16. Use --precision bf16 or fp32; an adapter works in all.")
 
+    @cached_property
+    def _device_type(self) -> str:
+        return "cpu" if self.wanted_device == "cpu" else self._remembered(_DEVICE_TYPE, lambda: self.device.type)
+
     def _best_precision(self) -> str:
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        machine = [*platform.uname()[:5], version("torch"), visible, self.wanted_device]
-        return str(self.cache.remember(_BEST_PRECISION, machine, lambda: "bf16" if has_bf16(self.device) else "fp32"))
+        return self._remembered(_BEST_PRECISION, lambda: "bf16" if has_bf16(self.device) else "fp32")
+
+    def _remembered(self, stage: Stage[Any], find: Callable[[], str]) -> str:
+        machine = [*platform.uname()[:5], version("torch"), os.environ.get("CUDA_VISIBLE_DEVICES"), self.wanted_device]
+        return str(self.cache.remember(stage, machine, find))
 
 
 def has_bf16(device: "torch.device") -> bool:

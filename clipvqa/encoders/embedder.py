@@ -1,21 +1,27 @@
 """The stages that turn images and texts into unit vectors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
-from typing import TYPE_CHECKING, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from clipvqa.cache import Cache, Floats, NoCache, digest, json_stage, matrix_stage, vector_stage
-from clipvqa.checkpoints import file_digest, loading, weight_files
-from clipvqa.data.images import Picture, decoding
-from clipvqa.encoders.base import Encoder
+from clipvqa.data.arrays import Array, Floats
+from clipvqa.data.digests import digest
+from clipvqa.data.images import Picture
+from clipvqa.data.progress import log
+from clipvqa.encoders.base import GRID, Encoder
+from clipvqa.encoders.checkpoints import file_digest, loading, tower_files, weight_files
 from clipvqa.encoders.device import Hardware, dtype_of
+from clipvqa.encoders.feeding import feed
 from clipvqa.encoders.passes import Passes
 from clipvqa.encoders.registry import Model, find_model
 from clipvqa.errors import ClipVQAError, NotFinite, RowError
+from clipvqa.store.cache import Cache, NoCache, json_stage, matrix_stage, vector_stage
+from clipvqa.store.catalog import Catalog
+from clipvqa.store.index import FolderIndex
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -24,14 +30,12 @@ IMAGE_VECTORS = matrix_stage("image vectors", 3)
 TEXT_VECTORS = vector_stage("text vectors", 1)
 _TOKENS = json_stage("tokens", 1)
 _BATCH = {"image": 32, "text": 64}  # stored together
-_CPU_PASS = {"image": 4, "text": 12}  # small passes stay in a processor's own cache
-
-Input = TypeVar("Input")
+_CPU_TEXTS = 12  # small passes stay in a processor's own cache
 
 
 @dataclass(frozen=True)
 class Weights:
-    """Tuned parameters for the "image" tower, the "text" tower or both."""
+    """AdaptedRecipe parameters for the "image" tower, the "text" tower or both."""
 
     digests: dict[str, str]  # by tower
     load: Callable[[str], dict[str, Floats]]  # a tower's tensors, under the model's own names
@@ -43,13 +47,13 @@ class Embedder:
     def __init__(self, name: str, cache: Cache, hardware: Hardware) -> None:
         self.name, self.cache, self.hardware = name, cache, hardware
         self.frozen = self._beneath = self
-        self.said_unfitted = False  # many recipes are made from one, and the notice is given once
-        self._weights = Weights({}, lambda _: {})
+        self._said: set[str] = set()
+        self.weights = Weights({}, lambda _: {})
         self._passes = {tower: Passes(name) for tower in _BATCH}
 
     def tuned(self, weights: Weights) -> "Embedder":
         tuned = Embedder(self.name, self.cache, self.hardware)
-        tuned.frozen, tuned._beneath, tuned.model, tuned._weights = self.frozen, self, self.model, weights
+        tuned.frozen, tuned._beneath, tuned.model, tuned.weights = self.frozen, self, self.model, weights
         return tuned
 
     def live(self, encoder: Encoder, towers: Sequence[str]) -> "Embedder":
@@ -78,32 +82,74 @@ class Embedder:
             import torch
 
             encoder = self.model.load(self.hardware.device, dtype_of(self.hardware.precision))
-            for tower in self._weights.digests:
-                for name, tensor in self._weights.load(tower).items():
+            for tower in self.weights.digests:
+                for name, tensor in self.weights.load(tower).items():
                     encoder.model.get_parameter(name).data.copy_(torch.tensor(tensor))
             return encoder
 
-    def embed_images(self, pictures: Sequence[Picture]) -> list[Floats]:
-        """A [views, width] matrix for each image: the whole first, then any regions."""
-        own, settings = self._tower("image")
-        return own.cache.through(
+    def embed_images(self, pictures: Sequence[Picture]) -> Floats:
+        """[pictures, views, width]: the whole first, then any regions. What an index holds is not embedded again."""
+        own, digests = self.owner("image"), [picture.digest for picture in pictures]
+        found: dict[str, Array] = {} if isinstance(own.cache, NoCache) else dict(own._catalog.vectors(digests))
+        rest, (settings, earlier) = [p for p in pictures if p.digest not in found], own._settings["image"]
+        fresh = own.cache.through(
             IMAGE_VECTORS,
             settings,
-            pictures,
-            own._encode_images,
-            content=lambda p: p.digest,
+            rest,
+            own.encode_images,
+            content=lambda picture: picture.digest,
             batch_size=_BATCH["image"],
+            earlier=earlier,
         )
+        found.update(zip((picture.digest for picture in rest), fresh, strict=True))
+        return np.array([found[digest] for digest in digests], np.float32)
 
-    def embed_texts(self, groups: Sequence[Sequence[str]]) -> list[Floats]:
-        """A [texts, width] matrix for each group. The groups share batches."""
-        own, settings = self._tower("text")
-        distinct = dict.fromkeys(map(tuple, groups))
-        texts = list(dict.fromkeys(text for group in distinct for text in group))
-        found = own.cache.through(TEXT_VECTORS, settings, texts, own._encode_texts, batch_size=_BATCH["text"])
-        vectors = dict(zip(texts, found, strict=True))
-        matrices = {group: np.array([vectors[text] for text in group], dtype=np.float32) for group in distinct}
-        return [matrices[tuple(group)] for group in groups]
+    def embed_texts(self, texts: Sequence[str]) -> Floats:
+        """[texts, width]"""
+        return np.array(self.text_vectors(texts), np.float32)
+
+    def text_vectors(self, texts: Sequence[str]) -> list[Floats]:
+        own = self.owner("text")
+        settings, earlier = own._settings["text"]
+        size = _BATCH["text"]
+        return own.cache.through(TEXT_VECTORS, settings, texts, own._encode_texts, batch_size=size, earlier=earlier)
+
+    def index(self, folder: Path) -> FolderIndex:
+        own = self.owner("image")
+        name = self.name + f" with adapter {own.weights.digests['image'][:8]}" if own.weights.digests else self.name
+        return FolderIndex(own._catalog.folder, folder, name, "int8" if self.hardware.int8 else self.hardware.precision)
+
+    def cached_images(self, pictures: Sequence[Picture]) -> dict[str, Floats]:
+        """The vectors that the stage cache holds, by their picture's digest."""
+        own = self.owner("image")
+        settings, earlier = own._settings["image"]
+        return own.cache.peek(IMAGE_VECTORS, settings, [picture.digest for picture in pictures], earlier)
+
+    def embed_for_index(self, pictures: list[Picture]) -> list[Floats | RowError]:
+        """Nothing is written to the stage cache, which a large folder would only flush."""
+        found: dict[str, Floats | RowError] = dict(self.cached_images(pictures))
+        rest = [picture for picture in pictures if picture.digest not in found]
+        found.update(zip((picture.digest for picture in rest), self.owner("image").encode_images(rest), strict=True))
+        return [found[picture.digest] for picture in pictures]
+
+    def encode_images(self, pictures: list[Picture]) -> list[Floats | RowError]:
+        """An image pass for each, whatever is stored."""
+        found: list[Floats | RowError] = []
+        while "encoder" not in vars(self) and len(found) < len(pictures):  # bad files alone load no model
+            try:
+                pictures[len(found)].decode()
+                break
+            except RowError as error:
+                found.append(error)
+        if rest := pictures[len(found) :]:
+            found += feed(rest, self.encoder.preprocess, self._encode_pixels, self.hardware.device)
+        return found
+
+    def say_once(self, notice: str) -> None:
+        """`notice` has a place for the model's name."""
+        if notice not in self.frozen._said:
+            self.frozen._said.add(notice)
+            log.warning(notice, self.name)
 
     def tokens(self, texts: Sequence[str]) -> list[list[int]]:
         """What the model sees of each text, after its own cleaning."""
@@ -127,46 +173,60 @@ class Embedder:
                 f"(revision {self.model.revision[-12:]}). Give its model as --model, or tune again."
             )
 
-    def _tower(self, tower: str) -> tuple["Embedder", list[str]]:
-        """Who computes this tower's vectors, and what they depend on."""
-        tuned = self._weights.digests.get(tower)
-        if not tuned and self._beneath is not self:
-            return self._beneath._tower(tower)
-        settings = [self.model.revision, self.hardware.precision, *["int8"] * (tower == "image" and self.hardware.int8)]
-        return self, [*settings, tuned] if tuned else settings
+    def owner(self, tower: str) -> "Embedder":
+        """Who computes this tower's vectors."""
+        return self if tower in self.weights.digests or self._beneath is self else self._beneath.owner(tower)
 
-    def _encode_images(self, pictures: list[Picture]) -> list[Floats | RowError]:
-        if "encoder" not in vars(self):
-            pictures[0].decode()  # before the model loads, so that a bad file is refused quickly
-        found: list[Floats | RowError] = []
-        # Each image shrinks as soon as it is decoded, so that a batch never holds all at full size.
-        with decoding(pictures, self.encoder.preprocess) as ready:
-            while part := list(islice(ready, self._pass_size("image"))):
-                pixels = [entry for entry in part if not isinstance(entry, RowError)]
-                vectors = iter(self._in_passes("image", self._encode_pixels, pixels))
-                found += [entry if isinstance(entry, RowError) else next(vectors) for entry in part]
+    @cached_property
+    def _settings(self) -> dict[str, tuple[list[object], list[object]]]:
+        """What each tower's vectors depend on, and what release 4a901b2 stored them under: the hub's revision."""
+        frozen, found = self.frozen, {}
+        for tower in _BATCH:
+            files = [(file.name, file_digest(file, frozen.cache)) for file in tower_files(self.model.path, tower)]
+            model = [frozen.weights_digest, files, self.model.architecture, GRID]
+            int8, tuned = ["int8"] * (tower == "image" and self.hardware.int8), self.weights.digests.get(tower)
+            rest: list[object] = [self.hardware.precision, *int8, *([tuned] if tuned else [])]
+            found[tower] = [digest(model), *rest], [self.model.revision, *rest]
         return found
 
-    def _encode_pixels(self, pixels: list["Tensor"]) -> "Tensor":
+    @cached_property
+    def _catalog(self) -> Catalog:
+        return Catalog(self.cache.indexes / digest([IMAGE_VECTORS.version, self._settings["image"][0]])[:16])
+
+    def _encode_pixels(self, pixels: list["Tensor"]) -> list[Floats]:
         import torch
 
-        batch = torch.stack(pixels)
-        if self.hardware.device.type == "cuda":
-            batch = batch.pin_memory().to(self.hardware.device, non_blocking=True)
-        return self.encoder.encode_image(batch)
+        def encode(part: list["Tensor"]) -> list[Floats]:
+            batch = torch.stack(part)
+            if self.hardware.device.type == "cuda":
+                batch = batch.pin_memory().to(self.hardware.device, non_blocking=True)
+            return self._unit_vectors(self.encoder.encode_image(batch))
+
+        return self._passes["image"].run(encode, pixels, len(pixels))
 
     def _encode_texts(self, texts: list[str]) -> list[Floats]:
         self.check_lengths(texts)
-        return self._in_passes("text", self.encoder.encode_text, texts)
-
-    def _pass_size(self, tower: str) -> int:
-        return (_CPU_PASS if self.hardware.device.type == "cpu" else _BATCH)[tower]
-
-    def _in_passes(self, tower: str, encode: Callable[[list[Input]], "Tensor"], inputs: list[Input]) -> list[Floats]:
-        return self._passes[tower].run(lambda part: self._unit_vectors(encode(part)), inputs, self._pass_size(tower))
+        size = _CPU_TEXTS if self.hardware.device.type == "cpu" else len(texts)
+        return self._passes["text"].run(lambda part: self._unit_vectors(self.encoder.encode_text(part)), texts, size)
 
     def _unit_vectors(self, features: "Tensor") -> list[Floats]:
         vectors = (features.float() / features.float().norm(dim=-1, keepdim=True)).cpu().numpy()
         if not np.isfinite(vectors).all():
             raise NotFinite(f"{self.name} gave a vector that is not finite. Check its weights, or use fp32.")
         return list(vectors)
+
+
+class TextVectors:
+    """The vectors of texts, each embedded when it is first needed, and kept."""
+
+    def __init__(self, embedder: Embedder) -> None:
+        self._embedder = embedder
+        self._vectors: dict[str, Floats] = {}
+
+    def __call__(self, texts: Sequence[str]) -> Floats:
+        self.fetch(texts)
+        return np.array([self._vectors[text] for text in texts], np.float32)
+
+    def fetch(self, texts: Iterable[str]) -> None:
+        if missing := list(dict.fromkeys(text for text in texts if text not in self._vectors)):
+            self._vectors.update(zip(missing, self._embedder.text_vectors(missing), strict=True))

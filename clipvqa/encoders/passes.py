@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
+from clipvqa.data.progress import log
 from clipvqa.errors import too_large
-from clipvqa.progress import log
 
 Input = TypeVar("Input")
 Output = TypeVar("Output")

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear, normalize, one_hot, pad, scaled_dot_product_attention
 
-GRID = 4  # the groups start as a 4 x 4 grid
+from clipvqa.encoders.base import GRID
+
 _ROUNDS = 8
 
 

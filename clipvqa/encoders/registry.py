@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from clipvqa.cache import Cache, json_stage
-from clipvqa.checkpoints import Checkpoint, file_digest, find_checkpoint, loading
 from clipvqa.encoders.base import Encoder
+from clipvqa.encoders.checkpoints import Checkpoint, file_digest, find_checkpoint, loading
 from clipvqa.errors import ClipVQAError
+from clipvqa.store.cache import Cache, json_stage
 
 if TYPE_CHECKING:
     import torch
@@ -25,6 +25,12 @@ class Model:
     path: Path
     revision: str
     load: Callable[["torch.device", "torch.dtype"], Encoder]
+    architecture: str = ""  # whatever decides the vectors and is not in the files
+
+
+def model_data_path(name: str) -> Path:
+    """Where a model's profile and mean image vector are, if it has them. A local folder counts by its name."""
+    return Path(__file__).parent / "models" / f"{Path(name).name.lower()}.json"
 
 
 def find_model(name: str, cache: Cache) -> Model:
@@ -57,7 +63,7 @@ def _open_clip(architecture: str, tag: str, path: Path, revision: str) -> Model:
 
         return OpenClipEncoder(architecture, tag, path, device, dtype)
 
-    return Model(path, f"open_clip:{architecture}/{tag}@{revision}", load)
+    return Model(path, f"open_clip:{architecture}/{tag}@{revision}", load, f"{architecture}/{tag}")
 
 
 def _open_clip_weights(architecture: str, weights: str, cache: Cache) -> Model:

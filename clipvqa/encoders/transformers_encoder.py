@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from PIL.Image import Image
 from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 
-from clipvqa.checkpoints import Checkpoint, load_whole
+from clipvqa.encoders.checkpoints import Checkpoint, load_whole
 from clipvqa.encoders.int8 import quantise_linears
 from clipvqa.encoders.packing import PackedLinear, pack_linears
 from clipvqa.encoders.regions import pool_views
@@ -29,7 +30,17 @@ class TransformersEncoder:
         return list(self.tokenizer(text.lower(), verbose=False).input_ids)
 
     def preprocess(self, image: Image) -> torch.Tensor:
-        return torch.as_tensor(self.processor(images=image, return_tensors="pt").pixel_values[0])
+        """SigLIP's processor only resizes and scales, which is quicker done in place."""
+        own = self.processor
+        if not (type(own).__name__.startswith("SiglipImage") and own.do_resize and own.do_rescale and own.do_normalize):
+            return torch.as_tensor(own(images=image, return_tensors="pt").pixel_values[0])
+        resized = image.resize((own.size["width"], own.size["height"]), own.resample)
+        pixels = np.asarray(resized).transpose(2, 0, 1).astype(np.float32, order="C")
+        mean, deviation = (np.array(value, np.float32).reshape(-1, 1, 1) for value in (own.image_mean, own.image_std))
+        pixels /= np.float32(1 / own.rescale_factor)
+        pixels -= mean
+        pixels /= deviation
+        return torch.from_numpy(pixels)
 
     def encode_text(self, texts: Sequence[str]) -> torch.Tensor:
         rows = [self.tokenize(text) for text in texts]

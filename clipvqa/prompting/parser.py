@@ -14,11 +14,12 @@ from typing import Any
 
 import platformdirs
 
-from clipvqa.cache import Cache, digest, json_stage
-from clipvqa.checkpoints import file_digest
+from clipvqa.data.digests import digest
+from clipvqa.data.progress import log
+from clipvqa.encoders.checkpoints import file_digest
 from clipvqa.errors import ClipVQAError, first_line
-from clipvqa.progress import log
 from clipvqa.prompting.question import SLOT
+from clipvqa.store.cache import Cache, json_stage
 
 _PROCESSORS = "tokenize,mwt,pos,lemma,depparse"
 _PACKAGE = "default_fast"  # the same treebanks as `default`, without its character language models

@@ -7,12 +7,12 @@ constrained to a trie of rewrites, and the confidence is the winner's share of t
 import math
 from collections.abc import Sequence
 
-from clipvqa.cache import Cache, json_stage
 from clipvqa.prompting.demonstrations import Demonstration, Rewrite
 from clipvqa.prompting.english import join_words
 from clipvqa.prompting.question import SLOT, Kind, Question
 from clipvqa.prompting.t5 import T5, Gap
 from clipvqa.prompting.template import Template, fault, sentence
+from clipvqa.store.cache import Cache, json_stage
 
 SHOWN = 3  # demonstrations in a prompt
 _RANKED = 4  # rewrites that share the confidence

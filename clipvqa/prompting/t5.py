@@ -6,12 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from clipvqa.cache import Cache
-from clipvqa.checkpoints import Checkpoint, find_checkpoint, load_whole, loading
+from clipvqa.encoders.checkpoints import Checkpoint, find_checkpoint, load_whole, loading
 from clipvqa.encoders.device import Hardware, dtype_of
 from clipvqa.encoders.passes import Passes
 from clipvqa.errors import ClipVQAError
 from clipvqa.prompting.trie import Node, build_trie
+from clipvqa.store.cache import Cache
 
 # A prompt's text before and after the gap. An instruction-tuned model just continues the first part.
 Gap = tuple[str, str]

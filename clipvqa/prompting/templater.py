@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from clipvqa.data.progress import log
 from clipvqa.errors import ClipVQAError, RowError
-from clipvqa.progress import log
 from clipvqa.prompting.english import AUXILIARIES, join_words, words_of
 from clipvqa.prompting.parser import Parser, ParserUnavailable, Word
 from clipvqa.prompting.question import MAX_CHARACTERS, SLOT, Kind, Question, plain_text

@@ -3,16 +3,15 @@
 import json
 import math
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from clipvqa.data.text import PathLike, read_text
+from clipvqa.encoders.registry import model_data_path
 from clipvqa.errors import ClipVQAError
 
 Profile = dict[str, dict[str, float]]  # a weight for each piece of evidence, by the form of question
 
 VERSION = 1
-_FOLDER = Path(__file__).parent / "profiles"
 
 # Bayes' rule, with the mean of the model's own logits as the likelihood. There is no threshold, since the level of
 # cosines differs between models. In a model without regions, the best region is the whole image.
@@ -48,15 +47,10 @@ class Balance:
         }
 
 
-def profile_path(model: str) -> Path:
-    """Where a model's bundled profile is, if it has one. A local folder counts if it has the model's name."""
-    return _FOLDER / f"{Path(model).name.lower()}.json"
-
-
 def find_profile(model: str, path: PathLike | None = None) -> Profile:
-    if path is None and not profile_path(model).is_file():
+    if path is None and not model_data_path(model).is_file():
         return UNFITTED
-    path = path or profile_path(model)
+    path = path or model_data_path(model)
     try:
         content = json.loads(read_text(path))
         if content["version"] != VERSION:
@@ -69,6 +63,6 @@ def find_profile(model: str, path: PathLike | None = None) -> Profile:
     except (ValueError, KeyError, TypeError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ClipVQAError(
-            f"{path} is not a version {VERSION} profile: {cause}. Start from one in {_FOLDER}."
+            f"{path} is not a version {VERSION} profile: {cause}. Start from one in {model_data_path(model).parent}."
         ) from error
     return profile

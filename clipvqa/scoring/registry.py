@@ -1,9 +1,9 @@
 """The recipes by name."""
 
 from clipvqa.errors import ClipVQAError
-from clipvqa.scoring.base import Recipe
 from clipvqa.scoring.fused import Fused
 from clipvqa.scoring.qip import Qip
+from clipvqa.scoring.recipe import Recipe
 from clipvqa.scoring.tapc import TapC
 
 RECIPES: dict[str, type[Recipe]] = {recipe.name: recipe for recipe in (Fused, TapC, Qip)}

@@ -2,10 +2,18 @@
 
 from collections.abc import Sequence
 
+from clipvqa.data.arrays import Array, log_softmax
 from clipvqa.prompting.answer_filter import Candidates
 from clipvqa.prompting.query import Query
-from clipvqa.scoring.arrays import Array, log_softmax, whole_match
-from clipvqa.scoring.base import Case, Look, Recipe, Scores, spread
+from clipvqa.scoring.compiled import CompiledQuestion, Scores, only
+from clipvqa.scoring.recipe import Recipe
+
+
+class NearestStatement(CompiledQuestion):
+    def forward(self, images: Array) -> Scores:
+        shortlist = self.shortlist(images)
+        match = self.statement_matches(images[:, :1], shortlist).whole
+        return self.scores(log_softmax(only(shortlist, match)), match, shortlist)
 
 
 class TapC(Recipe):
@@ -19,9 +27,5 @@ class TapC(Recipe):
         kept = dict(zip(filtered, self.answer_filter.keep(gaps, self.keep), strict=True))
         return [kept.get(query) or Candidates.all_of(query.fixed_answers or vocabulary) for query in queries]
 
-    def log_shares(self, case: Case, look: Look) -> Array:
-        return spread(case, look.shortlist, log_softmax(whole_match(look.statements, case.image)))
-
-    def score(self, cases: Sequence[Case]) -> list[Scores]:
-        """One case at a time, since each may have a prompt for every answer of the vocabulary."""
-        return [self.scores(case, *self.looks([case])) for case in cases]
+    def question_class(self, query: Query, candidates: Candidates) -> type[CompiledQuestion]:
+        return NearestStatement

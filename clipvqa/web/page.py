@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from clipvqa.errors import ClipVQAError, missing_extra
-from clipvqa.learning.review import Review
+from clipvqa.labeling.review import Review
 from clipvqa.pipeline import Pipeline
 
 HOST = "127.0.0.1"

@@ -13,8 +13,9 @@ from PIL import Image, ImageDraw
 
 from clipvqa.data.images import open_picture
 from clipvqa.errors import ClipVQAError, RowError
-from clipvqa.learning.review import Entry, Review
-from clipvqa.reporting import tuning_text
+from clipvqa.labeling.review import Entry, Review
+from clipvqa.labeling.verdict import verdict_text
+from clipvqa.training.teaching import teach
 from clipvqa.web.events import on
 
 PAGE, BUTTONS = 12, 5
@@ -134,12 +135,16 @@ class Desk:
 
     def _teach(self) -> list[Any]:
         before = self._open_review()
-        tuning, after = before.teach(self._settings)
+        tuning, after = teach(before, self._settings)
         self._review, self._version = after, self._version + 1
         done = f"Review now shows the new answers, in {after.path.name}. The adapter is {tuning.adapter}."
         notes = [done if tuning.adapter else "It did worse on held-out rows, so the answers stay. Label more rows."]
         notes += [f"Row {row} of the labels is left out: {error}" for row, error in list(tuning.failed.items())[:3]]
-        return ["\n\n".join([tuning_text(tuning), *notes]), open_picture(tuning.picture).decode(), *self._opened()]
+        return [
+            "\n\n".join([verdict_text(tuning.verdict), *notes]),
+            open_picture(tuning.picture).decode(),
+            *self._opened(),
+        ]
 
     def _open_review(self, view: View | None = None) -> Review:
         if self._review is None:

@@ -1,0 +1,1 @@
+"""What a learned correction is, how it applies, and its files."""

@@ -1,0 +1,177 @@
+"""An adapter on disk: a folder with adapter.json, and the safetensors files that it names."""
+
+import json
+import re
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from clipvqa.adapters.adapter import Adapter
+from clipvqa.adapters.head import Head, Labels
+from clipvqa.adapters.kernel import KernelWeights, Topic
+from clipvqa.adapters.scope import Scope
+from clipvqa.data.arrays import Floats
+from clipvqa.data.digests import digest
+from clipvqa.data.progress import log
+from clipvqa.data.text import PathLike, read_text, replacing, replacing_bytes, user_path
+from clipvqa.encoders.checkpoints import file_digest
+from clipvqa.encoders.embedder import Weights
+from clipvqa.errors import ClipVQAError, first_line
+from clipvqa.prompting.shots import Shot
+from clipvqa.scoring.confidence import Calibration
+from clipvqa.scoring.profile import Balance
+from clipvqa.scoring.recipe import Recipe
+
+VERSION = 1
+FILE_NAME = "adapter.json"
+_OWN_FILE = re.compile(r"(image|text|head)-[0-9a-f]{16}\.safetensors|\..*\.partial")
+
+
+@dataclass(frozen=True)
+class Base:
+    """What an adapter was tuned on."""
+
+    model: str
+    revision: str
+    weights: str  # a digest, by which a local copy of the model is known
+    recipe: str
+    options: dict[str, object]  # what else shaped the scores that it corrects
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> "Base":
+        embedder = recipe.embedder
+        return cls(embedder.name, embedder.model.revision, embedder.weights_digest, recipe.name, _options(recipe))
+
+
+def check_destination(path: PathLike) -> None:
+    """Only an adapter is ever replaced."""
+    folder = user_path(path)
+    with suppress(ClipVQAError, ValueError, TypeError):
+        if {"version", "base", "files"} <= set(json.loads(read_text(folder / FILE_NAME))):
+            return
+    if folder.exists() and not (folder.is_dir() and all(_OWN_FILE.fullmatch(file.name) for file in folder.iterdir())):
+        raise ClipVQAError(f"{path} exists and is not an adapter. Give a new name: an adapter is a folder of its own.")
+
+
+def write_adapter(path: PathLike, adapter: Adapter, base: Base, record: dict[str, Any]) -> None:
+    """The tensors take new names and adapter.json comes last, so a kill leaves the old adapter or the new."""
+    check_destination(path)
+    folder, head = user_path(path), adapter.head
+    parts = {tower: adapter.weights.load(tower) for tower in adapter.weights.digests} if adapter.weights else {}
+    if head:
+        labels = {"images": head.labels.images, "targets": head.labels.targets}
+        parts["head"] = {"weights": head.weights, "votes": head.votes, **labels}
+    files = {}
+    for part, tensors in parts.items():
+        data = safetensors.numpy.save({name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()})
+        files[part] = f"{part}-{digest(data)[:16]}.safetensors"
+        with replacing_bytes(folder / files[part]) as file:
+            file.write(data)
+    families = adapter.scope.families
+    content = {
+        "version": VERSION,
+        "base": asdict(base),
+        "files": files,
+        **record,
+        "calibration": adapter.calibration and asdict(adapter.calibration),
+        "balance": asdict(adapter.balance),
+        "style": adapter.style,
+        "scope": {
+            "questions": sorted(adapter.scope.questions),
+            "families": None if families is None else sorted(families),
+        },
+        "photos": sorted(adapter.photos),
+        "answers": adapter.answers,
+        "shots": list(map(asdict, adapter.shots)),
+        "head": head and _describe(head),
+    }
+    with replacing(folder / FILE_NAME) as text:
+        json.dump(content, text, indent=1, allow_nan=False)
+    for old in folder.iterdir():
+        if _OWN_FILE.fullmatch(old.name) and old.name not in files.values():
+            with suppress(OSError):
+                old.unlink()
+
+
+def read_adapter(path: PathLike, recipe: Recipe) -> Adapter:
+    """Refuses an adapter of another model or recipe. The towers' tensors are read only when a vector is not cached."""
+    folder = user_path(path)
+    folder = folder.parent if folder.name == FILE_NAME and folder.is_file() else folder
+    if not (folder / FILE_NAME).is_file():
+        raise ClipVQAError(f"{path} is not an adapter. Give the folder that `clipvqa tune` wrote.")
+    try:
+        content = json.loads(read_text(folder / FILE_NAME))
+        if content["version"] != VERSION:
+            raise ClipVQAError(f"{path} is in version {content['version']} of the adapter format. Upgrade clipvqa.")
+        _check_base(path, Base(**content["base"]), recipe)
+        files = {part: folder.absolute() / Path(name).name for part, name in content["files"].items()}
+        digests = {part: file_digest(file, recipe.embedder.cache) for part, file in files.items()}
+        if changed := [file.name for part, file in files.items() if digests[part][:16] not in file.name]:
+            raise ValueError(f"{changed[0]} is not as it was written")
+        towers = {part: value for part, value in digests.items() if part != "head"}
+        families = content["scope"]["families"]
+        return Adapter(
+            Scope(frozenset(content["scope"]["questions"]), None if families is None else frozenset(families)),
+            Weights(towers, partial(_tensors, files)) if towers else None,
+            _head(content["head"], _tensors(files, "head")) if content["head"] else None,
+            tuple(Shot(**shot) for shot in content["shots"]),
+            dict(content["answers"]),
+            content["calibration"] and Calibration(**_numbers(content["calibration"])),
+            Balance(**_numbers(content.get("balance", {}))),
+            content.get("style"),
+            frozenset(content.get("photos", ())),
+        )
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
+        raise ClipVQAError(f"The adapter {path} is damaged: {cause}. Copy the whole folder, or tune again.") from error
+
+
+def _check_base(path: PathLike, base: Base, recipe: Recipe) -> None:
+    recipe.embedder.check_same_model(f"The adapter {path}", base.model, base.revision, base.weights)
+    if base.recipe != recipe.name:
+        raise ClipVQAError(
+            f"The adapter {path} was tuned for {base.recipe}, not {recipe.name}. Add --recipe {base.recipe}."
+        )
+    if others := [f"--{name}" for name, value in _options(recipe).items() if base.options.get(name, value) != value]:
+        log.warning("The adapter was tuned with another %s, so its verdict may not hold.", " and ".join(others))
+
+
+def _options(recipe: Recipe) -> dict[str, object]:
+    parts = {"vocab": recipe.answer_filter.vocabulary, "profile": recipe.profile, "prompts": asdict(recipe.wordings)}
+    digests = {name: digest(part)[:16] for name, part in parts.items()}
+    precision = "int8" if recipe.embedder.hardware.int8 else "float"  # the floats give like vectors
+    return {"t5": Path(recipe.answer_filter.t5.name).name, "keep": recipe.keep, "precision": precision, **digests}
+
+
+def _numbers(content: dict[str, Any]) -> dict[str, float]:
+    return {name: float(value) for name, value in content.items()}
+
+
+def _tensors(files: dict[str, Path], part: str) -> dict[str, Floats]:
+    if not files[part].is_file():
+        raise ClipVQAError(f"The adapter {files[part].parent} was replaced or removed while in use. Open it again.")
+    return safetensors.numpy.load_file(files[part])
+
+
+def _describe(head: Head) -> dict[str, Any]:
+    """Each distinct topic is written once."""
+    places: dict[str, int] = {}
+    rows = [places.setdefault(json.dumps(asdict(topic)), len(places)) for topic in head.labels.topics]
+    labels = {"answers": head.labels.answers, "level": head.labels.level}
+    return {
+        "kernel": asdict(head.kernel_weights),
+        **labels,
+        "topics": list(map(json.loads, places)),
+        "topic_of_row": rows,
+    }
+
+
+def _head(content: dict[str, Any], tensors: dict[str, Floats]) -> Head:
+    topics = [Topic(**content["topics"][n]) for n in content["topic_of_row"]]
+    labels = Labels(topics, tensors["images"], content["answers"], tensors["targets"], content["level"])
+    return Head(labels, KernelWeights(**content["kernel"]), tensors["weights"], tensors["votes"])

@@ -1,0 +1,160 @@
+"""A head corrects a recipe's scores from labelled rows, and leaves the models and their cached vectors as they are.
+
+logit(answer) = the recipe's + weights · features(answer) + Σ kernel(row, labelled) · votes[labelled, answer]
+"""
+
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+
+import numpy as np
+
+from clipvqa.adapters.kernel import Kernel, KernelWeights, Topic
+from clipvqa.data.answers import answer_key
+from clipvqa.data.arrays import Array, Floats, like, log_softmax, namespace, softmax, to_numpy
+from clipvqa.scoring.compiled import LOGIT_SCALE, CompiledQuestion, Matches, Scores
+
+FORMS = ("open", "count", "yes/no")  # each has its own weights
+FEATURES = ("recipe", "prior", "shortlisted", "added", "caption", "caption_region", "yes", "level")
+SAME_PHOTO = 0.999  # a cosine that only copies of one photo reach
+_FLOOR = -12.0
+_RECALL = 30.0  # a logit that nothing outweighs
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The labelled rows. For a negative question, yes and no have changed places."""
+
+    topics: list[Topic]
+    images: Floats  # [labelled, width]
+    answers: list[str]
+    targets: Floats  # [labelled, answers], each from 0 to 1
+    level: float  # the mean match of yes/no statements
+
+
+@dataclass(frozen=True)
+class Head:
+    labels: Labels
+    kernel_weights: KernelWeights
+    weights: Floats  # [forms, features]
+    votes: Floats  # [labelled, answers]
+
+    def apply(self, base: CompiledQuestion, without: Floats | None = None) -> "CorrectedQuestion":
+        """The labels of the photo whose vector is `without` add no candidate, as if it were a new one."""
+        topic = Topic.of(base)
+        sources = self.kernel.related(topic) if base.form == "open" else self.kernel.same(topic)
+        if without is not None:
+            sources = sources & (self.labels.images @ without <= SAME_PHOTO)
+        targets, known = self.labels.targets[sources], {column_key(answer, topic) for answer in base.answers}
+        offered = np.flatnonzero((targets == targets.max(1, keepdims=True)).any(0) & (not base.query.fixed_answers))
+        added = [answer for n in offered if answer_key(answer := self.labels.answers[n]) not in known]
+        parts = {part.name: getattr(base, part.name) for part in fields(CompiledQuestion)}
+        parts["candidates"] = base.candidates.with_answers(added)
+        return CorrectedQuestion(**parts, base=base, head=self, topic=topic)
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        return Kernel(self.labels.topics, self.labels.images, self.kernel_weights)
+
+    @cached_property
+    def columns(self) -> dict[str, int]:
+        return {answer_key(answer): n for n, answer in enumerate(self.labels.answers)}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CorrectedQuestion(CompiledQuestion):
+    """Its candidates are the base's, then those that the labels add."""
+
+    base: CompiledQuestion
+    head: Head = field(repr=False)
+    topic: Topic
+
+    def forward(self, images: Array) -> Scores:
+        scores, logits, features = self.parts(images)
+        related, votes, _ = self._labels
+        kernel = like(images, self.question_kernel[related]) * self.head.kernel.images(images[:, 0], related)
+        total = kernel @ like(images, votes) + _RECALL * self._recalled(images)
+        weights = like(images, self.head.weights[FORMS.index(self.base.form)])
+        return replace(scores, log_probs=log_softmax(head_logits(logits, features, weights, total)))
+
+    def score(self, images: Array) -> Scores:
+        """A photo's own label leaves no doubt."""
+        scores = super().score(images)
+        certain = to_numpy(self._recalled(images)).any(1) & (scores.log_probs.max(1) > -1e-3)
+        return replace(scores, confidences=np.where(certain[:, None], softmax(scores.log_probs), scores.confidences))
+
+    def parts(self, images: Array) -> tuple[Scores, Array, Array]:
+        """The base's scores, its logits [photos, candidates] and their features, each scaled so that 1 is large."""
+        xp, scores, own = namespace(images), self.base.forward(images), len(self.base.answers)
+        added = np.arange(len(self.answers)) >= own
+        logits, cosines = scores.log_probs.clip(min=_FLOOR), scores.cosines
+        logits = xp.concat([logits, *[xp.min(logits, axis=1, keepdims=True)] * int(added.sum())], axis=1)
+        shortlisted = np.pad(scores.shortlisted, ((0, 0), (0, added.sum())))
+        prior = np.array(self.candidates.logits)
+        found = {"recipe": logits / 4, "prior": prior / 8, "shortlisted": shortlisted / 4, "added": added}
+        if self.captions:
+            caption = Matches.of(images, self.embed_captions(self.captions))
+            cosines = xp.concat([cosines, caption.whole[:, own:] / LOGIT_SCALE], axis=1)
+        if self.base.form == "open":
+            found |= {"caption": caption.whole / 8, "caption_region": caption.best / 8}
+        elif self.base.form == "yes/no":
+            yes = like(images, [self.query.question.positive(answer).lower() == "yes" for answer in self.answers]) / 2
+            found |= {"yes": yes, "level": yes * (level_of(scores)[:, None] - self.head.labels.level)}
+        features = xp.stack([xp.zeros_like(logits) + like(images, found.get(name, 0)) for name in FEATURES], axis=-1)
+        return replace(scores, question=self, cosines=cosines, shortlisted=shortlisted), logits, features
+
+    @cached_property
+    def captions(self) -> list[str]:
+        needed = self.base.form == "open" or len(self.answers) > len(self.base.answers)
+        return list(map(self.caption, self.answers)) if needed else []
+
+    @cached_property
+    def statements(self) -> list[str]:
+        return self.base.statements
+
+    def shortlist(self, images: Array) -> Array:
+        return self.base.shortlist(images)
+
+    def finalists(self, shortlisted: Array) -> tuple[str, ...]:
+        return self.answers
+
+    @cached_property
+    def columns(self) -> list[int]:
+        """Each candidate's place among the labelled answers, or -1."""
+        own = len(self.base.answers)
+        keys = [*(column_key(a, self.topic) for a in self.answers[:own]), *map(answer_key, self.answers[own:])]
+        return [self.head.columns.get(key, -1) for key in keys]
+
+    @cached_property
+    def question_kernel(self) -> Array:
+        """[labelled]"""
+        return self.head.kernel.questions(self.topic)
+
+    @cached_property
+    def _labels(self) -> tuple[Array, Floats, tuple[Floats, Floats]]:
+        """The related labels with their votes for each candidate, and this very question's photos and targets."""
+        head, related, same = self.head, np.flatnonzero(self.question_kernel), self.head.kernel.same(self.topic)
+        votes, targets = (
+            rows[:, self.columns] * (np.array(self.columns) >= 0)
+            for rows in (head.votes[related], head.labels.targets[same])
+        )
+        return related, votes, (head.labels.images[same], targets)
+
+    def _recalled(self, images: Array) -> Array:
+        """[photos, candidates]: the targets of labels for these very photos."""
+        photos, targets = (like(images, part) for part in self._labels[2])
+        return like(images, images[:, 0] @ photos.T > SAME_PHOTO) @ targets
+
+
+def head_logits(base: Array, features: Array, weights: Array, votes: Array) -> Array:
+    """`weights` are one form's, or each row's own. Training passes tensors through it."""
+    return base + (features * weights[..., None, :]).sum(-1) + votes
+
+
+def column_key(answer: str, topic: Topic) -> str:
+    key = answer_key(answer)
+    return {"yes": "no", "no": "yes"}.get(key, key) if topic.negative else key
+
+
+def level_of(scores: Scores) -> Array:
+    """How well a statement and its negation match at all, which says whether their subject is in the image."""
+    return LOGIT_SCALE * scores.cosines.mean(-1)

@@ -1,0 +1,38 @@
+"""An answer and an adaptation as plain text."""
+
+from clipvqa.data.terminal import printable, table
+from clipvqa.results import Answer
+from clipvqa.tta.adaptive import Adaptation
+
+
+def answer_text(answer: Answer, explain: bool) -> str:
+    first = printable(answer.answer or "")
+    if not explain:
+        return first + "\n" + table([("", f"{c.confidence:.2f}", c.answer) for c in answer.candidates])
+    facts = {"kind": answer.kind, "template": answer.template, "negated": answer.negated, "source": answer.source}
+    evidence = [
+        (
+            c.answer,
+            f"{c.confidence:.3f}",
+            "-" if c.prior is None else f"{c.prior:.3f}",
+            f"{c.image_score:.3f}",
+            c.prompt,
+        )
+        for c in answer.candidates
+    ]
+    header = ("answer", "confidence", "prior", "image score", "prompt")
+    return "\n\n".join(
+        [first, table([(name, fact) for name, fact in facts.items() if fact]), table([header, *evidence])]
+    )
+
+
+def adaptation_text(done: Adaptation) -> str:
+    taken = (
+        f"{done.selected} were confident, and {done.biased} of those biased"
+        if done.method == "tds"
+        else f"{done.selected} were selected"
+    )
+    text = f"{done.method} adapted on {done.rows} rows: {taken}. {done.changed} answers changed."
+    if (done.image_weight, done.prior_weight) != (1, 1) and done.method == "read":
+        text += f" The image's evidence now weighs {done.image_weight:.2f}, and the prior {done.prior_weight:.2f}."
+    return text + (f" Rollbacks: {done.rollbacks}." if done.rollbacks else "")

@@ -1,1 +1,0 @@
-"""Scanning on Ray."""

@@ -1,0 +1,46 @@
+"""Working through rows in batches, such that a faulty row fails alone."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import TypeVar
+
+from clipvqa.errors import RowError
+
+_CHUNK = 32  # rows that go through each stage together
+
+Row = TypeVar("Row")
+Result = TypeVar("Result")
+
+
+def batched(items: Iterable[Row], size: int) -> Iterator[list[Row]]:
+    remaining = iter(items)
+    while chunk := list(islice(remaining, size)):
+        yield chunk
+
+
+def row_by_row(
+    items: Iterable[Row],
+    run: Callable[[list[Row]], list[Result]],
+    failed: Callable[[Row, str], Result],
+    size: int = _CHUNK,
+) -> Iterator[Result]:
+    """One result for each item, in order, computed in chunks. A faulty row gets `failed`'s."""
+
+    def apart(chunk: list[Row]) -> list[Result]:
+        """Halve a chunk until its faulty rows stand alone. What the others have computed stays in the cache."""
+        try:
+            return run(chunk)
+        except RowError as error:
+            if len(chunk) == 1:
+                return [failed(chunk[0], str(error))]
+        return apart(chunk[: len(chunk) // 2]) + apart(chunk[len(chunk) // 2 :])
+
+    for chunk in batched(items, size):
+        yield from apart(chunk)
+
+
+def results_or_errors(
+    items: Iterable[Row], run: Callable[[list[Row]], list[Result]], size: int = _CHUNK
+) -> Iterator[Result | str]:
+    """As `row_by_row`, with a faulty row's message in place of its result."""
+    return row_by_row(items, lambda chunk: list[Result | str](run(chunk)), lambda _, error: error, size)

@@ -1,0 +1,10 @@
+"""Names for content."""
+
+import hashlib
+import json
+
+
+def digest(content: object) -> str:
+    """A name for bytes, or for anything that JSON can hold."""
+    data = content if isinstance(content, bytes) else json.dumps(content, sort_keys=True).encode()
+    return hashlib.sha256(data).hexdigest()

@@ -1,0 +1,46 @@
+"""Photos as blocks of vectors: a folder's from its index, and any others through the stage cache."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from clipvqa.data.arrays import Array, Floats
+from clipvqa.data.batches import batched, results_or_errors
+from clipvqa.data.folders import photos_in
+from clipvqa.data.images import ImageInput, open_picture
+from clipvqa.encoders.embedder import Embedder
+from clipvqa.errors import RowError
+
+BLOCK = 256  # photos of a folder that are scored together
+_LOOSE = 32  # others, which may be large images in memory
+
+# The photos, what is wrong with each, and for each embedder the sound ones' vectors, [photos, views, width].
+PhotoBlock = tuple[Sequence[ImageInput], list[str | None], dict[Embedder, Floats]]
+
+
+def photo_blocks(source: Path | Iterable[ImageInput], embedders: Sequence[Embedder]) -> Iterator[PhotoBlock]:
+    """There are two embedders if an adapter has its own image tower, and answers only some questions."""
+    if not isinstance(source, Path):
+        for images in batched(source, _LOOSE):
+            yield _block(images, {e: list(results_or_errors(images, partial(embed_all, e))) for e in embedders})
+        return
+    photos, indexes = photos_in(source), {embedder: embedder.index(source) for embedder in embedders}
+    for paths in batched(photos, BLOCK):
+        yield _block(paths, {e: index.read(paths, e.embed_for_index) for e, index in indexes.items()})
+    for index in indexes.values():
+        index.finish()
+
+
+def embed_all(embedder: Embedder, images: Sequence[ImageInput]) -> list[Floats]:
+    return list(embedder.embed_images(list(map(open_picture, images))))
+
+
+def _block(images: Sequence[ImageInput], found: dict[Embedder, list[Array]]) -> PhotoBlock:
+    errors = [
+        next((str(entry) for entry in entries if isinstance(entry, str | RowError)), None)
+        for entries in zip(*found.values(), strict=True)
+    ]
+    sound = [n for n, error in enumerate(errors) if not error]
+    return images, errors, {e: np.array([own[n] for n in sound], np.float32) for e, own in found.items() if sound}

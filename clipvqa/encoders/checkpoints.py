@@ -1,0 +1,158 @@
+"""Finding a model's files and its revision, without loading it and, once it is on disk, without a network."""
+
+import fnmatch
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from clipvqa.data.digests import digest
+from clipvqa.data.progress import log
+from clipvqa.data.text import replacing_bytes
+from clipvqa.errors import ClipVQAError, first_line, too_large
+from clipvqa.store.cache import Cache, json_stage
+
+_CONFIGS = ("config.json", "open_clip_config.json")
+_SMALL_FILES = ["*.json", "*.model", "*.txt"]
+_WEIGHTS = ["model*.safetensors", "open_clip_model.safetensors", "pytorch_model*.bin", "open_clip_pytorch_model.bin"]
+_FILE_DIGEST = json_stage("model files", 1)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str
+    path: Path
+    revision: str  # the hub's commit, or a digest of local files
+
+    def config(self, file_name: str = "config.json") -> dict[str, Any]:
+        try:
+            return dict(json.loads((self.path / file_name).read_bytes()))
+        except (OSError, ValueError, TypeError) as error:
+            raise ClipVQAError(
+                f"Can't read {file_name} of the model {self.name}: {first_line(error)}. Give a complete model."
+            ) from error
+
+
+def find_checkpoint(name: str, cache: Cache) -> Checkpoint:
+    """A local folder, or a hub model, which is downloaded if it is not on disk yet."""
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        files = sorted({file for pattern in _SMALL_FILES + _WEIGHTS for file in folder.glob(pattern)})
+        if not _has_weights(folder):
+            raise ClipVQAError(f"The folder {name} lacks a model's weights. Give one with model.safetensors in it.")
+        return Checkpoint(name, folder, digest([(file.name, file_digest(file, cache)) for file in files]))
+    folder = _on_disk(name) or _download(name)
+    return Checkpoint(name, folder, folder.name)
+
+
+def weight_files(path: Path) -> list[Path]:
+    """The files that a model's weights load from."""
+    return next((files for pattern in _WEIGHTS if (files := sorted(path.glob(pattern)))), [path])
+
+
+def tower_files(path: Path, tower: str) -> list[Path]:
+    """The files beside the weights that a tower's vectors depend on."""
+    tokenizer = ["token*", "vocab*", "merges.txt", "*.model", "special_tokens_map.json", "added_tokens.json"]
+    patterns = [*_CONFIGS, *(["*processor_config.json"] if tower == "image" else tokenizer)]
+    return sorted({file for pattern in patterns for file in path.glob(pattern) if file.is_file()})
+
+
+def file_digest(path: Path, cache: Cache) -> str:
+    """The digest of a large file, which is read again only after it has changed."""
+
+    def read() -> str:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    stat = path.stat()
+    return str(
+        cache.remember(_FILE_DIGEST, [str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns], read)
+    )
+
+
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    """Keep transformers quiet while a model loads, and turn the many ways of failing into one message."""
+    from transformers.utils import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    except ClipVQAError:
+        raise
+    except Exception as error:
+        if type(error).__name__ == "OutOfMemoryError":
+            raise too_large(name) from error
+        raise ClipVQAError(
+            f"Can't load the model {name}: {first_line(error)}. Check its name and its files, or download it again."
+        ) from error
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def load_whole(model_class: Any, checkpoint: Checkpoint, dtype: Any) -> Any:
+    """A transformers model with every weight from the checkpoint. The library would leave missing ones random."""
+    # Left to itself, transformers may swap layers for inference kernels that it fetches from the hub.
+    model, report = model_class.from_pretrained(
+        checkpoint.path, dtype=dtype, output_loading_info=True, use_kernels=False
+    )
+    if missing := sorted(report["missing_keys"]):
+        raise ClipVQAError(f"The model {checkpoint.name} lacks weights, such as {missing[0]}. Give a complete model.")
+    return model.eval().requires_grad_(False)
+
+
+def _has_weights(folder: Path) -> bool:
+    files = [file for pattern in _WEIGHTS for file in folder.glob(pattern)]
+    shards = {int(file.stem.rpartition("-of-")[2]) for file in files if "-of-" in file.stem}
+    return len(files) >= max(shards, default=1)
+
+
+def _on_disk(name: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    for config in _CONFIGS:
+        try:
+            path = try_to_load_from_cache(name, config)
+        except ValueError:
+            return None
+        if isinstance(path, str) and _has_weights(Path(path).parent):
+            return Path(path).parent
+    return None
+
+
+def _download(name: str) -> Path:
+    """File by file, since `snapshot_download` lists them by commit, which a mirror of the hub may refuse."""
+    from huggingface_hub import hf_hub_download, list_repo_files
+
+    try:
+        files = [file for file in list_repo_files(name) if "/" not in file]
+        weights = next((found for pattern in _WEIGHTS if (found := fnmatch.filter(files, pattern))), None)
+        if weights is None:
+            raise FileNotFoundError("it holds no PyTorch weights")
+        log.warning("Downloading %s (once).", name)
+        small = [file for pattern in _SMALL_FILES for file in fnmatch.filter(files, pattern)]
+        # The weights come last, so that their presence means a finished download.
+        return _gathered([Path(hf_hub_download(name, file)) for file in small + weights])
+    except Exception as error:
+        raise ClipVQAError(
+            f"The model {name} is not a folder, and can't be downloaded: {first_line(error).rstrip('.')}. "
+            "Check the name and the network, or give a local folder."
+        ) from error
+
+
+def _gathered(files: list[Path]) -> Path:
+    """One folder with every file. A mirror may spread them over two revisions; the hub's cache names the last."""
+    folder = files[-1].parent
+    for file in sorted(files, key=lambda file: file.name in _CONFIGS):  # a config marks the folder as usable
+        if not (place := folder / file.name).exists():
+            with file.open("rb") as source, replacing_bytes(place) as copy:
+                shutil.copyfileobj(source, copy)
+    return folder

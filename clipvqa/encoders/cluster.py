@@ -1,0 +1,139 @@
+"""Filling a folder's index on Ray Data. Each actor holds an image tower, and turns blocks of photos into vectors."""
+
+import logging
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.util import find_spec
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from clipvqa.data.batches import batched
+from clipvqa.data.folders import photos_in
+from clipvqa.data.images import Picture
+from clipvqa.data.progress import progress_bar
+from clipvqa.encoders.device import Hardware
+from clipvqa.encoders.embedder import Embedder, Weights
+from clipvqa.encoders.ray_session import connected, ray_address
+from clipvqa.errors import ClipVQAError, RowError, first_line, missing_extra
+from clipvqa.store.cache import Cache
+from clipvqa.store.index import SEGMENT, FolderIndex, pictures_of
+
+_MOST_BLOCKS = 10_000  # about; Ray keeps a record of each
+_ACTOR_BYTES = 2e9  # the default model in fp32
+
+
+@dataclass(frozen=True)
+class _Tower:
+    """What an actor needs to embed as this machine would."""
+
+    model: str
+    weights: Weights
+    cache_dir: Path
+    device: str
+    precision: str
+    floats: str
+
+
+def check_usable(device: str) -> None:
+    if not find_spec("ray"):
+        raise missing_extra("--ray", "ray")
+    if device not in ("auto", "cpu", "cuda"):
+        raise ClipVQAError(f"Ray hands out the devices, so --device can't be {device}. Use auto, cpu or cuda.")
+
+
+def fill_index(embedder: Embedder, folder: Path, count: int, device: str) -> None:
+    """Embed what the index lacks, on the cluster at RAY_ADDRESS or else on a Ray instance that lasts as long."""
+    own, hardware, index = embedder.owner("image"), embedder.hardware, embedder.index(folder)
+    missing = _missing(own, index, folder)
+    if (first := next(missing, None)) is None:
+        return
+    how = ("cpu", "int8") if hardware.int8 else (device, hardware.precision)
+    tower = _Tower(_absolute(own.name), own.weights, own.cache.path.parent.absolute(), *how, hardware.precision)
+    with connected() as ray:
+        try:
+            dataset, total = _dataset(ray, tower, chain([first], missing), count)
+            with progress_bar("image vectors", total) as bar:
+                for block in dataset.iter_batches(batch_size=SEGMENT, batch_format="pyarrow"):
+                    rows = block.to_pylist()
+                    if error := next(filter(None, (row["error"] for row in rows)), None):
+                        raise ClipVQAError(error)
+                    index.catalog.add({row["digest"]: _matrix(row) for row in rows if row["views"]})
+                    bar.update(len(rows))
+        except ray.exceptions.RayError as error:
+            raise ClipVQAError(
+                f"Ray failed: {first_line(getattr(error, 'cause', error))}. Check that each machine has clipvqa "
+                "and free memory, and run the same command again."
+            ) from error
+
+
+def _missing(embedder: Embedder, index: FolderIndex, folder: Path) -> Iterator[Picture]:
+    for paths in batched(photos_in(folder), SEGMENT):
+        digests = index.digests(paths)
+        stored = index.catalog.vectors([digest for digest in digests if isinstance(digest, str)])
+        pictures = pictures_of(paths, digests, set(stored))
+        cached = embedder.cached_images(pictures)
+        yield from (picture for picture in pictures if picture.digest not in cached)
+
+
+class _Actor:
+    def __init__(self, tower: _Tower) -> None:
+        cache = Cache(tower.cache_dir)
+        hardware = Hardware(cache, tower.device, tower.precision)
+        vars(hardware)["precision"] = tower.floats  # beside int8, this machine might choose other floats
+        self._embedder = Embedder(tower.model, cache, hardware).tuned(tower.weights)
+
+    def __call__(self, block: Any) -> Any:
+        """A photo that fails gets no vectors: the scan finds its fault again. An `error` ends the job."""
+        import pyarrow
+
+        digests, paths = block["digest"].to_pylist(), list(map(os.fsdecode, block["path"].to_pylist()))
+        try:
+            results, error = self._embedder.encode_images(list(map(Picture, paths, digests, map(Path, paths)))), ""
+        except ClipVQAError as fault:
+            results, error = [RowError()] * len(paths), str(fault)
+        found = [np.empty(0) if isinstance(result, RowError) else result.astype("<f2") for result in results]
+        vectors = {"views": list(map(len, found)), "vectors": [matrix.tobytes() for matrix in found]}
+        return pyarrow.table({"digest": digests, **vectors, "error": [error] * len(paths)})
+
+
+def _matrix(row: dict[str, Any]) -> Any:
+    return np.frombuffer(row["vectors"], "<f2").reshape(row["views"], -1)
+
+
+def _dataset(ray: Any, tower: _Tower, pictures: Iterator[Picture], count: int) -> tuple[Any, int]:
+    import pyarrow
+
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = context.print_on_execution_start = False
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
+    blocks, total = [], 0  # in Ray's store, which spills to disk
+    for part in batched(pictures, max(SEGMENT, count // _MOST_BLOCKS)):
+        columns = {"path": [os.fsencode(p.name) for p in part], "digest": [p.digest for p in part]}
+        blocks.append(ray.put(pyarrow.table(columns)))
+        total += len(part)
+    has = ray.cluster_resources()
+    gpus = has.get("GPU", 0) if tower.device != "cpu" else 0
+    actors = max(1, int(min(gpus or has.get("CPU", 0), has.get("memory", 0) / _ACTOR_BYTES, len(blocks))))
+    dataset = ray.data.from_arrow_refs(blocks).map_batches(
+        _Actor,
+        fn_constructor_args=[tower],
+        batch_size=SEGMENT,
+        batch_format="pyarrow",
+        compute=ray.data.ActorPoolStrategy(size=actors),
+        num_cpus=1,
+        num_gpus=min(gpus, 1),
+        max_restarts=0 if ray_address() == "local" else -1,  # on one machine, the same command goes on from the index
+    )
+    return dataset, total
+
+
+def _absolute(model: str) -> str:
+    """An actor works in another folder."""
+    if model.startswith("open_clip:"):
+        architecture, _, weights = model.partition("/")
+        return f"{architecture}/{Path(weights).absolute()}" if Path(weights).is_file() else model
+    return str(Path(model).absolute()) if Path(model).is_dir() else model

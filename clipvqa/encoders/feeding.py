@@ -1,0 +1,45 @@
+"""Keeping the image tower busy: photos are decoded ahead of it, and go through it in passes that suit the device."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+from PIL.Image import Image
+
+from clipvqa.data.arrays import Floats
+from clipvqa.data.batches import batched
+from clipvqa.data.images import Picture, decoding
+from clipvqa.errors import RowError
+
+if TYPE_CHECKING:
+    import torch
+
+CPU_PASS, GPU_PASS = 4, 64  # small passes stay in a processor's own cache
+MOST_WORKERS = 16
+
+
+def feed(
+    pictures: Sequence[Picture],
+    preprocess: Callable[[Image], "torch.Tensor"],
+    encode: Callable[[list["torch.Tensor"]], list[Floats]],
+    device: "torch.device",
+) -> list[Floats | RowError]:
+    """On a processor, several passes run at once and share its threads, which is quicker than one with them all."""
+    import torch
+
+    def run(part: list["torch.Tensor | RowError"]) -> list[Floats | RowError]:
+        vectors = iter(encode([pixels for pixels in part if not isinstance(pixels, RowError)]))
+        return [pixels if isinstance(pixels, RowError) else next(vectors) for pixels in part]
+
+    size, threads = CPU_PASS if device.type == "cpu" else GPU_PASS, torch.get_num_threads()
+    workers = min(threads, MOST_WORKERS, len(pictures) // size) if device.type == "cpu" else 1
+    # Each image shrinks as soon as it is decoded, so that a batch never holds all at full size.
+    with decoding(pictures, preprocess) as ready:
+        if workers <= 1:
+            return [entry for part in batched(ready, size) for entry in run(part)]
+        pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads // workers,))
+        try:
+            return [entry for found in pool.map(run, batched(ready, size)) for entry in found]
+        finally:
+            pool.shutdown(cancel_futures=True)
+            torch.set_num_threads(threads)

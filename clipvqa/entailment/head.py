@@ -1,0 +1,97 @@
+"""The fusion MLP, and its file: one safetensors file with JSON in its header."""
+
+import json
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError, safe_open
+
+from clipvqa.data.arrays import Array, Floats, namespace, softmax
+from clipvqa.data.text import PathLike, replacing_bytes, user_path
+from clipvqa.encoders.embedder import Embedder
+from clipvqa.errors import ClipVQAError, first_line
+
+VERSION = 1
+_KEY = "clipvqa entailment"
+_LAYERS = ("hidden.weight", "hidden.bias", "output.weight", "output.bias")
+
+
+def centered(vectors: Array, center: Array) -> Array:
+    """Each modality lies in a cone of its own. Without its mean it overlaps the other. Entries come out near ±1."""
+    moved = vectors - center
+    return moved / ((moved**2).mean(-1)[..., None] + 1e-12) ** 0.5
+
+
+def fuse(a: Array, b: Array) -> Array:
+    """[a, b, a + b, a - b, a ⊙ b]"""
+    return namespace(a).concat([a, b, a + b, a - b, a * b], axis=-1)
+
+
+def logits(layers: dict[str, Array], fused: Array, kept: Array = 1) -> Array:
+    """On NumPy's arrays when predicting, and on torch's when training. `kept` is dropout's mask."""
+    hidden = (fused @ layers["hidden.weight"].T + layers["hidden.bias"]).clip(min=0)
+    return (hidden * kept) @ layers["output.weight"].T + layers["output.bias"]
+
+
+@dataclass(frozen=True)
+class Head:
+    layers: dict[str, Floats]
+    centers: dict[str, Floats]  # of the "hypothesis", and of the premise as "text" and, if known, as "image"
+
+    def probs(self, premises: Floats, modality: str, hypotheses: Floats) -> Floats:
+        """[pairs, labels]"""
+        a, b = centered(premises, self.centers.get(modality, 0)), centered(hypotheses, self.centers["hypothesis"])
+        return softmax(logits(self.layers, fuse(a, b))).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class _Base:
+    model: str
+    revision: str
+    weights: str
+
+
+def check_destination(path: PathLike) -> None:
+    """Only a head is ever replaced."""
+    with suppress(ClipVQAError):
+        _record(path)
+        return
+    if user_path(path).exists():
+        raise ClipVQAError(f"{path} exists and is not an entailment head. Give a new name.")
+
+
+def write_head(path: PathLike, head: Head, embedder: Embedder, record: dict[str, Any]) -> None:
+    check_destination(path)
+    base = _Base(embedder.name, embedder.model.revision, embedder.weights_digest)
+    tensors = head.layers | {f"center.{name}": center for name, center in head.centers.items()}
+    with replacing_bytes(path) as file:
+        file.write(
+            safetensors.numpy.save(tensors, {_KEY: json.dumps({"version": VERSION, "base": asdict(base), **record})})
+        )
+
+
+def read_head(path: PathLike, embedder: Embedder) -> Head:
+    record = _record(path)
+    if record.get("version") != VERSION:
+        raise ClipVQAError(f"{path} is in version {record.get('version')} of the head's format. Upgrade clipvqa.")
+    try:
+        base, tensors = _Base(**record["base"]), safetensors.numpy.load_file(user_path(path))
+        centers = {name: tensors[f"center.{name}"] for name in ("hypothesis", "text")}
+        head = Head({name: tensors[name] for name in _LAYERS}, centers)
+    except (KeyError, TypeError, SafetensorError) as error:
+        raise ClipVQAError(f"The head {path} is damaged: {first_line(error)}. Copy it, or train again.") from error
+    embedder.check_same_model(f"The head {path}", base.model, base.revision, base.weights)
+    if "center.image" in tensors:
+        centers["image"] = tensors["center.image"]
+    return head
+
+
+def _record(path: PathLike) -> dict[str, Any]:
+    try:
+        with safe_open(user_path(path), "numpy") as file:
+            return dict(json.loads((file.metadata() or {})[_KEY]))
+    except (OSError, SafetensorError, KeyError, ValueError, TypeError) as error:
+        raise ClipVQAError(f"{path} is not an entailment head. Give the file that `entail train` wrote.") from error

@@ -1,0 +1,76 @@
+"""From pairs to the frozen model's vectors, and the mean of images."""
+
+import json
+import random
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+import numpy as np
+
+from clipvqa.data.arrays import Floats
+from clipvqa.data.batches import results_or_errors
+from clipvqa.data.images import open_picture
+from clipvqa.data.items import Item
+from clipvqa.data.pairs import Pair
+from clipvqa.data.progress import progress_bar
+from clipvqa.encoders.embedder import Embedder
+from clipvqa.encoders.registry import model_data_path
+from clipvqa.errors import ClipVQAError, RowError
+from clipvqa.pipeline import Pipeline
+from clipvqa.prompting.prompts import as_prompt
+
+MAX_CHARACTERS = 2000
+_CENTER_PHOTOS = 500
+
+Vectors = tuple[Floats, Floats]  # a premise's and its hypothesis's
+
+
+def embed(embedder: Embedder, pairs: list[Pair]) -> list[Vectors]:
+    hypotheses = [_sentence(pair.hypothesis, "sentence2, the hypothesis,") for pair in pairs]
+    texts = [_sentence(pair.premise, "sentence1, the premise,") for pair in pairs if isinstance(pair.premise, str)]
+    pictures = [open_picture(pair.premise.source) for pair in pairs if isinstance(pair.premise, Item)]
+    wholes = [views[0].copy() for views in embedder.embed_images(pictures)]
+    vectors = embedder.text_vectors([*texts, *hypotheses])
+    return list(zip(wholes or vectors[: len(texts)], vectors[len(texts) :], strict=True))
+
+
+def embed_all(embedder: Embedder, pairs: Sequence[Pair]) -> list[Vectors | str]:
+    """Each pair's vectors, or what is wrong with it."""
+    found: list[Vectors | str] = []
+    with progress_bar("pairs", len(pairs)) as bar:
+        for entry in results_or_errors(pairs, partial(embed, embedder), 96):
+            found.append(entry)
+            bar.update()
+    return found
+
+
+def mean_image(embedder: Embedder, photos: Iterable[str]) -> Floats:
+    def wholes(part: list[str]) -> list[Floats]:
+        return [views[0] for views in embedder.embed_images(list(map(open_picture, part)))]
+
+    paths = list(photos)
+    sample = random.Random(0).sample(paths, min(len(paths), _CENTER_PHOTOS))
+    vectors = [vector for vector in results_or_errors(sample, wholes) if not isinstance(vector, str)]
+    if len(vectors) < 2:
+        raise ClipVQAError("--center needs a folder with some readable photos. Give one with dozens or more.")
+    return np.asarray(np.mean(vectors, 0))
+
+
+def bundled_center(embedder: Embedder) -> Floats | None:
+    path = model_data_path(embedder.name)
+    return np.array(json.loads(path.read_bytes())["image_center"], np.float32) if path.is_file() else None
+
+
+def embedder_of(pipeline: Pipeline | None) -> Embedder:
+    pipeline = pipeline or Pipeline()
+    if pipeline.adapted:
+        raise ClipVQAError("Entailment uses the frozen model. Give a pipeline without an adapter.")
+    return pipeline.recipe.embedder
+
+
+def _sentence(text: object, name: str) -> str:
+    if not isinstance(text, str) or not text.strip():
+        raise RowError(f"{name} is empty. Give a sentence.")
+    if len(text) > MAX_CHARACTERS:
+        raise RowError(f"{name} has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}. Shorten it.")
+    return as_prompt(text)

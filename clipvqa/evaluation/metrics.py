@@ -1,0 +1,125 @@
+"""Accuracy with intervals, by type, and the stage at which the right answer was lost."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from clipvqa.data.items import Item, Label
+from clipvqa.data.predictions import Guess
+from clipvqa.data.vqa_metric import accuracy, normalize_answer
+from clipvqa.errors import ClipVQAError, RowError
+from clipvqa.evaluation.intervals import Figure, Resampler
+from clipvqa.evaluation.reliability import Reliability, reliability
+from clipvqa.prompting.query import is_yes_no, read_request
+from clipvqa.prompting.question import Kind, read_question
+from clipvqa.results import CANNOT_TELL, Answer
+
+MIX = {"yes/no": 0.376, "number": 0.131, "other": 0.493}  # the shares in VQA v2 val
+STAGES = ("vocabulary", "filter", "shortlist", "scoring", "failed")
+_YES_NO = dict.fromkeys(("yes", "y", "true", "1"), "yes") | dict.fromkeys(("no", "n", "false", "0"), "no")
+
+
+@dataclass(frozen=True)
+class Report:
+    metric: str  # "vqa" or "exact match", or both where the rows differ
+    overall: Figure
+    mix: Figure | None  # None unless all three answer types occur
+    answer_types: dict[str, Figure]
+    question_types: dict[str, Figure]
+    lost: dict[str, float] | None  # points of the overall accuracy; None for predictions from a file
+    unanswered: int
+    unlabelled: int
+    abstained: int  # rows answered "cannot tell"; they count as wrong
+    calibration: Reliability | None  # None for predictions without confidences
+
+
+def evaluate(
+    items: Sequence[Item],
+    labels: Sequence[Label],
+    predictions: Sequence[str | None],
+    losses: Sequence[dict[str, float]] | None = None,
+    guesses: Sequence[Guess | None] = (),
+) -> Report:
+    """A missing prediction is wrong. A row without a label is left out."""
+    rows = [n for n, label in enumerate(labels) if label.answers]
+    if not rows:
+        raise ClipVQAError("No row has a label. Fill the column answer or answers.")
+    scores = np.array([score(predictions[n], labels[n]) for n in rows])
+    resampler = Resampler([str(items[n].image) for n in rows])
+
+    def by(types: Sequence[str]) -> dict[str, Figure]:
+        return {name: resampler.figure(scores, types, {name: 1.0}) for name in sorted(set(types))}
+
+    answer_types = [answer_type(labels[n]) for n in rows]
+    guessed = [
+        (guess[1], score(guess[0], labels[n]), kind)
+        for n, kind in zip(rows, answer_types, strict=True)
+        if guesses and (guess := guesses[n])
+    ]
+    return Report(
+        metric=" and ".join(sorted({"vqa" if len(labels[n].answers) >= 4 else "exact match" for n in rows})),
+        overall=resampler.mean(scores),
+        mix=resampler.figure(scores, answer_types, MIX) if set(MIX) <= set(answer_types) else None,
+        answer_types=by(answer_types),
+        question_types=by([question_type(items[n], labels[n]) for n in rows]),
+        lost={s: round(100 * float(np.mean([losses[n][s] for n in rows])), 2) for s in STAGES} if losses else None,
+        unanswered=sum(predictions[n] is None for n in rows),
+        unlabelled=len(labels) - len(rows),
+        abstained=sum(predictions[n] == CANNOT_TELL for n in rows),
+        calibration=reliability(*zip(*guessed, strict=True)) if guessed else None,
+    )
+
+
+def as_meant(item: Item, label: Label) -> Label:
+    """A person's "Yes.", or a spreadsheet's TRUE, is a yes. The official metric takes many labels as they are."""
+    try:
+        request = read_request(item, {})
+    except RowError:
+        return label
+    polar = request.question.kind is Kind.YES_NO and (not request.choices or is_yes_no(request.choices))
+    if not polar or len(label.answers) >= 4:
+        return label
+    return replace(label, answers=tuple(_YES_NO.get(answer.lower().rstrip(".!"), answer) for answer in label.answers))
+
+
+def score(prediction: str | None, label: Label) -> float:
+    return 0.0 if prediction is None else accuracy(prediction, label.answers)
+
+
+def loss_by_stage(answer: Answer, label: Label) -> dict[str, float]:
+    """Each stage loses the difference between the best answer that it got and the best that it passed on."""
+    if answer.trace is None or answer.answer is None:
+        return dict.fromkeys(STAGES, 0.0) | {"failed": 1.0}
+    reachable = [1.0]
+    for answers in (answer.trace.pool, answer.trace.kept, answer.trace.shortlist, (answer.answer,)):
+        spellings = _spellings(answers)
+        alike = {spelling for truth in label.answers for spelling in spellings.get(normalize_answer(truth), ())}
+        reachable.append(max((score(spelling, label) for spelling in alike), default=0.0))
+    return dict(zip(STAGES, [*(-np.diff(reachable)).tolist(), 0.0], strict=True))
+
+
+def answer_type(label: Label) -> str:
+    """The given type, or the one that the commonest answer implies."""
+    commonest = normalize_answer(max(label.answers, key=label.answers.count))
+    return label.answer_type or (
+        "yes/no" if commonest in ("yes", "no") else "number" if commonest.isdigit() else "other"
+    )
+
+
+def question_type(item: Item, label: Label) -> str:
+    """The given type, or the question's first two words."""
+    try:
+        return label.question_type or " ".join(read_question(item.question).core[:2])
+    except RowError:
+        return "unreadable"
+
+
+@lru_cache(maxsize=16)
+def _spellings(answers: tuple[str, ...]) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    for answer in answers:
+        found[normalize_answer(answer)].append(answer)
+    return found

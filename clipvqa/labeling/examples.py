@@ -1,0 +1,163 @@
+"""Labelled examples: their targets, their ways, K-shot sampling, and folds that keep a photo on one side."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from clipvqa.adapters.head import SAME_PHOTO
+from clipvqa.data.answers import answer_key
+from clipvqa.data.batches import results_or_errors
+from clipvqa.data.images import Picture, open_picture
+from clipvqa.data.items import Item, Label
+from clipvqa.data.progress import log, progress_bar
+from clipvqa.data.tables import is_blank
+from clipvqa.data.vocabulary import MAX_ANSWER_CHARACTERS
+from clipvqa.encoders.embedder import Embedder
+from clipvqa.errors import ClipVQAError, RowError
+from clipvqa.evaluation.metrics import answer_type, as_meant, question_type
+from clipvqa.prompting.answer_filter import YES_NO
+from clipvqa.prompting.query import Request
+from clipvqa.prompting.question import Kind, Question
+from clipvqa.scoring.recipe import Recipe
+
+FOLDS = 4
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    row: int  # from 1
+    item: Item
+    label: Label
+    question: Question
+    picture: Picture
+    photo: str  # the same for all copies of one photo
+
+    @property
+    def id(self) -> int | str:
+        given = self.item.id
+        return self.row if is_blank(given) else int(given) if isinstance(given, int | np.integer) else str(given)
+
+    @property
+    def way(self) -> tuple[str, str]:
+        return question_type(self.item, self.label), answer_type(self.label)
+
+    @property
+    def targets(self) -> dict[str, float]:
+        """What each answer is worth, by its key: the VQA rule for many labels, and 1 for a single one."""
+        votes = Counter(map(answer_key, self.label.answers))
+        return {key: min(count / 3, 1) if len(self.label.answers) >= 4 else 1.0 for key, count in votes.items()}
+
+    def worth(self, answers: Sequence[str]) -> list[float]:
+        targets = self.targets
+        return [targets.get(answer_key(answer), 0.0) for answer in answers]
+
+    @property
+    def best_answer(self) -> str:
+        return max(self.label.answers, key=self.label.answers.count)
+
+
+class Faults:
+    """The rows that were left out, by their number, with the cause."""
+
+    def __init__(self) -> None:
+        self.rows: dict[int, str] = {}
+
+    def sift(self, examples: Sequence[Example], run: Callable[[list[Example]], list[Result]]) -> dict[Example, Result]:
+        """`run`'s result for each example that it doesn't fail on."""
+        found: dict[Example, Result] = {}
+        with progress_bar("examples", len(examples)) as bar:
+            for example, result in zip(examples, results_or_errors(examples, run), strict=True):
+                if isinstance(result, str):
+                    self.rows[example.row] = result
+                else:
+                    found[example] = result
+                bar.update()
+        return found
+
+    def require(self, usable: Iterable[object]) -> None:
+        if not any(True for _ in usable):
+            cause = " Row {}: {}".format(*min(self.rows.items())) if self.rows else " Fill the column answer."
+            raise ClipVQAError(f"No row has a usable label.{cause}")
+
+
+def examples_of(labelled: Iterable[tuple[Item, Label]], recipe: Recipe, faults: Faults) -> list[Example]:
+    """Rows without a label are skipped. Of two rows for one photo and question, the later counts."""
+    found: dict[object, Example] = {}
+    for row, (item, label) in enumerate(labelled, 1):
+        if not label.answers:
+            continue
+        try:
+            (request,) = recipe.requests([item])
+            checked, picture = checked_label(as_meant(item, label), request), open_picture(item.source)
+            example = Example(row, item, checked, request.question, picture, picture.digest)
+        except RowError as error:
+            faults.rows[row] = str(error)
+            continue
+        key = example.picture.digest, request.question.text, request.choices
+        if key in found and answer_key(found[key].best_answer) != answer_key(example.best_answer):
+            log.warning(
+                "Rows %d and %d label one photo and question differently. The later counts.", found[key].row, row
+            )
+        found[key] = example
+    faults.require(found)
+    return list(found.values())
+
+
+def k_shot(examples: Sequence[Example], shots: int, seed: int) -> list[Example]:
+    """Up to K examples of each way. With one seed, a smaller K's are among a larger K's."""
+    return [example for way in _shuffled_ways(examples, seed) for example in way[:shots]]
+
+
+def with_copies_joined(examples: Sequence[Example], embedder: Embedder, faults: Faults) -> list[Example]:
+    """A photo that was saved twice must not be both learned from and held out."""
+    views = faults.sift(examples, lambda part: list(embedder.embed_images([example.picture for example in part])))
+    faults.require(views)
+    wholes = np.array([matrix[0] for matrix in views.values()])
+    parts = np.array_split(wholes, 1 + len(wholes) // 256)
+    firsts = np.arange(len(wholes))  # of each one's group of copies, and of their copies
+    for copies in (row for part in parts for row in part @ wholes.T > SAME_PHOTO):
+        if len(groups := np.unique(firsts[copies])) > 1:
+            firsts[np.isin(firsts, groups)] = groups[0]
+    kept = list(views)
+    return [replace(example, photo=kept[first].photo) for example, first in zip(kept, firsts, strict=True)]
+
+
+def folds(examples: Sequence[Example], seed: int) -> list[list[Example]]:
+    """Photos are dealt out way by way, so that each fold gets its share of a way. The first is the query set."""
+    photos = dict.fromkeys(example.photo for way in _shuffled_ways(examples, seed) for example in way)
+    if (count := min(FOLDS, len(photos))) < 2:
+        return []
+    place = {photo: n % count for n, photo in enumerate(photos, seed)}  # at K = 1, only this start varies the ways
+    return [[e for e in examples if place[e.photo] == n] for n in range(count)]
+
+
+def without(examples: Iterable[Example], fold: Sequence[Example]) -> list[Example]:
+    held = set(fold)
+    return [example for example in examples if example not in held]
+
+
+def _shuffled_ways(examples: Sequence[Example], seed: int) -> list[list[Example]]:
+    ways = defaultdict(list)
+    for example in random.Random(seed).sample(examples, len(examples)):
+        ways[example.way].append(example)
+    return [ways[way] for way in sorted(ways)]
+
+
+def checked_label(label: Label, request: Request) -> Label:
+    """A label must be an answer that the row allows. Of many labels, a stray majority only teaches nothing."""
+    if len(longest := max(label.answers, key=len)) > MAX_ANSWER_CHARACTERS:
+        raise RowError(f"The label {longest[:40]!r}... is over {MAX_ANSWER_CHARACTERS} characters. Shorten it.")
+    question = request.question
+    allowed = request.choices or (YES_NO if question.kind is Kind.YES_NO else question.options)
+    strict = allowed and (request.choices or len(label.answers) < 4)
+    if strict and not set(map(answer_key, allowed)).intersection(map(answer_key, label.answers)):
+        raise RowError(
+            f"The label {label.answers[0]!r} is none of {', '.join(allowed)[:80]}. Correct it, or list it in `choices`."
+        )
+    return label

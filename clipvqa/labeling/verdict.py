@@ -1,0 +1,96 @@
+"""What held-out labels say about a run: whether it helped, and how far its confidence can be trusted."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from clipvqa.adapters.adapter import Adapter
+from clipvqa.evaluation.intervals import Figure, Resampler
+from clipvqa.evaluation.metrics import score
+from clipvqa.evaluation.report import figures_table
+from clipvqa.labeling.examples import Example
+from clipvqa.labeling.scope import lopsided
+from clipvqa.scoring.compiled import Scores
+
+ENOUGH_ROWS, ENOUGH_PHOTOS = 30, 10  # below these, a bootstrap interval is too narrow to believe
+_OUTCOMES = {
+    "better": "The adapter does better than its base.",
+    "worse": "The adapter does worse than its base.",
+    "unclear": "The gain may be 0: these are too few labels to tell so small a difference.",
+    "too few": f"Too few labels to tell: a verdict needs {ENOUGH_ROWS} held-out rows on {ENOUGH_PHOTOS} photos.",
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Accuracies in percent. They are None if there is only one photo, so that nothing can be held out."""
+
+    outcome: str  # "better", "worse", "unclear" or "too few"
+    before: Figure | None = None
+    after: Figure | None = None
+    gain: Figure | None = None
+
+    @property
+    def does_worse(self) -> bool:
+        return self.gain is not None and self.gain.accuracy < 0
+
+
+@dataclass(frozen=True)
+class Learned:
+    """What a method returns."""
+
+    adapter: Adapter
+    support: list[Example]  # what the adapter was learned from
+    before: dict[Example, Scores]  # for the held-out examples
+    after: dict[Example, Scores]
+    curve: list[tuple[int, float]]  # held-out accuracy, by epochs or by labels
+
+    @property
+    def in_scope(self) -> dict[Example, Scores]:
+        """The held-out examples that the adapter answered."""
+        return {example: scores for example, scores in self.after.items() if scores is not self.before[example]}
+
+
+def points(scored: dict[Example, Scores]) -> list[float]:
+    return [score(s.answer, example.label) for example, s in scored.items()]
+
+
+def accuracy(scored: dict[Example, Scores]) -> float:
+    return round(100 * float(np.mean(points(scored))), 2)
+
+
+def judge(before: dict[Example, Scores], after: dict[Example, Scores]) -> Verdict:
+    if not after:
+        return Verdict("too few")
+    photos = [example.photo for example in after]
+    old, new = np.array(points({example: before[example] for example in after})), np.array(points(after))
+    resampler = Resampler(photos)
+    was, now, gain = (resampler.mean(values) for values in (old, new, new - old))
+    if len(after) < ENOUGH_ROWS or len(set(photos)) < ENOUGH_PHOTOS:
+        return Verdict("too few", was, now, gain)
+    return Verdict("better" if gain.low > 0 else "worse" if gain.high < 0 else "unclear", was, now, gain)
+
+
+def cautions(learned: Learned) -> Iterator[str]:
+    """What is wrong with the labels that the verdict doesn't show."""
+    closed = points({example: s for example, s in learned.before.items() if s.question.form == "yes/no"})
+    if len(closed) >= 5 and sum(closed) < 0.1 * len(closed):
+        yield "Nearly every yes/no label is a mistake, which teaches the opposite answer. Add right rows too."
+    if len(learned.before) >= ENOUGH_ROWS and min(points(learned.before)) == 1:
+        yield "Every held-out label is the model's own answer. If this is a file of results, give the labels instead."
+    for kin, answer in lopsided(dict.fromkeys([*learned.support, *learned.before])).items():
+        yield (
+            f"Nearly every label of the {kin!r} questions is {answer!r}, so the adapter leans to that answer. "
+            "If others are more common than here, label some."
+        )
+    if len(learned.after) >= ENOUGH_ROWS and not learned.in_scope:
+        yield "No held-out question is in the adapter's scope. Label each on several photos, or add --scope all."
+
+
+def verdict_text(verdict: Verdict) -> str:
+    figures = {"before": verdict.before, "after": verdict.after, "gain": verdict.gain}
+    parts = (
+        [figures_table("held-out accuracy", [(name, f) for name, f in figures.items() if f])] if verdict.gain else []
+    )
+    return "\n\n".join([*parts, _OUTCOMES[verdict.outcome]])

@@ -1,1 +1,0 @@
-"""Learning from labels. torch is imported only when a run starts."""

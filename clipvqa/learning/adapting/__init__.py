@@ -1,1 +1,0 @@
-"""Adapting to a stream of questions without labels."""

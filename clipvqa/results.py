@@ -1,0 +1,188 @@
+"""What a pipeline returns."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from clipvqa.data.arrays import softmax
+from clipvqa.data.images import ImageInput
+from clipvqa.data.items import Item
+from clipvqa.data.tables import cell_list, cell_text, is_blank
+from clipvqa.errors import ClipVQAError
+from clipvqa.prompting.query import Query
+from clipvqa.prompting.template import as_typed
+from clipvqa.scoring.compiled import Scores
+
+CANNOT_TELL = "cannot tell"
+_DIGITS = 6
+_OPTIONAL_COLUMNS = ("id", "choices")  # only where the input had them
+_COLUMNS = ("id", "image", "question", "choices", "answer", "confidence", "candidates", "template", "error")
+_EXPLAINED_COLUMNS = ("kind", "source", "negated")
+_CANDIDATE = {"answer": str, "confidence": float}
+_EXPLAINED_CANDIDATE = _CANDIDATE | {"prompt": str, "prior": float, "image_score": float}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    answer: str
+    confidence: float
+    prompt: str  # the last text that was compared with the image
+    prior: float | None  # its probability before the image is seen; None where all candidates start level
+    image_score: float  # the cosine between the image and the prompt
+
+
+@dataclass(frozen=True)
+class Statement:
+    """A question's template. Only `question` and `error` are set if the question is unusable."""
+
+    question: str
+    kind: str | None = None
+    template: str | None = None
+    source: str | None = None
+    negated: str | None = None
+    confidence: float | None = None  # T5's, for its own templates
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Trace:
+    """The answers that were still in the running after each stage."""
+
+    pool: tuple[str, ...]
+    kept: tuple[str, ...]
+    shortlist: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Answer:
+    image: str | None  # the path as given; None for bytes or a PIL image
+    question: str
+    answer: str | None = None  # None only with an error; CANNOT_TELL below the least confidence asked for
+    confidence: float | None = None
+    candidates: tuple[Candidate, ...] = ()
+    template: str | None = None
+    error: str | None = None
+    id: int | str | None = None
+    kind: str | None = None
+    source: str | None = None  # of the template
+    negated: str | None = None
+    trace: Trace | None = field(default=None, repr=False)
+    choices: tuple[str, ...] | None = None
+
+    def to_dict(self, explain: bool = False) -> dict[str, Any]:
+        """The result as `answer --json` prints it."""
+        row = {name: getattr(self, name) for name in _COLUMNS + _EXPLAINED_COLUMNS * explain}
+        shown = _EXPLAINED_CANDIDATE if explain else _CANDIDATE
+        row["candidates"] = [{name: getattr(candidate, name) for name in shown} for candidate in self.candidates]
+        if self.negated and self.source in ("user", None):
+            row["negated"] = self.negated  # so that the row can be asked again
+        row["choices"] = self.choices and list(self.choices)
+        return {name: value for name, value in row.items() if name not in _OPTIONAL_COLUMNS or value is not None}
+
+
+def result_columns(items: Sequence[Item], explain: bool) -> dict[str, object]:
+    """The columns of these items' results, each with its type."""
+    skipped = [name for name in _OPTIONAL_COLUMNS if all(getattr(item, name) is None for item in items)]
+    numbered = all(item.id is None or (type(item.id) is int and abs(item.id) < 2**63) for item in items)
+    types = {
+        "id": int if numbered else str,
+        "choices": [str],
+        "confidence": float,
+        "candidates": [_EXPLAINED_CANDIDATE if explain else _CANDIDATE],
+    }
+    more = _EXPLAINED_COLUMNS if explain else ("negated",) * any(item.negated for item in items)
+    return {name: types.get(name, str) for name in _COLUMNS + more if name not in skipped}
+
+
+def wide_columns(questions: Sequence[Item]) -> dict[str, object]:
+    """A photo's row has an answer and a confidence for each question."""
+    columns: dict[str, object] = {"image": str}
+    for name in map(_column_name, questions):
+        for column, kind in ((name, str), (f"{name} confidence", float)):
+            if column in (*columns, "error"):
+                raise ClipVQAError(f"Two columns would be named {column!r}. Give each question its own `id`.")
+            columns[column] = kind
+    return columns | {"error": str}
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some photos of a scan, with every question's scores for those that could be read."""
+
+    images: Sequence[ImageInput]
+    errors: Sequence[str | None]
+    questions: Sequence[Item]
+    scores: Sequence[Scores]  # none if no photo could be read
+    min_confidence: float
+
+    def answers(self, top_k: int) -> Iterator[list[Answer]]:
+        """Each photo's."""
+        paths = [Item(image, "").path for image in self.images]
+        read = [path for path, error in zip(paths, self.errors, strict=True) if not error]
+        columns = [
+            answers_of(question, read, scores, top_k, self.min_confidence)
+            for question, scores in zip(self.questions, self.scores, strict=False)
+        ]
+        rows = map(list, zip(*columns, strict=True))
+        for image, error in zip(self.images, self.errors, strict=True):
+            yield [failed_answer(replace(q, image=image), error) for q in self.questions] if error else next(rows)
+
+    def wide_rows(self) -> Iterator[dict[str, Any]]:
+        names = list(wide_columns(self.questions))[1:-1]
+        columns: list[list[Any]] = []
+        for scores in self.scores:
+            best, answers = scores.best, (*scores.question.answers, CANNOT_TELL)
+            confidences = scores.confidences[np.arange(len(best)), best].round(_DIGITS)
+            given = np.where(confidences >= self.min_confidence, best, -1)
+            columns += [[answers[n] for n in given.tolist()], confidences.tolist()]
+        rows = zip(*columns, strict=True)
+        for image, error in zip(self.images, self.errors, strict=True):
+            cells = dict.fromkeys(names) if error else dict(zip(names, next(rows), strict=True))
+            yield {"image": image, **cells, "error": error}
+
+
+def answers_of(
+    item: Item, images: Sequence[str | None], scores: Scores, top_k: int, min_confidence: float
+) -> Iterator[Answer]:
+    """One question's answer for each photo of a block, or for one photo's scores."""
+    question, kept = scores.question, scores.question.candidates
+    priors = softmax(kept.log_priors).round(_DIGITS).tolist() if kept.log_priors else [None] * len(kept.answers)
+    said, ranking = statement_of(item, question.query), np.atleast_2d(scores.ranking)[:, :top_k]
+    shared: dict[str, Any] = {name: getattr(said, name) for name in ("template", "kind", "source", "negated")}
+    shared |= {"id": item.id, "choices": question.query.choices or None}
+    arrays = scores.confidences.round(_DIGITS), scores.cosines.round(_DIGITS), scores.shortlisted
+    ranked = (np.take_along_axis(np.atleast_2d(array), ranking, 1).tolist() for array in arrays)
+    for image, shortlist, *row in zip(
+        images, np.atleast_2d(scores.shortlisted), ranking.tolist(), *ranked, strict=True
+    ):
+        best = tuple(
+            Candidate(kept.answers[n], confidence, question.prompt(n, stated), priors[n], cosine)
+            for n, confidence, cosine, stated in zip(*row, strict=True)
+        )
+        answer = best[0].answer if best[0].confidence >= min_confidence else CANNOT_TELL
+        trace = Trace(kept.pool, kept.answers, question.finalists(shortlist))
+        yield Answer(image, item.question, answer, best[0].confidence, best, trace=trace, **shared)
+
+
+def failed_answer(item: Item, error: str) -> Answer:
+    """It keeps the choices and the template, so that `batch` can ask the same again from the results."""
+    choices = tuple(map(cell_text, cell_list(item.choices))) or None
+    template, negated = (None if is_blank(text) else str(text) for text in (item.template, item.negated))
+    return Answer(
+        item.path, item.question, template=template, negated=negated, id=item.id, error=error, choices=choices
+    )
+
+
+def statement_of(item: Item, query: Query) -> Statement:
+    template = query.template
+    text, negated = template.text, template.negated
+    if template.source != "user":
+        text, negated = as_typed(text, item.question), negated and as_typed(negated, item.question)
+    confidence = round(template.confidence, _DIGITS) if template.source == "t5" else None
+    return Statement(item.question, query.question.kind.value, text, template.source, negated, confidence)
+
+
+def _column_name(asked: Item) -> str:
+    return asked.question if asked.id is None else str(asked.id)

@@ -1,0 +1,194 @@
+"""A compiled question: all that depends on the question alone, ready to score blocks of photos."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clipvqa.data.answers import count_of
+from clipvqa.data.arrays import Array, like, namespace, softmax, to_numpy
+from clipvqa.encoders.embedder import Embedder
+from clipvqa.prompting.answer_filter import Candidates
+from clipvqa.prompting.prompts import Wordings, captioned, filled, styled
+from clipvqa.prompting.query import Query, is_yes_no
+from clipvqa.prompting.question import Kind
+from clipvqa.scoring.confidence import Calibration
+from clipvqa.scoring.profile import Profile
+
+LOGIT_SCALE = 100.0  # CLIP's factor from a cosine to a logit
+
+Embed = Callable[[Sequence[str]], Array]  # texts to unit vectors, [texts, width]
+
+
+@dataclass(frozen=True)
+class Matches:
+    """100 x the cosine of each photo with each text, [photos, texts]."""
+
+    whole: Array
+    best: Array  # with the view that suits the text best, so that a small thing can be seen in a busy photo
+
+    @classmethod
+    def of(cls, images: Array, texts: Array) -> "Matches":
+        views = view_matches(images, texts)
+        return cls(views[:, 0], namespace(images).max(views, axis=1))
+
+
+def view_matches(images: Array, texts: Array) -> Array:
+    """Where a question meets its photos: [photos, views, width] by [texts, width] gives [photos, views, texts]."""
+    photos, views, width = images.shape
+    return (images.reshape(-1, width) @ (LOGIT_SCALE * like(images, texts)).T).reshape(photos, views, -1)
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Each array is [photos, candidates]. `scores[n]` is one photo's, without the first axis."""
+
+    question: "CompiledQuestion"
+    log_probs: Array
+    cosines: Array  # of the whole image with the last text that stood for the candidate
+    shortlisted: Array  # whether that text was a full statement; always NumPy's
+    fit: Array  # [photos]: the chance that any candidate is right
+    confidences: Array = None  # `score` adds them
+
+    def __getitem__(self, photo: int) -> "Scores":
+        arrays = self.log_probs, self.cosines, self.shortlisted, self.fit, self.confidences
+        return Scores(self.question, *(array[photo] for array in arrays))
+
+    @property
+    def ranking(self) -> NDArray[np.intp]:
+        """Best first. Rounding and a stable sort give a tie to the earlier candidate, whatever the batch."""
+        return np.argsort(-np.exp(self.log_probs).round(6), kind="stable")
+
+    @property
+    def best(self) -> Array:
+        return np.exp(self.log_probs).round(6).argmax(-1)
+
+    @property
+    def answer(self) -> str:
+        """Of one photo."""
+        return self.question.answers[int(self.best)]
+
+
+@dataclass(frozen=True, eq=False)
+class CompiledQuestion:
+    """A recipe's subclass provides `forward`. Training replaces `embed`, so that gradients reach the text tower."""
+
+    query: Query
+    candidates: Candidates
+    embedder: Embedder  # whose image vectors it takes
+    embed: Embed  # for statements
+    embed_captions: Embed  # always the frozen model's
+    wordings: Wordings
+    profile: Profile
+    style: str | None = None  # a phrase for the domain, in front of each statement
+    calibration: Calibration | None = None  # an adapter's, in place of the recipe's own confidence
+    fixed_shortlist: Sequence[int] | None = None  # for training
+
+    def forward(self, images: Array) -> Scores:
+        """From unit vectors, [photos, views, width], with the whole image first. It runs on their device."""
+        raise NotImplementedError
+
+    def logits(self, images: Array) -> Array:
+        """Each answer's log-probability, [photos, answers]."""
+        return self.forward(images).log_probs
+
+    def score(self, images: Array) -> Scores:
+        """`forward`, brought to the processor, with confidences."""
+        found = self.forward(images)
+        log_probs, cosines, fit = (to_numpy(a).astype(np.float64) for a in (found.log_probs, found.cosines, found.fit))
+        if self.calibration:
+            confidences = self.calibration.apply(softmax(log_probs), fit)
+        else:
+            confidences = fit[:, None] * softmax(self.sharpness * log_probs)
+        return Scores(self, log_probs, cosines, found.shortlisted, fit, confidences)
+
+    def checked(self) -> Self:
+        """Its longest statement is embedded now, since the text tower may find it too long."""
+        self.embed([self.statements[np.argmax(list(map(len, self.embedder.tokens(self.statements))))]])
+        return self
+
+    @property
+    def answers(self) -> tuple[str, ...]:
+        return self.candidates.answers
+
+    @cached_property
+    def form(self) -> str:
+        return form_of(self.query, self.answers)
+
+    @cached_property
+    def statements(self) -> list[str]:
+        """One for each candidate."""
+        return [styled(self.style, filled(self.query.template, self.word(answer))) for answer in self.answers]
+
+    @cached_property
+    def captions(self) -> list[str]:
+        """Texts that every photo is compared with, before the shortlist is chosen."""
+        return []
+
+    @property
+    def sharpness(self) -> float:
+        """An inverse temperature, for the confidences alone."""
+        return 1.0
+
+    def word(self, answer: str) -> str:
+        """What stands for a candidate in its statement."""
+        return answer
+
+    def caption(self, thing: str) -> str:
+        return captioned(self.wordings.answer, thing)
+
+    def prompt(self, candidate: int, shortlisted: bool) -> str:
+        return self.statements[candidate] if shortlisted else self.caption(self.answers[candidate])
+
+    def finalists(self, shortlisted: Array) -> tuple[str, ...]:
+        """The answers that reached one photo's last scoring."""
+        return tuple(self.answers[n] for n in shortlisted.nonzero()[0].tolist())
+
+    def shortlist(self, images: Array) -> NDArray[np.bool_]:
+        """[photos, candidates]: which get a full statement."""
+        kept = np.ones((len(images), len(self.answers)), bool)
+        return kept if self.fixed_shortlist is None else kept & np.isin(range(len(self.answers)), self.fixed_shortlist)
+
+    def statements_of(self, shortlist: NDArray[np.bool_]) -> list[str]:
+        return [self.statements[n] for n in np.flatnonzero(shortlist.any(0))]
+
+    def statement_matches(self, images: Array, shortlist: NDArray[np.bool_]) -> Matches:
+        """A statement that no photo shortlists is not embedded, and its column means nothing."""
+        found = Matches.of(images, self.embed(self.statements_of(shortlist)))
+        columns = (shortlist.any(0).cumsum() - 1).clip(min=0).tolist()
+        return Matches(found.whole[:, columns], found.best[:, columns])
+
+    def scores(self, log_probs: Array, whole: Array, shortlist: NDArray[np.bool_], fit: Array = None) -> Scores:
+        return Scores(self, log_probs, whole / LOGIT_SCALE, shortlist, np.ones(len(shortlist)) if fit is None else fit)
+
+
+def score_rows(questions: Sequence[CompiledQuestion], images: Sequence[Array]) -> list[Scores]:
+    """Each question with its own photo. One question's photos make a block, and all statements share batches."""
+    places: dict[CompiledQuestion, list[int]] = defaultdict(list)
+    for n, question in enumerate(questions):
+        places[question].append(n)
+    blocks = {question: np.array([images[n] for n in own]) for question, own in places.items()}
+    needed: dict[Embed, list[str]] = defaultdict(list)
+    for question, block in blocks.items():
+        needed[question.embed] += question.statements_of(question.shortlist(block))
+    for embed, statements in needed.items():
+        embed(statements)
+    scored = {question: question.score(block) for question, block in blocks.items()}
+    return [scored[question][places[question].index(n)] for n, question in enumerate(questions)]
+
+
+def only(shortlist: NDArray[np.bool_], values: Array, others: Array = -np.inf) -> Array:
+    """The values where a candidate is shortlisted. By default, the others get no probability."""
+    return namespace(values).where(like(values, shortlist) > 0, values, others)
+
+
+def form_of(query: Query, answers: Sequence[str]) -> str:
+    """The sort of answers that a question has: yes/no, count or open."""
+    if is_yes_no(answers):
+        return "yes/no"
+    counts = query.question.kind is Kind.COUNT and answers and None not in map(count_of, answers)
+    return "count" if counts else "open"

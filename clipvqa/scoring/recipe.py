@@ -1,0 +1,85 @@
+"""A recipe turns questions into compiled questions. It never sees an image."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from clipvqa.data.items import Item
+from clipvqa.encoders.embedder import Embedder, TextVectors
+from clipvqa.errors import RowError
+from clipvqa.prompting.answer_filter import AnswerFilter, Candidates
+from clipvqa.prompting.prompts import Wordings, as_prompt, spelled
+from clipvqa.prompting.query import OwnTemplates, Query, Request, read_request
+from clipvqa.prompting.question import Question
+from clipvqa.prompting.template import Template
+from clipvqa.prompting.templater import Templater
+from clipvqa.scoring.compiled import CompiledQuestion
+from clipvqa.scoring.profile import Profile
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A recipe provides `candidates` and `question_class`; the other steps have defaults."""
+
+    name: ClassVar[str]
+    default_t5: ClassVar[str] = "google/flan-t5-base"
+    default_keep: ClassVar[int] = 200
+    uses_profile: ClassVar[bool] = False
+    uses_templates: ClassVar[bool] = True
+
+    embedder: Embedder
+    templater: Templater
+    own_templates: OwnTemplates
+    answer_filter: AnswerFilter
+    wordings: Wordings
+    profile: Profile
+    keep: int
+    style: str | None = None  # a phrase for the domain, in front of each statement
+
+    def compile(self, question: str | Item) -> CompiledQuestion:
+        return self.compile_many([question if isinstance(question, Item) else Item("", question)])[0]
+
+    def compile_many(self, items: Sequence[Item]) -> list[CompiledQuestion]:
+        """The questions share each model's batches, and items that ask the same get one compiled question."""
+        queries = self.queries(items)
+        distinct = list(dict.fromkeys(queries))
+        for choices in {query.choices or query.question.options for query in distinct}:
+            self._check_distinct(choices)
+        texts = TextVectors(self.embedder), TextVectors(self.embedder.frozen)
+        parts = self.embedder, *texts, self.wordings, self.profile, self.style
+        compiled = {
+            query: self.question_class(query, kept)(query, kept, *parts)
+            for query, kept in zip(distinct, self.candidates(distinct), strict=True)
+        }
+        texts[1].fetch([caption for question in compiled.values() for caption in question.captions])
+        return [compiled[query] for query in queries]
+
+    def requests(self, items: Sequence[Item]) -> list[Request]:
+        """This loads no model, so a faulty question fails quickly."""
+        return [read_request(item, self.own_templates) for item in items]
+
+    def queries(self, items: Sequence[Item]) -> list[Query]:
+        """The template stage."""
+        pairs = [(r, r.template or self.own_template(r.question)) for r in self.requests(items)]
+        made = iter(self.templater.templates([request.question for request, template in pairs if not template]))
+        return [Query(request.question, template or next(made), request.choices) for request, template in pairs]
+
+    def own_template(self, question: Question) -> Template | None:
+        """A template that takes the place of the template stage's."""
+        return None
+
+    def candidates(self, queries: Sequence[Query]) -> list[Candidates]:
+        raise NotImplementedError
+
+    def question_class(self, query: Query, candidates: Candidates) -> type[CompiledQuestion]:
+        raise NotImplementedError
+
+    def _check_distinct(self, choices: Sequence[str]) -> None:
+        """Refuse choices that the model's text cleaning or its tokenizer would turn into one prompt."""
+        tokens = self.embedder.tokens([as_prompt(spelled(choice)) for choice in choices])
+        first: dict[tuple[int, ...], str] = {}
+        for choice, seen in zip(choices, tokens, strict=True):
+            if (other := first.setdefault(tuple(seen), choice)) != choice:
+                raise RowError(
+                    f"The model reads {other!r} and {choice!r} as the same text. Spell them in English words."
+                )

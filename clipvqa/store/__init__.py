@@ -1,0 +1,1 @@
+"""The cache of stage results, and the indexes of folders."""

@@ -1,0 +1,104 @@
+"""What the indexes of one model and precision hold: each folder's files, and where each photo's vectors lie.
+
+The folders share the vectors, so a copy in another folder costs neither an image pass nor room. SQLite's locks order
+the processes: Arrow files are written and deleted under its write lock, and opened under its read lock. No fault of
+an index is ever an error: the photo is just embedded again.
+"""
+
+import os
+import sqlite3
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from clipvqa.data.batches import batched
+from clipvqa.store.database import Database, marks
+from clipvqa.store.segments import Halves, read_segment, write_segment
+
+FILE_NAME = "catalog.sqlite"
+_SCHEMA = [
+    "TABLE IF NOT EXISTS folders (id INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB UNIQUE, model TEXT, precision TEXT)",
+    "TABLE IF NOT EXISTS files (folder INT, path BLOB, stamp TEXT, digest TEXT, PRIMARY KEY (folder, path))",
+    "INDEX IF NOT EXISTS files_by_digest ON files (digest)",
+    "TABLE IF NOT EXISTS vectors (digest TEXT PRIMARY KEY, segment TEXT) WITHOUT ROWID",
+    "INDEX IF NOT EXISTS vectors_by_segment ON vectors (segment)",
+    "TABLE IF NOT EXISTS segments (name TEXT PRIMARY KEY, rows INT)",
+]
+_UNUSED = "FROM vectors WHERE NOT EXISTS (SELECT 1 FROM files WHERE files.digest = vectors.digest)"
+_THINNED = "SELECT name FROM segments WHERE rows > (SELECT count(*) FROM vectors WHERE segment = name)"
+
+
+class Catalog(Database):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder / FILE_NAME, "index", self._start)
+        self.folder = folder
+
+    def vectors(self, digests: Sequence[str]) -> dict[str, Halves]:
+        """Those that are there and sound."""
+        found: dict[str, Halves] = {}
+        wanted: dict[str, set[str]] = defaultdict(set)
+        if digests and self.path.exists():
+            with self.guard(), self.transaction() as database:
+                for part in batched(digests, 500):
+                    query = f"SELECT digest, segment FROM vectors WHERE digest IN ({marks(part)})"
+                    for digest, segment in database.execute(query, part):
+                        wanted[str(segment)].add(digest)
+                for segment, own in wanted.items():
+                    found |= read_segment(self.folder / segment, own)
+        if damaged := [(digest, segment) for segment, own in wanted.items() for digest in own if digest not in found]:
+            self.notice("is damaged, so some photos are embedded again")
+            with self.guard(), self.transaction("IMMEDIATE") as database:
+                database.executemany("DELETE FROM vectors WHERE digest = ? AND segment = ?", damaged)
+        return found
+
+    def add(self, vectors: Mapping[str, Halves]) -> None:
+        """Where another process was quicker, its vectors stay."""
+        if vectors:
+            with self.guard(), self.transaction("IMMEDIATE") as database:
+                _register(database, write_segment(self.folder, vectors), list(vectors))
+
+    def tidy(self) -> None:
+        """Delete the vectors that no file has, and the Arrow files that a kill left."""
+        with self.guard():
+            with self.transaction() as database:
+                unused = database.execute(f"SELECT 1 {_UNUSED}").fetchone()
+            if unused:
+                with self.transaction("IMMEDIATE") as database:
+                    database.execute(f"DELETE {_UNUSED}")
+            with self.transaction() as database:
+                thinned, stray = database.execute(_THINNED).fetchall(), self._strays(database)
+            for (name,) in thinned:
+                with self.transaction("IMMEDIATE") as database:
+                    left = database.execute("DELETE FROM vectors WHERE segment = ? RETURNING digest", [name]).fetchall()
+                    database.execute("DELETE FROM segments WHERE name = ?", [name])
+                    if kept := left and read_segment(self.folder / name, {digest for (digest,) in left}):
+                        _register(database, write_segment(self.folder, kept), list(kept))
+                self._delete_strays([name])
+            if stray:
+                self._delete_strays(stray)
+
+    def _start(self, database: sqlite3.Connection) -> None:
+        """A new catalog takes over any Arrow files that are there, so that losing one costs no image pass."""
+        for statement in _SCHEMA:
+            database.execute(f"CREATE {statement}")
+        for name in self._strays(database):
+            self.notice("is damaged, and is rebuilt")
+            if digests := list(read_segment(self.folder / name)):
+                _register(database, name, digests)
+
+    def _strays(self, database: sqlite3.Connection) -> list[str]:
+        listed = {name for (name,) in database.execute("SELECT name FROM segments")}
+        return [name for name in os.listdir(self.folder) if name.endswith(".arrow") and name not in listed]  # noqa: PTH208
+
+    def _delete_strays(self, names: Sequence[str]) -> None:
+        with self.transaction("IMMEDIATE") as database:
+            for name in names:
+                if not database.execute("SELECT 1 FROM segments WHERE name = ?", [name]).fetchone():
+                    with suppress(OSError):  # Windows keeps a file that is mapped; it goes next time
+                        (self.folder / Path(name).name).unlink()
+
+
+def _register(database: sqlite3.Connection, segment: str, digests: list[str]) -> None:
+    database.execute("INSERT INTO segments VALUES (?, ?)", [segment, len(digests)])
+    database.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", [(digest, segment) for digest in digests])

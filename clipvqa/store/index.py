@@ -1,0 +1,170 @@
+"""A folder's index: its photos' vectors, kept in step with its files."""
+
+import os
+import sqlite3
+import time
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from clipvqa.data.arrays import Floats
+from clipvqa.data.batches import batched
+from clipvqa.data.images import Picture, open_picture
+from clipvqa.errors import RowError
+from clipvqa.store.catalog import FILE_NAME, Catalog
+from clipvqa.store.database import marks
+from clipvqa.store.segments import Halves
+
+SEGMENT = 128  # photos that are embedded and stored together; a kill loses no more
+
+Embed = Callable[[list[Picture]], Sequence[Floats | RowError]]
+
+
+@dataclass(frozen=True)
+class IndexInfo:
+    folder: str
+    model: str
+    precision: str
+    photos: int
+    bytes: int  # of its vectors, some of which other folders may share
+
+
+class FolderIndex:
+    """One pass over a folder: `read` every photo, a block at a time, then `finish`."""
+
+    def __init__(self, place: Path, folder: Path, model: str, precision: str) -> None:
+        self.catalog = Catalog(place)
+        self._prefix = os.path.join(folder, "").removeprefix(f".{os.sep}")  # noqa: PTH118, as photos_in's paths start
+        self._row = os.fsencode(folder.resolve()), model.encode(errors="backslashreplace").decode(), precision
+
+    def read(self, paths: Sequence[str], embed: Embed) -> list[Halves | RowError]:
+        """Each photo's vectors, or its fault. Only content that the index lacks goes to `embed`."""
+        digests = self.digests(paths)
+        found: dict[str, Halves] = self.catalog.vectors([digest for digest in digests if isinstance(digest, str)])
+        faults: dict[str, RowError] = {}
+        while missing := pictures_of(paths, digests, {*found, *faults}):  # again for the copies of a faulty file
+            for part in batched(missing, SEGMENT):
+                results = dict(zip(part, embed(part), strict=True))
+                faults |= {picture.name: fault for picture, fault in results.items() if isinstance(fault, RowError)}
+                fresh = {p.digest: v.astype(np.float16) for p, v in results.items() if not isinstance(v, RowError)}
+                self.catalog.add(fresh)
+                found |= fresh | self.catalog.vectors(list(fresh))
+        return [
+            digest if isinstance(digest, RowError) else faults.get(path) or found[digest]
+            for path, digest in zip(paths, digests, strict=True)
+        ]
+
+    def digests(self, paths: Sequence[str]) -> list[str | RowError]:
+        """Only a file whose size or times have changed is read."""
+        names = [os.fsencode(path.removeprefix(self._prefix)) for path in paths]
+        known: dict[bytes, tuple[str, str]] = {}
+        with self.catalog.guard(), self.catalog.transaction() as database:
+            query = f"SELECT path, stamp, digest FROM files WHERE folder = ? AND path IN ({marks(names)})"
+            known = {name: tuple(rest) for name, *rest in database.execute(query, [self._id(database), *names])}
+            database.execute("CREATE TEMP TABLE IF NOT EXISTS seen (path BLOB PRIMARY KEY) WITHOUT ROWID")
+            database.executemany("INSERT OR IGNORE INTO seen VALUES (?)", zip(names))
+        states = list(map(_state, paths))  # before the hash, so that an edit in between shows next time
+        found: dict[int, str | RowError] = {
+            n: entry[1]
+            for n, (name, state) in enumerate(zip(names, states, strict=True))
+            if state and (entry := known.get(name)) and entry[0] == _stamp(state, entry[1])
+        }
+        if changed := [n for n in range(len(paths)) if n not in found]:
+            with ThreadPoolExecutor(4) as pool:
+                found.update(zip(changed, pool.map(_digest, [paths[n] for n in changed]), strict=True))
+            rows = [(names[n], _stamp(states[n], d), d) for n in changed if isinstance(d := found[n], str)]
+            with self.catalog.guard(), self.catalog.transaction("IMMEDIATE") as database:
+                if self._id(database) is None:
+                    database.execute("INSERT INTO folders VALUES (NULL, ?, ?, ?)", self._row)
+                database.executemany(f"INSERT OR REPLACE INTO files VALUES ({self._id(database)}, ?, ?, ?)", rows)
+        return [found[n] for n in range(len(paths))]
+
+    def finish(self) -> None:
+        """The photos that were not read have left the folder. After a fault, which those are is not known."""
+        gone = "FROM files WHERE folder = ? AND path NOT IN seen"
+        if not self.catalog.faults:
+            with self.catalog.guard():
+                with self.catalog.transaction() as database:
+                    database.execute("CREATE TEMP TABLE IF NOT EXISTS seen (path BLOB)")
+                    any_gone = database.execute(f"SELECT 1 {gone}", [self._id(database)]).fetchone()
+                if any_gone:
+                    with self.catalog.transaction("IMMEDIATE") as database:
+                        database.execute(f"DELETE {gone}", [self._id(database)])
+                self.catalog.tidy()
+        self.catalog.close()
+
+    def _id(self, database: sqlite3.Connection) -> int | None:
+        row = database.execute("SELECT id FROM folders WHERE path = ?", self._row[:1]).fetchone()
+        return int(row[0]) if row else None
+
+
+def pictures_of(paths: Sequence[str], digests: Sequence[str | RowError], done: set[str]) -> list[Picture]:
+    """One for each distinct content. `done` holds digests and paths to leave out."""
+    pairs = zip(paths, digests, strict=True)
+    left = {d: path for path, d in pairs if isinstance(d, str) and d not in done and path not in done}
+    return [Picture(path, digest, Path(path)) for digest, path in left.items()]
+
+
+def list_indexes(top: Path) -> list[IndexInfo]:
+    found = []
+    for catalog in _catalogs(top):
+        with catalog.guard(), catalog.transaction() as database:
+            size = sum(file.stat().st_size for file in catalog.folder.glob("*.arrow"))
+            each = size / max(1, database.execute("SELECT total(rows) FROM segments").fetchone()[0])
+            count = "SELECT count(*), count(DISTINCT digest) FROM files JOIN vectors USING (digest) WHERE folder = ?"
+            for number, path, model, precision in database.execute("SELECT * FROM folders").fetchall():
+                photos, distinct = database.execute(count, [number]).fetchone()
+                found.append(IndexInfo(os.fsdecode(path), model, precision, photos, round(distinct * each)))
+    return found
+
+
+def drop_indexes(top: Path, folder: Path, only: Path | None = None) -> int:
+    """Delete the folder's index under every model, or `only` that one. The folder itself may be gone."""
+    dropped, path = 0, [os.fsencode(folder.resolve())]
+    for catalog in _catalogs(top):
+        if only in (None, catalog.folder):
+            with catalog.guard():
+                with catalog.transaction("IMMEDIATE") as database:
+                    database.execute("DELETE FROM files WHERE folder IN (SELECT id FROM folders WHERE path = ?)", path)
+                    count = database.execute("DELETE FROM folders WHERE path = ?", path).rowcount
+                if count:
+                    dropped += 1
+                    catalog.tidy()
+                    with catalog.transaction() as database:
+                        database.executescript("VACUUM")
+    return dropped
+
+
+def _catalogs(top: Path) -> Iterator[Catalog]:
+    for path in sorted(top.glob(f"*/{FILE_NAME}")):
+        yield (catalog := Catalog(path.parent))
+        catalog.close()
+
+
+def _state(path: str) -> str:
+    """Empty for a file that changed just now: a second change within the same tick of its clock would not show."""
+    try:
+        stat = os.stat(path)  # noqa: PTH116, which is quicker
+    except (OSError, ValueError):
+        return ""
+    now = time.time_ns()
+    for moment in (stat.st_mtime_ns, stat.st_ctime_ns):
+        if abs(now - moment) < (5e7 if moment % 10**9 else 2.1e9):  # some file systems count in two seconds
+            return ""
+    return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {stat.st_ino}"
+
+
+def _stamp(state: str, digest: str) -> str:
+    """With a checksum of the digest, so that a damaged one is never believed."""
+    return f"{state} {zlib.crc32(str(digest).encode())}"
+
+
+def _digest(path: str) -> str | RowError:
+    try:
+        return open_picture(path).digest
+    except RowError as error:
+        return error

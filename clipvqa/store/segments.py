@@ -1,0 +1,51 @@
+"""An index's vectors on disk: Arrow files that are written once, with a row for each distinct photo."""
+
+import secrets
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+Halves = NDArray[np.float16]  # a photo's [views, width]
+
+
+def write_segment(folder: Path, vectors: Mapping[str, Halves]) -> str:
+    """The new file's name. It counts only once the catalog lists it, so a kill leaves nothing half read."""
+    import pyarrow
+
+    stacked, name = np.stack(list(vectors.values())), f"{secrets.token_hex(8)}.arrow"
+    columns = {
+        "digest": pyarrow.array(list(vectors)),
+        "checksum": pyarrow.array(list(map(_checksum, vectors, stacked)), pyarrow.uint32()),
+        "vectors": pyarrow.FixedShapeTensorArray.from_numpy_ndarray(stacked),
+    }
+    batch = pyarrow.record_batch(columns)
+    with (folder / name).open("wb") as file, pyarrow.ipc.new_file(file, batch.schema) as writer:
+        writer.write_batch(batch)
+    return name
+
+
+def read_segment(path: Path, wanted: set[str] | None = None) -> dict[str, Halves]:
+    """The sound rows by their photo's digest. They are mapped from the file, and leave memory when let go."""
+    import pyarrow
+
+    try:
+        with pyarrow.memory_map(bytes(path)) as file:
+            batch = pyarrow.ipc.open_file(file).get_batch(0)
+        batch.validate(full=True)
+        rows = batch["digest"].to_pylist(), batch["checksum"].to_pylist(), batch["vectors"].to_numpy_ndarray()
+    except (OSError, ValueError, KeyError, AttributeError, pyarrow.ArrowException):
+        return {}
+    return {
+        digest: vectors
+        for digest, checksum, vectors in zip(*rows, strict=True)
+        if (wanted is None or digest in wanted) and checksum == _checksum(digest, vectors)
+    }
+
+
+def _checksum(digest: str, vectors: Halves) -> int:
+    return zlib.crc32(
+        np.ascontiguousarray(vectors).data, zlib.crc32(f"{digest}{vectors.shape}{vectors.dtype}".encode())
+    )

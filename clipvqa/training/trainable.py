@@ -1,0 +1,110 @@
+"""A copy of the encoder with some parameters in training. Every method that changes weights works through this."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from clipvqa.data.arrays import Floats
+from clipvqa.data.images import Picture
+from clipvqa.encoders.embedder import Embedder
+from clipvqa.errors import NotFinite
+from clipvqa.scoring.compiled import CompiledQuestion
+from clipvqa.scoring.profile import Profile
+from clipvqa.scoring.recipe import Recipe
+from clipvqa.training.frozen_blocks import FrozenBlocks
+from clipvqa.training.parameters import blocks_of, select, tower_of
+
+PROMPTS_PER_PASS, IMAGES_PER_PASS = 28, 4  # these bound the memory that activations take
+
+
+@dataclass(frozen=True)
+class TrainingExample:
+    """One row, with all that the frozen models contribute worked out."""
+
+    picture: Picture
+    question: CompiledQuestion
+    shortlist: list[int]  # the candidates whose statements train
+    targets: Sequence[float] = ()  # for each candidate, if the row has a label
+
+    @property
+    def prompts(self) -> list[str]:
+        return [self.question.statements[n] for n in self.shortlist]
+
+    def log_probs(self, image: Tensor, statements: Tensor, profile: Profile | None = None) -> Tensor:
+        """The compiled question's own logits, from vectors that carry gradients."""
+        question = replace(self.question, embed=lambda _: statements, fixed_shortlist=self.shortlist)
+        return torch.as_tensor(replace(question, profile=profile or question.profile).logits(image[None])[0])
+
+
+class TrainableEncoder:
+    """The model computes in its own precision. An optimizer moves `masters`, fp32 copies that are rounded into it."""
+
+    def __init__(self, recipe: Recipe, method: str, towers: Sequence[str], last_blocks: int | None) -> None:
+        self.recipe, self.towers = recipe, towers
+        self.encoder = recipe.embedder.load()
+        self._parameters = select(self.encoder.model, method, towers, last_blocks)
+        self.masters = {name: p.requires_grad_().detach().float().clone() for name, p in self._parameters.items()}
+        self._images, self._texts = (
+            FrozenBlocks(
+                list(blocks_of(self.encoder.model, tower).values())[: -(last_blocks or 0)],
+                encode,
+                is_text=tower == "text",
+            )
+            for tower, encode in (("image", self._encode_pictures), ("text", self.encoder.encode_text))
+        )
+
+    def live(self) -> Embedder:
+        """With the weights as they are at each call."""
+        return self.recipe.embedder.live(self.encoder, self.towers)
+
+    def images(self, pictures: Sequence[Picture]) -> Tensor:
+        """Unit vectors, [pictures, views, width]."""
+        if "image" not in self.towers:
+            return torch.tensor(self.recipe.embedder.embed_images(pictures))
+        return _unit(self._images(list(pictures), [picture.digest for picture in pictures]))
+
+    def texts(self, prompts: Sequence[str]) -> Tensor:
+        """Unit vectors, [prompts, width]."""
+        if "text" in self.towers:
+            return _unit(self._texts(list(prompts), prompts))
+        return torch.tensor(self.recipe.embedder.embed_texts(prompts))
+
+    def backward(self, loss: Tensor) -> None:
+        """Add the loss's gradient to the masters'."""
+        loss.backward()
+        for name, parameter in self._parameters.items():
+            if parameter.grad is not None:
+                master, gradient = self.masters[name], parameter.grad.float()
+                master.grad = gradient if master.grad is None else master.grad.add_(gradient)
+                parameter.grad = None
+
+    def update(self, optimizer: torch.optim.Optimizer, max_norm: float) -> None:
+        """Each of the optimizer's groups is clipped on its own."""
+        for group in optimizer.param_groups:
+            if not torch.nn.utils.clip_grad_norm_(group["params"], max_norm).isfinite():
+                raise NotFinite("Training gave a gradient that is not finite. Lower --learning-rate, or use fp32.")
+        optimizer.step()
+        optimizer.zero_grad()
+        self.round_into_model()
+
+    def round_into_model(self) -> None:
+        for name, parameter in self._parameters.items():
+            parameter.data.copy_(self.masters[name])
+
+    def forget_inputs(self) -> None:
+        """For a stream, whose inputs don't come back."""
+        self._images.clear()
+        self._texts.clear()
+
+    def weights(self, tower: str) -> dict[str, Floats]:
+        return {name: master.cpu().numpy() for name, master in self.masters.items() if tower_of(name) == tower}
+
+    def _encode_pictures(self, pictures: list[Picture]) -> Tensor:
+        return self.encoder.encode_image(torch.stack([self.encoder.preprocess(p.decode()) for p in pictures]))
+
+
+def _unit(features: Tensor) -> Tensor:
+    return normalize(features.float(), dim=-1).cpu()

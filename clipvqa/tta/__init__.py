@@ -1,0 +1,1 @@
+"""Test-time adaptation: TDS, READ and their baselines."""

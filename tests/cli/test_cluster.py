@@ -1,0 +1,88 @@
+"""`scan --ray`, on a local Ray instance."""
+
+import os
+
+import numpy as np
+import pytest
+from conftest import QUESTION, python, read_rows, write_rows
+from PIL import Image
+from tiny_models import tiny_model
+
+from clipvqa.encoders.transformers_encoder import TransformersEncoder
+
+# Runs in each of Ray's Python processes. It notes each load of a model, and stops any call to another machine.
+WATCH = """
+import os, sys
+
+def note(text):
+    with open(os.environ["WATCH_NOTES"], "a") as file:
+        print(text, file=file)
+
+def watch(event, given):
+    host = given[0] if event == "socket.getaddrinfo" else None
+    if event in ("socket.connect", "socket.sendto") and isinstance(given[1], tuple):
+        host = given[1][0]
+    if host not in (None, "", "127.0.0.1", "::1", "localhost"):
+        note(f"call to {host}")
+        raise OSError("not on loopback")
+    if event == "open" and str(given[0]).endswith("preprocessor_config.json") and "r" in str(given[1]):
+        note(f"load {os.getpid()}")
+
+sys.addaudithook(watch)
+"""
+
+
+def test_ray_gives_the_same_rows_and_stays_on_loopback(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("photos", "watch"):
+        (tmp_path / name).mkdir()
+    rng = np.random.default_rng(0)
+    for n in range(520):
+        Image.fromarray(rng.integers(0, 256, (4, 4, 3), np.uint8)).save(f"photos/{n}.png")
+    (tmp_path / "photos" / "100.png").write_text("no image")
+    (tmp_path / "watch" / "sitecustomize.py").write_text(WATCH)
+    write_rows(tmp_path / "q.jsonl", [{"question": "What?", "choices": "cat,dog", "template": "A [mask]."}])
+    tiny_model("siglip", tmp_path / "model")
+    scan = ["scan", "photos", "--questions", "q.jsonl", "--model", "model", "--precision", "fp32"]
+    paths = os.pathsep.join([str(tmp_path / "watch"), *filter(None, [os.environ.get("PYTHONPATH")])])
+    watched = os.environ | {"PYTHONPATH": paths, "WATCH_NOTES": str(tmp_path / "notes"), "RAY_ADDRESS": ""}
+
+    run = python("-m", "clipvqa", *scan, "--ray", "-o", "ray.jsonl", "--cache-dir", "cache", env=watched)
+    assert (run.returncode, run.stderr.count("has no profile")) == (3, 1), run.stderr
+    assert "core_worker" not in run.stderr
+    assert cli(*scan, "-o", "plain.jsonl").status == 3
+    found, expected = read_rows(tmp_path / "ray.jsonl"), read_rows(tmp_path / "plain.jsonl")
+    assert [(row["image"], row["error"]) for row in found] == [(row["image"], row["error"]) for row in expected]
+    assert [row["confidence"] for row in found] == pytest.approx([row["confidence"] for row in expected], abs=0.01)
+    notes = (tmp_path / "notes").read_text().splitlines()
+    assert all(note.startswith("load") for note in notes), notes
+    actors = [note for note in notes if note != notes[0]]  # the first is the command's own process
+    assert 0 < len(actors) <= 2 * len(set(actors))  # each reads the file once for its digest, and once to load it
+    assert [index["photos"] for index in cli("cache", "info", "--json", "--cache-dir", "cache").json["indexes"]] == [
+        519
+    ]
+    monkeypatch.setattr(TransformersEncoder, "encode_image", lambda *_: pytest.fail("Ray left the index empty"))
+    assert cli(*scan, "-o", "again.jsonl", "--cache-dir", "cache").status == 3
+    (tmp_path / "photos" / "100.png").unlink()
+    monkeypatch.setattr("clipvqa.encoders.cluster.connected", lambda: pytest.fail("Ray started with nothing to do"))
+    assert cli(*scan, "--ray", "-o", "again.jsonl", "--cache-dir", "cache").status == 0
+
+
+def test_without_the_extra_the_message_names_it(cli, photos, tmp_path, monkeypatch):
+    monkeypatch.setattr("clipvqa.encoders.cluster.find_spec", lambda name: None)
+    run = cli("scan", photos, "-q", "Is it red?", "--ray", "-o", tmp_path / "out.csv")
+    assert (run.status, "pip install '.[ray]'" in run.err, list(tmp_path.iterdir())) == (2, True, [])
+
+
+def test_a_cluster_that_wants_a_token_or_one_named_gpu_is_a_clear_error(cli, models, photos, tmp_path, monkeypatch):
+    import ray
+
+    def refuse(*_, **__):
+        raise ray.exceptions.AuthenticationError("no token")
+
+    monkeypatch.setattr(ray, "init", refuse)
+    monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:1")
+    questions = write_rows(tmp_path / "q.jsonl", [QUESTION])
+    scan = ["scan", photos, "--questions", questions, "--model", models["clip"], "--ray", "-o", tmp_path / "out.csv"]
+    assert "RAY_AUTH_TOKEN" in cli(*scan).err
+    assert "auto, cpu or cuda" in cli(*scan, "--device", "cuda:1").err

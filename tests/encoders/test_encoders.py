@@ -1,0 +1,220 @@
+import numpy as np
+import open_clip
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import load_file, save_file
+from tiny_models import copy_siglip_tokenizer, open_clip_folder, tiny_model, tiny_open_clip
+
+from clipvqa import ClipVQAError, Pipeline
+from clipvqa.data.images import open_picture
+from clipvqa.encoders.device import Hardware, has_onednn
+from clipvqa.encoders.embedder import Embedder
+from clipvqa.encoders.int8 import Int8Linear, Quantiser
+from clipvqa.encoders.open_clip_encoder import OpenClipEncoder
+from clipvqa.encoders.registry import DEFAULT_MODEL
+from clipvqa.store.cache import Cache, NoCache
+
+TEXTS = ["a cat", "a photo of a small striped cat that looks at the camera, from very close"]
+
+
+@pytest.fixture(scope="module")
+def siglip(cache, hardware):
+    return Embedder(DEFAULT_MODEL, cache, hardware)
+
+
+def siglip_for_open_clip(source):
+    """The tensors of a transformers SigLIP checkpoint under open_clip's names."""
+    weights = {"logit_scale": source["logit_scale"][0], "logit_bias": source["logit_bias"][0]}
+
+    def copy(new, old):
+        weights.update({f"{new}.{part}": source[f"{old}.{part}"] for part in ("weight", "bias")})
+
+    for n in range(12):
+        image, text = f"visual.trunk.blocks.{n}", f"text.transformer.resblocks.{n}"
+        old_image, old_text = (f"{tower}_model.encoder.layers.{n}" for tower in ("vision", "text"))
+        for part in ("weight", "bias"):
+            for new, old in ((f"{image}.attn.qkv.{part}", old_image), (f"{text}.attn.in_proj_{part}", old_text)):
+                weights[new] = torch.cat([source[f"{old}.self_attn.{x}_proj.{part}"] for x in "qkv"])
+        for old, in_image, in_text in [
+            ("layer_norm1", "norm1", "ln_1"),
+            ("layer_norm2", "norm2", "ln_2"),
+            ("self_attn.out_proj", "attn.proj", "attn.out_proj"),
+            ("mlp.fc1", "mlp.fc1", "mlp.c_fc"),
+            ("mlp.fc2", "mlp.fc2", "mlp.c_proj"),
+        ]:
+            copy(f"{image}.{in_image}", f"{old_image}.{old}")
+            copy(f"{text}.{in_text}", f"{old_text}.{old}")
+    pool, head = "visual.trunk.attn_pool", "vision_model.head"
+    for part in ("weight", "bias"):
+        joined = source[f"{head}.attention.in_proj_{part}"]
+        weights[f"{pool}.q.{part}"], weights[f"{pool}.kv.{part}"] = joined[:768].clone(), joined[768:].clone()
+    for new, old in {
+        "proj": "attention.out_proj",
+        "norm": "layernorm",
+        "mlp.fc1": "mlp.fc1",
+        "mlp.fc2": "mlp.fc2",
+    }.items():
+        copy(f"{pool}.{new}", f"{head}.{old}")
+    copy("visual.trunk.patch_embed.proj", "vision_model.embeddings.patch_embedding")
+    copy("visual.trunk.norm", "vision_model.post_layernorm")
+    copy("text.ln_final", "text_model.final_layer_norm")
+    copy("text.text_projection", "text_model.head")
+    return weights | {
+        f"{pool}.latent": source[f"{head}.probe"],
+        "visual.trunk.pos_embed": source["vision_model.embeddings.position_embedding.weight"][None],
+        "text.token_embedding.weight": source["text_model.embeddings.token_embedding.weight"],
+        "text.positional_embedding": source["text_model.embeddings.position_embedding.weight"],
+    }
+
+
+def test_open_clip_with_the_siglip_tensors_equals_transformers(siglip, cache, hardware, photos, tmp_path):
+    source = siglip.model.path
+    copy_siglip_tokenizer(tmp_path)
+    weights = siglip_for_open_clip(load_file(source / "model.safetensors"))
+    preprocess = {"mean": [0.5] * 3, "std": [0.5] * 3, "interpolation": "bicubic", "resize_mode": "squash"}
+    folder = open_clip_folder(tmp_path, open_clip.get_model_config("ViT-B-16-SigLIP"), weights, preprocess)
+    other = Embedder(folder, cache, hardware)
+    pictures = [open_picture(photos / name) for name in ("cat.jpg", "bus.png")]
+    assert isinstance(other.encoder, OpenClipEncoder)
+    assert other.tokens(TEXTS) == siglip.tokens(TEXTS)
+    text = (other.embed_texts(TEXTS) * siglip.embed_texts(TEXTS)).sum(1)
+    image = [a[0] @ b[0] for a, b in zip(other.embed_images(pictures), siglip.embed_images(pictures), strict=True)]
+    assert min(*text, *image) > 0.9999
+
+
+@pytest.mark.parametrize("size", [(1, 1), (224, 224), (500, 37)])
+def test_siglips_pixels_are_those_of_its_own_processor(siglip, photos, size):
+    image = Image.open(photos / "cat.jpg").resize(size)
+    expected = siglip.encoder.processor(images=image, return_tensors="pt").pixel_values[0]
+    assert torch.equal(siglip.encoder.preprocess(image), expected)
+
+
+def test_workers_keep_the_order_of_photos_and_faults_and_the_number_of_threads(models, hardware, swatches):
+    pictures = [open_picture(b"no image" if n % 7 == 3 else path) for n, (path, _) in enumerate(swatches)]
+    embedder, threads = Embedder(models["clip"], NoCache(), hardware), torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        found = embedder.encode_images(pictures)
+        assert torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(threads)
+    for together, picture in zip(found, pictures, strict=True):
+        (alone,) = embedder.encode_images([picture])
+        assert str(together) == str(alone) if isinstance(alone, Exception) else np.allclose(together, alone, atol=1e-5)
+
+
+def test_a_region_shows_a_small_thing_better_than_the_whole_image(siglip, photos):
+    scene = Image.open(photos / "rocket.jpg")
+    scene.paste(Image.open(photos / "cat.jpg").resize((150, 100)), (20, 20))
+    (views,) = siglip.embed_images([open_picture(scene)])
+    cat, horse = siglip.embed_texts(["a photo of a cat", "a photo of a horse"]) @ views.T
+    assert views.shape == (17, 768)
+    assert cat[1:].max() > max(cat[0], horse.max()) + 0.01
+
+
+def test_a_prompt_embeds_in_a_batch_as_it_does_alone(siglip):
+    together = siglip._encode_texts(TEXTS)
+    np.testing.assert_allclose(together, [siglip._encode_texts([text])[0] for text in TEXTS], atol=1e-5)
+
+
+@pytest.mark.parametrize("tower", ["vit", "resnet"])
+def test_small_open_clip_models_answer(tower, photos, tmp_path):
+    pipeline = Pipeline(model=open_clip_folder(tmp_path, *tiny_open_clip(tower)))
+    result = pipeline.answer(photos / "cat.jpg", "What is it?", choices="cat,dog", template="A [mask].")
+    assert sorted(c.answer for c in result.candidates) == ["cat", "dog"]
+    assert sum(c.confidence for c in result.candidates) == pytest.approx(1, abs=1e-5)
+    with pytest.raises(ClipVQAError, match="at most 77"):
+        pipeline.answer(photos / "cat.jpg", "What is it?", choices="cat,dog", template="very " * 80 + "[mask]")
+
+
+def test_missing_weights_are_an_error(cache, hardware, tmp_path):
+    config, weights = tiny_open_clip("vit")
+    del weights["visual.proj"]
+    with pytest.raises(ClipVQAError, match="Can't load the model"):
+        Embedder(open_clip_folder(tmp_path, config, weights), cache, hardware).tokens(["a"])
+
+
+def test_the_openai_tag_brings_quick_gelu(tmp_path):
+    save_file(open_clip.create_model("ViT-B-16").half().state_dict(), tmp_path / "w.safetensors")
+    encoder = OpenClipEncoder("ViT-B-16", "openai", tmp_path / "w.safetensors", torch.device("cpu"), torch.float32)
+    activations = {type(module).__name__ for module in encoder.model.modules() if "GELU" in type(module).__name__}
+    assert activations == {"QuickGELU"}
+
+
+def test_a_transformers_clip_is_cut_at_its_end_token_without_change(cache, hardware, tmp_path):
+    clip = Embedder(tiny_model("clip", tmp_path), cache, hardware)
+    padded = clip.encoder.tokenizer(TEXTS, padding="max_length", max_length=77, return_tensors="pt")
+    expected = torch.nn.functional.normalize(clip.load().model.get_text_features(**padded).pooler_output)
+    np.testing.assert_allclose(clip.embed_texts(TEXTS), expected, atol=1e-5)
+
+
+def test_no_layer_is_swapped_for_a_kernel_from_the_hub(siglip):
+    assert not siglip.encoder.model.use_kernels
+
+
+def test_t5_never_runs_in_fp16(tmp_path):
+    assert Hardware(Cache(tmp_path), "cpu", "fp16").t5_precision in ("fp32", "bf16")
+
+
+@pytest.mark.parametrize(("native", "precision"), [(True, "bf16"), (False, "fp32")])
+def test_bf16_is_chosen_only_where_it_is_native(tmp_path, monkeypatch, native, precision):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: False)
+    assert Hardware(Cache(tmp_path), "cpu").precision == precision
+
+
+def test_a_checkpoint_in_half_precision_computes_in_the_precision_that_is_asked_for(cache, hardware, tmp_path):
+    Embedder(tiny_model("clip", tmp_path / "whole"), cache, hardware).load().model.half().save_pretrained(
+        tiny_model("clip", tmp_path / "half")
+    )
+    assert '"dtype": "float16"' in (tmp_path / "half" / "config.json").read_text()
+    assert Embedder(str(tmp_path / "half"), cache, hardware).load().model.dtype == torch.float32
+
+
+def test_bf16_has_its_own_entries_close_to_fp32(siglip, cache):
+    half = Embedder(DEFAULT_MODEL, cache, Hardware(cache, "cpu", "bf16"))
+    exact, rounded = (embedder.embed_texts(TEXTS[:1])[0] for embedder in (siglip, half))
+    assert not np.array_equal(exact, rounded)
+    assert exact @ rounded > 0.999
+
+
+on_x86 = pytest.mark.skipif(not has_onednn(torch.device("cpu")), reason="int8 is for x86.")
+
+
+@on_x86
+def test_int8_has_its_own_entries_close_to_fp32_whatever_the_batch(siglip, cache, photos):
+    quick = Embedder(DEFAULT_MODEL, cache, Hardware(cache, "cpu", "int8"))
+    pictures = [open_picture(photos / name) for name in ("cat.jpg", "rocket.jpg")]
+    exact, rounded = (np.array(embedder.embed_images(pictures))[:, 0] for embedder in (siglip, quick))
+    # A change of one in a million tips roundings and moves these cosines by 0.003, so processors differ by as much.
+    assert all(0.99 < cosine < 0.9999 for cosine in (exact * rounded).sum(1))
+    assert quick.encode_images(pictures[:1])[0][0] @ rounded[0] > 0.998
+
+
+@on_x86
+def test_int8_products_of_the_largest_values_do_not_overflow():
+    signs = torch.randint(2, (16, 768), generator=torch.Generator().manual_seed(0)) * 2.0 - 1
+    signs[0] = 1
+    linear = torch.nn.Linear(768, 16, bias=False)
+    linear.weight.data = signs
+    torch.testing.assert_close(Int8Linear(linear, Quantiser())(signs), signs @ signs.T, atol=0.01, rtol=0)
+
+
+def test_a_device_that_runs_out_of_memory_gets_smaller_batches(tmp_path, hardware, caplog):
+    model, texts, room = tiny_model("vit", tmp_path), [f"{n} cats" for n in range(12)], 3
+    expected = Embedder(model, NoCache(), hardware).embed_texts(texts)
+    embedder = Embedder(model, NoCache(), hardware)
+    encode = embedder.encoder.encode_text
+
+    def cramped(batch):
+        if len(batch) > room:
+            raise torch.OutOfMemoryError
+        return encode(batch)
+
+    embedder.encoder.encode_text = cramped
+    assert embedder.embed_texts(texts) == pytest.approx(expected, abs=1e-5)
+    assert "shrinks to 3" in caplog.text
+    room = 0
+    with pytest.raises(ClipVQAError, match="--device cpu"):
+        embedder.embed_texts(texts)

@@ -1,0 +1,190 @@
+"""A folder's index, through the commands and a small random model."""
+
+import os
+import random
+import shutil
+import time
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from conftest import QUESTION, base, python, read_rows, write_rows
+from PIL import Image
+
+from clipvqa.data.digests import digest
+from clipvqa.data.images import open_picture
+from clipvqa.encoders.embedder import IMAGE_VECTORS
+from clipvqa.encoders.transformers_encoder import TransformersEncoder
+from clipvqa.store import index
+from clipvqa.store.segments import read_segment
+
+PHOTOS = 20
+
+
+def paint(path, seed):
+    """Every such file has the same size."""
+    Image.fromarray(np.random.default_rng(seed).integers(0, 256, (8, 8, 3), np.uint8)).save(path)
+
+
+@pytest.fixture
+def job(cli, models, tmp_path, monkeypatch):
+    """`scan` gives the rows; `passes` and `hashed` are those of the last command."""
+    job = SimpleNamespace(folder=tmp_path / "photos", cache=tmp_path / "cache", model=models["siglip"])
+    job.folder.mkdir()
+    for n in range(PHOTOS):
+        paint(job.folder / f"{n:02}.bmp", n)
+    time.sleep(0.06)  # a file that changed just now is hashed every time
+    questions, encode = write_rows(tmp_path / "q.jsonl", [QUESTION]), TransformersEncoder.encode_image
+    monkeypatch.setattr(TransformersEncoder, "encode_image", lambda e, x: job.passes.extend(x) or encode(e, x))
+    monkeypatch.setattr(index, "open_picture", lambda path: job.hashed.append(path) or open_picture(path))
+    monkeypatch.setattr(index, "SEGMENT", 8)
+
+    def run(*arguments):
+        job.passes, job.hashed = [], []
+        job.last = cli(*arguments, "--model", job.model, "--precision", "fp32", "--cache-dir", job.cache)
+        return job.last
+
+    def scan(folder=None):
+        assert run("scan", folder or job.folder, "--questions", questions, "-o", tmp_path / "out.jsonl").status in (
+            0,
+            3,
+        )
+        return {os.path.basename(row["image"]): row["candidates"] for row in read_rows(tmp_path / "out.jsonl")}  # noqa: PTH119
+
+    job.run, job.scan = run, scan
+    job.listed = lambda: cli("cache", "info", "--json", "--cache-dir", job.cache).json["indexes"]
+    job.stored = lambda: sum(len(read_segment(path)) for path in job.cache.glob("*/*/*.arrow"))
+    return job
+
+
+def test_a_rescan_reads_no_photo_whatever_the_caches_limit(job, monkeypatch):
+    monkeypatch.setenv("CLIPVQA_CACHE_LIMIT_GB", "0.000001")
+    before = sorted(job.folder.iterdir())
+    assert (job.run("index", job.folder).status, len(job.passes)) == (0, PHOTOS)
+    assert len(job.scan()) == PHOTOS
+    assert (job.passes, job.hashed, sorted(job.folder.iterdir())) == ([], [], before)
+    assert [(i["folder"], i["precision"], i["photos"]) for i in job.listed()] == [(str(job.folder), "fp32", PHOTOS)]
+
+
+def test_moved_copied_deleted_and_edited_photos(job):
+    first, photo = job.scan(), job.folder / "03.bmp"
+    (job.folder / "sub").mkdir()
+    (job.folder / "00.bmp").rename(job.folder / "sub" / "moved.bmp")
+    shutil.copy(job.folder / "01.bmp", job.folder / "copy.bmp")
+    (job.folder / "02.bmp").unlink()
+    times = photo.stat()
+    paint(photo, 99)
+    os.utime(photo, ns=(times.st_atime_ns, times.st_mtime_ns))
+    found = job.scan()
+    assert (len(job.passes), len(job.hashed), job.stored()) == (1, 3, PHOTOS - 1)
+    assert (found["moved.bmp"], found["copy.bmp"], "02.bmp" in found) == (first["00.bmp"], first["01.bmp"], False)
+    assert found["03.bmp"] != first["03.bmp"]
+    assert job.listed()[0]["photos"] == PHOTOS
+
+
+def test_two_edits_within_one_tick_of_the_clock(job, monkeypatch):
+    """As on a file system that counts in seconds."""
+    now, stat = time.time_ns() // 10**9 * 10**9, os.stat
+
+    def coarse(path):
+        return SimpleNamespace(st_size=stat(path).st_size, st_mtime_ns=now, st_ctime_ns=now, st_ino=1)
+
+    monkeypatch.setattr(index, "os", SimpleNamespace(**vars(os) | {"stat": coarse}))
+    monkeypatch.setattr(index, "time", SimpleNamespace(time_ns=lambda: now + 10**9))
+    first = job.scan()
+    paint(job.folder / "03.bmp", 99)
+    assert job.scan()["03.bmp"] != first["03.bmp"]
+
+
+def test_other_folders_and_other_commands_use_the_same_vectors(job, tmp_path):
+    first = job.scan()
+    assert (job.scan(shutil.copytree(job.folder, tmp_path / "backup")), job.passes) == (first, [])
+    job.run("pick", tmp_path / "out.jsonl", "-o", tmp_path / "picks.csv")
+    assert (job.last.status, job.passes, job.stored()) == (0, [], PHOTOS)
+    shutil.rmtree(tmp_path / "backup")
+    assert (job.run("index", tmp_path / "backup", "--drop").status, job.stored()) == (0, PHOTOS)
+    assert (job.run("index", job.folder, "--drop").status, job.stored(), job.listed()) == (0, 0, [])
+    assert "no such index" in job.run("index", job.folder, "--drop").err
+    assert len(list(job.folder.iterdir())) == PHOTOS
+
+
+def test_a_scan_that_is_left_early_drops_nothing(job, monkeypatch):
+    job.scan()
+    monkeypatch.setattr("clipvqa.encoders.blocks.BLOCK", 4)
+    next(base(job.model, cache_dir=job.cache).scan(job.folder, ["Which? | red, blue"]))
+    assert job.stored() == PHOTOS
+
+
+def test_a_model_is_known_by_its_weights_and_preprocessing(job, tmp_path):
+    job.scan()
+    job.model = shutil.copytree(job.model, tmp_path / "another name")
+    (job.model / "notes.txt").write_text("a new revision")
+    job.scan()
+    assert not job.passes
+    settings = job.model / "preprocessor_config.json"
+    settings.write_text(settings.read_text().replace("0.5", "0.4"))
+    job.scan()
+    assert (len(job.passes), len(job.listed())) == (PHOTOS, 2)
+
+
+def test_vectors_in_the_releases_cache_are_reused(job):
+    embedder = base(job.model, cache_dir=job.cache).recipe.embedder
+    digests = [digest(path.read_bytes()) for path in job.folder.iterdir()]
+    settings = [embedder.model.revision, "fp32"]  # as 4a901b2 wrote them
+    embedder.cache.through(IMAGE_VECTORS, settings, digests, lambda part: [np.full((17, 16), 0.25)] * len(part))
+    assert (len({str(row) for row in job.scan().values()}), job.passes, job.stored()) == (1, [], PHOTOS)
+
+
+@pytest.mark.parametrize("harm", ["cut", "zeroed", "deleted", "flipped"])
+@pytest.mark.parametrize("pattern", ["*.arrow", "*.sqlite"])
+def test_a_damaged_index_is_rebuilt_with_a_notice(job, pattern, harm):
+    first = job.scan()
+    path = max(job.cache.glob(f"*/*/{pattern}"), key=lambda path: path.stat().st_size)
+    data = path.read_bytes()
+    if harm == "deleted":
+        path.unlink()
+    else:
+        at = len(data) // 2 if pattern == "*.arrow" else data.index(b"TABLE files")
+        damaged = {"cut": data[:700], "zeroed": bytes(len(data)), "flipped": data[:at] + b"\xff\xfe" + data[at + 2 :]}
+        path.write_bytes(damaged[harm])
+    assert (job.scan(), job.last.err.count("is damaged")) == (first, 1)
+    assert len(job.passes) <= (8 if pattern == "*.arrow" else 0)
+    assert (job.scan(), job.passes, "is damaged" in job.last.err, job.stored()) == (first, [], False, PHOTOS)
+
+
+def test_stray_bytes_anywhere_never_change_a_row(job):
+    first, rng = job.scan(), random.Random(0)
+    for _ in range(25):
+        path = rng.choice(sorted(path for path in job.cache.glob("*/*/*") if path.stat().st_size))
+        data = bytearray(path.read_bytes())
+        for at in rng.sample([n for n, value in enumerate(data) if value], 3):
+            data[at] = rng.randrange(256)
+        path.write_bytes(data)
+        assert job.scan() == first
+
+
+def test_an_index_that_cannot_be_written_costs_one_notice(job):
+    job.cache.mkdir()
+    (job.cache / "indexes-v1").touch()
+    assert (len(job.scan()), job.last.err.count("can't be written")) == (PHOTOS, 1)
+
+
+def test_unreadable_photos_and_their_copies_each_name_themselves(job, tmp_path):
+    for name in ("a.jpg", "b.jpg", os.fsdecode(b"caf\xe9.jpg")):
+        (job.folder / name).write_text("no image")
+    job.scan()
+    errors = {row["image"]: row["error"] for row in read_rows(tmp_path / "out.jsonl") if row["error"]}
+    assert [error.startswith(image) for image, error in errors.items()] == [True] * 3
+    assert (job.run("index", job.folder).status, job.passes) == (3, [])
+
+
+def test_a_warm_scan_imports_no_torch(job, tmp_path):
+    job.scan()
+    watch = "import atexit, sys; atexit.register(lambda: print('torch' in sys.modules)); import clipvqa.__main__"
+    options = ["--model", job.model, "--precision", "fp32", "--cache-dir", job.cache, "-o", tmp_path / "out.parquet"]
+    assert python("-c", watch, "scan", job.folder, "--questions", tmp_path / "q.jsonl", *options).stdout == "False\n"
+
+
+def test_clearing_the_cache_deletes_the_indexes(job, cli):
+    job.scan()
+    assert (cli("cache", "clear", "--cache-dir", job.cache).status, list(job.cache.iterdir())) == (0, [])

@@ -1,0 +1,188 @@
+"""Corrections by `--method head`, the verdict, and the commands around them, with the real default model."""
+
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import SMALL_T5, VOCABULARY, read_rows, write_rows
+from PIL import Image
+
+from clipvqa import ClipVQAError, Item, Pipeline, tune
+from clipvqa.encoders.transformers_encoder import TransformersEncoder
+from clipvqa.evaluation.intervals import Figure
+from clipvqa.labeling.verdict import Verdict
+
+TEAM, COLOR = "Which team is this?", "What color is the circle?"
+TEAMS = {"red": "Otters", "blue": "007"}  # neither is in the vocabulary
+
+
+def adapted(path, **options):
+    return Pipeline(t5=SMALL_T5, vocab=VOCABULARY, keep=8, adapter=path, **options)
+
+
+@pytest.fixture(scope="module")
+def teams(pipeline, swatches, tmp_path_factory):
+    labels = [(Item(path, TEAM), TEAMS[color]) for path, color in swatches[:32]]
+    return tune(labels, tmp_path_factory.mktemp("head") / "teams.v1", pipeline=pipeline, method="head")
+
+
+def test_a_head_learns_answers_outside_the_vocabulary(teams, swatches):
+    assert (teams.verdict.outcome, teams.verdict.before.accuracy) == ("better", 0)
+    assert teams.verdict.after.accuracy > 90
+    results = list(adapted(teams.adapter).answer_many(Item(path, TEAM) for path, _ in swatches[32:]))
+    assert [result.answer for result in results] == [TEAMS[color] for _, color in swatches[32:]]
+    assert all(0.6 < result.confidence < 1 for result in results)
+
+
+def test_cached_photos_stay_valid_and_other_questions_answer_as_before(teams, pipeline, swatches, monkeypatch):
+    path = swatches[0][0]
+    before = [pipeline.answer(path, question) for question in (COLOR, "Is this a cat?", "Which animal is this?")]
+    monkeypatch.setattr(TransformersEncoder, "__init__", lambda *_: pytest.fail("the model was loaded"))
+    tuned = adapted(teams.adapter)
+    assert [tuned.answer(path, result.question) for result in before] == before
+    assert tuned.answer(path, TEAM).answer == "Otters"
+
+
+def test_choices_still_bind(teams, swatches):
+    result = adapted(teams.adapter).answer(swatches[0][0], TEAM, choices="cat,dog")
+    assert {candidate.answer for candidate in result.candidates} == {"cat", "dog"}
+
+
+def test_labels_that_are_nearly_all_one_answer_cause_no_collapse(pipeline, swatches, tmp_path):
+    chosen = [swatches[1], *swatches[:32:2]]  # one blue, sixteen red
+    tune([(Item(path, COLOR), color) for path, color in chosen], tmp_path / "a", pipeline=pipeline, method="head")
+    results = adapted(tmp_path / "a").answer_many(Item(path, COLOR) for path, _ in swatches[32:])
+    assert [result.answer for result in results] == [color for _, color in swatches[32:]]
+
+
+def test_a_single_correction_holds_and_says_that_it_is_too_few(cli, small, swatches, tmp_path):
+    path = swatches[0][0]
+    (tmp_path / "fix.csv").write_text(f"Fixes\n\nImage;Question;Answer\n{path};{COLOR};vermilion\n{path};{TEAM};\n")
+    run = cli("tune", tmp_path / "fix.csv", "-o", tmp_path / "a", "--method", "head", *small)
+    assert (run.status, run.out[:22]) == (0, "Too few labels to tell")
+    assert (tmp_path / "a.curve.png").read_bytes().startswith(b"\x89PNG")
+    assert cli("answer", path, COLOR, "--adapter", tmp_path / "a", "--json", *small).json["answer"] == "vermilion"
+
+
+def test_a_worse_adapter_is_withheld_without_force(cli, small, swatches, tmp_path, monkeypatch):
+    worse = Verdict("worse", Figure(90, 80, 95, 40), Figure(50, 40, 60, 40), Figure(-40, -50, -30, 40))
+    monkeypatch.setattr("clipvqa.training.tuning.judge", lambda *_: worse)
+    rows = [{"image": str(path), "question": COLOR, "answer": color} for path, color in swatches[:4]]
+    command = ["tune", write_rows(tmp_path / "l.jsonl", rows), "-o", tmp_path / "a", "--method", "head", *small]
+    run = cli(*command)
+    assert (run.status, (tmp_path / "a").exists()) == (4, False)
+    assert "--force" in run.err
+    assert cli(*command, "--force").status == 0
+    assert json.loads((tmp_path / "a" / "adapter.json").read_text())["verdict"]["outcome"] == "worse"
+
+
+def test_a_faulty_row_is_left_out_and_reported(cli, small, swatches, tmp_path):
+    rows = [{"id": f"r{n}", "image": str(p), "question": COLOR, "answer": c} for n, (p, c) in enumerate(swatches[:3])]
+    rows[1]["image"] = "gone.jpg"
+    run = cli("tune", write_rows(tmp_path / "l.jsonl", rows), "-o", tmp_path / "a", "--method", "head", *small)
+    assert run.status == 3
+    assert "row 2" in run.err
+    assert json.loads((tmp_path / "a" / "adapter.json").read_text())["support"] == ["r0", "r2"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--method", "lora"], "binor, bitfit, full, head"),
+        (["--method", "head", "--epochs", "3"], "no effect"),
+        (["--learning-rate", "nan"], "positive number"),
+        (["-o", "."], "not an adapter"),
+    ],
+)
+def test_unusable_options(cli, tmp_path, monkeypatch, options, cause):
+    monkeypatch.chdir(tmp_path)
+    run = cli("tune", write_rows(tmp_path / "l.jsonl", [{"image": "a", "question": "Who?"}]), "-o", "a", *options)
+    assert run.status == 2
+    assert cause in run.err
+
+
+def test_from_results_to_picks_to_an_adapter(cli, small, swatches, tmp_path, monkeypatch):
+    rows = [{"image": str(path), "question": question} for path, _ in swatches[:12] for question in (COLOR, TEAM)]
+    results, picks = tmp_path / "results.jsonl", tmp_path / "labels" / "picks.csv"
+    cli("batch", write_rows(tmp_path / "items.jsonl", rows), "-o", results, *small)
+    assert cli("pick", results, "-n", "6", "-o", picks).status == 0
+    picked = list(csv.DictReader(picks.read_text().splitlines()))
+    assert float(picked[0]["confidence"]) == min(row["confidence"] for row in read_rows(results))
+    assert len({(row["image"], row["question"]) for row in picked}) == 6
+    assert {dict(swatches)[Path(row["image"])] for row in picked} == {"red", "blue"}
+    assert {row["answer"] for row in picked} == {""}
+    assert "is empty. Fill it in" in cli("tune", picks, "-o", tmp_path / "a", "--method", "head", *small).err
+
+    picks.write_text(picks.read_text().replace(",\n", ",green\n"))
+    with monkeypatch.context() as patch:
+        patch.setenv("HOME", str(tmp_path))
+        assert "may hold labels" in cli("pick", results, "--output=~/labels/picks.csv").err
+    assert cli("tune", picks, "-o", tmp_path / "a", "--method", "head", *small).status == 0
+    cli("pick", results, "--labelled", picks, "-o", tmp_path / "rest.jsonl")
+    assert len(read_rows(tmp_path / "rest.jsonl")) == 24 - 6
+
+
+def test_copies_of_a_photo_are_held_out_together(pipeline, swatches, tmp_path):
+    labels = []
+    for n, (path, _) in enumerate(swatches[:12]):
+        Image.open(path).save(tmp_path / f"{n}.bmp")
+        labels += [(Item(copy, TEAM), f"team {n}") for copy in (path, tmp_path / f"{n}.bmp")]
+    assert tune(labels, tmp_path / "a", pipeline=pipeline, method="head").verdict.after.accuracy == 0
+    recalled = adapted(tmp_path / "a", min_confidence=0.9).answer(swatches[3][0], TEAM)
+    assert recalled.answer == "team 3"
+
+
+def test_a_family_that_the_adapter_changes_is_judged(pipeline, swatches, tmp_path):
+    things = "cat dog bus cow pig hen owl fox bee ant car van hat cup pen".split()
+    labels = [
+        (Item(path, f"Which team has a {t}?"), TEAMS[color]) for t, (path, color) in zip(things, swatches, strict=False)
+    ]
+    assert tune(labels, tmp_path / "a", pipeline=pipeline, method="head").verdict.gain.accuracy > 0
+
+
+def test_lopsided_labels_of_many_wordings_change_no_other_question(pipeline, swatches, photos, tmp_path, caplog):
+    labels = [(Item(path, f"Is there a {n}?"), "yes" if n else "no") for n, (path, _) in enumerate(swatches[:16])]
+    tune(labels, tmp_path / "a", pipeline=pipeline, method="head", force=True)
+    assert "Nearly every label of the 'yes/no' questions is 'yes'" in caplog.text
+    asked = photos / "coffee.jpg", "Is there a cat?"
+    assert adapted(tmp_path / "a").answer(*asked) == pipeline.answer(*asked)
+
+
+def test_the_models_own_answers_as_labels_get_a_notice(pipeline, swatches, tmp_path, caplog):
+    labels = [(Item(path, COLOR), pipeline.answer(path, COLOR).answer) for path, _ in swatches[:32]]
+    tune(labels, tmp_path / "a", pipeline=pipeline, method="head", seed=np.int64(1), shots=np.int64(32))
+    assert "a file of results" in caplog.text
+    assert json.loads((tmp_path / "a" / "adapter.json").read_text())["settings"]["shots"] == 32
+
+
+def test_eval_says_how_many_rows_an_adapter_learned_from(cli, small, teams, swatches, tmp_path):
+    rows = [{"image": str(path), "question": TEAM, "answer": TEAMS[color]} for path, color in swatches[30:]]
+    run = cli("eval", write_rows(tmp_path / "l.jsonl", rows), "--adapter", teams.adapter, *small)
+    assert "the photos of 2 rows" in run.err
+
+
+def test_labels_from_a_data_frame_and_ones_that_the_question_rules_out(pipeline, swatches, tmp_path):
+    asked = [
+        (COLOR, float("nan")),
+        ("Is it red or blue?", "green"),
+        ("Is this a cat?", "yse"),
+        ("Is this a cat?", True),
+    ]
+    labels = [(Item(swatches[n][0], question, id=np.int64(n)), label) for n, (question, label) in enumerate(asked)]
+    result = tune(labels, tmp_path / "a", pipeline=pipeline, method="head")
+    assert (result.support, list(result.failed)) == ([3], [2, 3])
+
+
+def test_a_folder_with_the_users_own_adapter_json_is_kept(pipeline, swatches, tmp_path):
+    (tmp_path / "adapter.json").write_text('{"mine": 1}')
+    with pytest.raises(ClipVQAError, match="not an adapter"):
+        tune([(Item(swatches[0][0], COLOR), "red")], tmp_path, pipeline=pipeline, method="head")
+
+
+def test_other_options_than_an_adapter_was_tuned_with_get_a_notice(cli, small, teams, swatches):
+    command = ["answer", swatches[0][0], TEAM, "--adapter", teams.adapter, *small]
+    assert not cli(*command).err
+    assert "another --keep" in cli(*command, "--keep", "7").err
+    assert "another --precision" in cli(*command, "--precision", "int8").err
