@@ -1,29 +1,23 @@
-"""Entailment on SNLI-VE: python benchmarks/entailment.py center | search | test [--pairs N]
+"""Entailment on SNLI-VE: python benchmarks/entailment.py search | test [--pairs N]
 
-center  writes the default model's mean image vector, from photos of vqa/train.
 search  tries settings around the defaults, on the texts of dev and the images of image_dev.
 test    scores a head that learned from text alone on the images of test, beside its controls.
 """
 
 import argparse
-import json
 from dataclasses import asdict, replace
 
 import numpy as np
-from public_data import SHARED, VQA, save_result
+from public_data import SHARED, save_result
 
-from clipvqa import Pipeline
-from clipvqa.data.items import read_items
 from clipvqa.data.pairs import LABELS, read_labelled_pairs
-from clipvqa.encoders.registry import model_data_path
 from clipvqa.entailment.fit import UNDISTURBED, Fitting
 from clipvqa.entailment.training import fit_head
-from clipvqa.entailment.vectors import bundled_center, embed_all, mean_image
+from clipvqa.entailment.vectors import bundled_center, embed_all, embedder_of
 from clipvqa.evaluation.intervals import Resampler
 
-CENTER_PHOTOS = 128
 TRIED = {"noise": (0, 0.5, 1.5), "clutter": (0, 0.7, 1.3), "epochs": (12,), "input_rate": (1e-4,)}
-embedder = Pipeline().recipe.embedder
+embedder = embedder_of(None)
 
 
 def load(split: str, premise: str, count: int | None = None) -> tuple[np.ndarray, ...]:
@@ -49,12 +43,6 @@ def right(head, modality: str, premises, hypotheses, labels, _names) -> np.ndarr
 
 def shuffled(rows: tuple) -> tuple:
     return np.random.default_rng(0).permutation(rows[0]), *rows[1:]
-
-
-def center(_pairs: int | None) -> None:
-    photos = list(dict.fromkeys(str(item.source) for item in read_items(VQA / "train.jsonl")))[:CENTER_PHOTOS]
-    path, center = model_data_path(embedder.name), [round(float(value), 5) for value in mean_image(embedder, photos)]
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"image_center": center}) + "\n")
 
 
 def search(pairs: int | None) -> None:
@@ -97,7 +85,7 @@ def test(pairs: int | None) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("step", choices=["center", "search", "test"])
+    parser.add_argument("step", choices=["search", "test"])
     parser.add_argument("--pairs", type=int, help="learn from the first N of train")
     options = parser.parse_args()
-    {"center": center, "search": search, "test": test}[options.step](options.pairs)
+    {"search": search, "test": test}[options.step](options.pairs)

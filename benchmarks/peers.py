@@ -1,47 +1,113 @@
-"""Trained VQA models to time against: transformers' own code and base sizes, with random weights.
+"""clipvqa beside a plain SigLIP script and SmolVLM, in one run: python benchmarks/peers.py [--photos N]
 
-They are handed pixels and token ids, so their times leave out loading, decoding and tokenizing.
+All three answer the twelve commonest questions of objects/val on a seeded sample of its photos, in the processor's
+best precision. Times start from the files, with the models loaded and the questions prepared. SmolVLM was trained on
+COCO, from which these photos come. Run nothing else meanwhile.
 """
 
+import argparse
+import random
+import tempfile
+
+import numpy as np
 import torch
-from transformers import BlipConfig, BlipForQuestionAnswering, ViltConfig, ViltForQuestionAnswering
+from folder_job import means, wide
+from PIL import Image
+from public_data import save_result, timed
+from transformers import AutoModel, AutoModelForImageTextToText, AutoProcessor
 
-QUESTION_TOKENS = 9  # a six-word question, its question mark and two special tokens
-ANSWER_TOKENS = 2  # one word and the end
+from clipvqa import Pipeline
+from clipvqa.data.batches import batched
+from clipvqa.data.images import open_picture
+from clipvqa.encoders.checkpoints import find_checkpoint
+from clipvqa.encoders.device import dtype_of
+from clipvqa.evaluation.questions import Outcome, by_question
 
-
-def token_ids(questions: int, device: torch.device) -> torch.Tensor:
-    return torch.randint(1000, 20000, (questions, QUESTION_TOKENS), device=device)
-
-
-class Vilt:
-    def __init__(self, device: torch.device, dtype: torch.dtype) -> None:
-        self.model = ViltForQuestionAnswering(ViltConfig(num_labels=3129)).to(device, dtype).eval()
-        self.pixels = torch.randn(1, 3, 384, 512, device=device, dtype=dtype)
-
-    @torch.inference_mode()
-    def answer_one_photo(self, questions: int) -> None:
-        pixels = self.pixels.expand(questions, -1, -1, -1)
-        self.model(input_ids=token_ids(questions, self.model.device), pixel_values=pixels).logits.cpu()
+SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+embedder = Pipeline().recipe.embedder
+DTYPE = dtype_of(embedder.hardware.precision)
 
 
-class Blip:
-    """The steps of its `generate`, but with the image encoded once for all questions."""
+def clipvqa(questions: list[str], folder: str):
+    pipeline = Pipeline(cache_dir=folder)
+    return lambda photos: [
+        [a.confidence if a.answer == "yes" else 1 - a.confidence for a in found]
+        for found in pipeline.scan(photos, questions)
+    ]
 
-    def __init__(self, device: torch.device, dtype: torch.dtype) -> None:
-        config = BlipConfig(text_config={"num_attention_heads": 12}, vision_config={"initializer_range": 0.02})
-        self.model = BlipForQuestionAnswering(config).to(device, dtype).eval()
-        self.pixels = torch.randn(1, 3, 384, 384, device=device, dtype=dtype)
 
-    @torch.inference_mode()
-    def answer_one_photo(self, questions: int) -> None:
-        image = self.model.vision_model(pixel_values=self.pixels)[0].expand(questions, -1, -1)
-        asked = self.model.text_encoder(input_ids=token_ids(questions, self.model.device), encoder_hidden_states=image)[
-            0
+def plain_siglip(questions: list[str], _: str):
+    """The whole image against "a photo of a dog", with the one threshold that gives the best F1 on objects/train."""
+    model = AutoModel.from_pretrained(embedder.model.path, dtype=DTYPE)
+    processor = AutoProcessor.from_pretrained(embedder.model.path)
+    prompts = [f"a photo of {question.removeprefix('Is there ').rstrip('?')}" for question in questions]
+    tokens = processor(text=prompts, padding="max_length", max_length=64, return_tensors="pt")
+    texts = torch.nn.functional.normalize(model.get_text_features(**tokens).pooler_output.float()).numpy()
+    photos, labels = wide("objects", "train")
+    cosines = embedder.embed_images(list(map(open_picture, photos)))[:, 0] @ texts.T
+    true = np.array([labels[question] for question in questions]).T == "yes"
+    threshold = max(
+        np.linspace(0, 0.15, 76),
+        key=lambda t: np.mean((true & (cosines > t)).sum(0) / (true.sum(0) + (cosines > t).sum(0))),
+    )
+
+    def answer(part: list) -> np.ndarray:
+        pixels = processor(images=[Image.open(path).convert("RGB") for path in part], return_tensors="pt").to(DTYPE)
+        images = torch.nn.functional.normalize(model.get_image_features(**pixels).pooler_output.float()).numpy()
+        return 0.5 + (images @ texts.T - threshold) / 2
+
+    return lambda photos: np.concatenate([answer(part) for part in batched(photos, 4)])
+
+
+def smolvlm(questions: list[str], _: str):
+    """The image, as one tile, is encoded once. The questions go on from its keys and values, in one batch."""
+    path = find_checkpoint(SMOLVLM, embedder.cache).path
+    model = AutoModelForImageTextToText.from_pretrained(path, dtype=DTYPE)
+    processor = AutoProcessor.from_pretrained(path, do_image_splitting=False)
+    content = [{"type": "image"}, {"type": "text", "text": "QUESTION"}]
+    chat = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
+    before, after = chat.split("QUESTION")
+    rests = [f"{question} Answer yes or no.{after}" for question in questions]
+    asked = processor.tokenizer(
+        rests, add_special_tokens=False, padding=True, padding_side="right", return_tensors="pt"
+    )
+    yes, no = ([processor.tokenizer.encode(f" {form}")[0] for form in (word, word.lower())] for word in ("Yes", "No"))
+
+    def answer(path) -> np.ndarray:
+        prefix = processor(text=before, images=[Image.open(path).convert("RGB")], return_tensors="pt").to(DTYPE)
+        shared = model.model(**prefix, use_cache=True).past_key_values
+        shared.batch_repeat_interleave(len(questions))
+        states = model.model.text_model(input_ids=asked.input_ids, past_key_values=shared).last_hidden_state
+        logits = model.lm_head(states[range(len(questions)), asked.attention_mask.sum(1) - 1]).float()
+        return (logits[:, yes].logsumexp(1) - logits[:, no].logsumexp(1)).sigmoid().numpy()
+
+    return lambda photos: list(map(answer, photos))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--photos", type=int, default=200)
+    count = parser.parse_args().photos
+    torch.set_grad_enabled(False)
+    photos, labels = wide("objects", "val")
+    questions = sorted(labels, key=lambda question: -labels[question].count("yes"))[:12]
+    *sample, warm_up = random.Random(0).sample(range(len(photos)), count + 1)
+    for program in (clipvqa, plain_siglip, smolvlm):
+        with tempfile.TemporaryDirectory() as folder:
+            answer = program(questions, folder)
+            answer([photos[warm_up]])
+            chances, seconds = timed(lambda answer=answer: answer([photos[n] for n in sample]))
+        outcomes = [
+            Outcome(
+                question,
+                labels[question][n],
+                said := "yes" if p >= 0.5 else "no",
+                ("yes", float(p)),
+                said == labels[question][n],
+            )
+            for n, row in zip(sample, chances, strict=True)
+            for question, p in zip(questions, row, strict=True)
         ]
-        self.model.text_decoder.generate(
-            input_ids=torch.full((questions, 1), self.model.decoder_start_token_id, device=self.model.device),
-            encoder_hidden_states=asked,
-            min_new_tokens=ANSWER_TOKENS,
-            max_new_tokens=ANSWER_TOKENS,
-        ).cpu()
+        found = means(by_question(outcomes)) | {"seconds a photo": round(seconds / count, 3)}
+        print(program.__name__, found, flush=True)
+        save_result("peers.json", f"{program.__name__}, {count} photos", found)

@@ -6,7 +6,7 @@ from clipvqa.entailment.entailer import Entailer, Entailment
 from clipvqa.entailment.training import EntailmentTraining, train_entailment
 from clipvqa.errors import ClipVQAError
 from clipvqa.pipeline import Pipeline
-from clipvqa.results import Answer, Candidate, Statement
+from clipvqa.results import Answer, Candidate, Match, Statement
 from clipvqa.training.tuning import Tuning, tune
 from clipvqa.tta.adaptive import Adaptation, Adaptive
 
@@ -20,6 +20,7 @@ __all__ = [
     "Entailment",
     "EntailmentTraining",
     "Item",
+    "Match",
     "Pipeline",
     "Statement",
     "Tuning",

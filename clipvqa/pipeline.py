@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
 from PIL.Image import Image
 
 from clipvqa.adapters.adapter import AdaptedRecipe
-from clipvqa.adapters.files import read_adapter
+from clipvqa.adapters.files import model_of_adapter, read_adapter
 from clipvqa.data.arrays import Floats
 from clipvqa.data.batches import row_by_row
 from clipvqa.data.images import ImageInput, open_picture
@@ -19,9 +20,9 @@ from clipvqa.encoders.blocks import photo_blocks
 from clipvqa.encoders.device import Hardware
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.encoders.passes import within_memory
-from clipvqa.encoders.registry import DEFAULT_MODEL
 from clipvqa.errors import ClipVQAError
 from clipvqa.prompting.answer_filter import AnswerFilter
+from clipvqa.prompting.lexicon import read_lexicon
 from clipvqa.prompting.parser import Parser
 from clipvqa.prompting.prompts import read_prompt_folder
 from clipvqa.prompting.query import read_templates
@@ -30,7 +31,7 @@ from clipvqa.prompting.t5 import T5
 from clipvqa.prompting.templater import Templater
 from clipvqa.results import Answer, Block, Statement, answers_of, failed_answer, statement_of
 from clipvqa.scoring.compiled import CompiledQuestion, Scores, score_rows
-from clipvqa.scoring.profile import find_profile
+from clipvqa.scoring.profile import bundled_profile, read_profile
 from clipvqa.scoring.registry import find_recipe
 from clipvqa.store.cache import Cache
 
@@ -47,7 +48,7 @@ class Pipeline:
         self,
         recipe: str = "fused",
         *,
-        model: str = DEFAULT_MODEL,
+        model: str | None = None,
         t5: str | None = None,
         vocab: PathLike | Sequence[str] | None = None,
         keep: int | None = None,
@@ -73,14 +74,22 @@ class Pipeline:
         cache = Cache(cache_dir)
         hardware = Hardware(cache, device.lower(), precision.lower())
         demonstrations, wordings = read_prompt_folder(prompts)
+        scalars, fitted_for = read_profile(profile) if profile else (None, None)
+        self.has_own_model = model is not None
+        model = model or (fitted_for if adapter is None else model_of_adapter(adapter)) or kind.default_model
         embedder = Embedder(str(model), cache, hardware)
         language = T5(str(t5 or kind.default_t5), cache, hardware)
         templater = Templater(Rewriter(language, demonstrations, cache), Parser(cache), template_method.lower())
         answer_filter = AnswerFilter(language, read_vocabulary(vocab), wordings, cache)
-        scalars = find_profile(str(model), profile) if kind.uses_profile else {}
-        own = read_templates(templates) if templates else {}
-        self.recipe = kind(embedder, templater, own, answer_filter, wordings, scalars, keep or kind.default_keep)
-        self.adapted = None if adapter is None else AdaptedRecipe(self.recipe, read_adapter(adapter, self.recipe))
+        usual = scalars or (bundled_profile(embedder.known) if kind.uses_profile else {})
+        own, words = read_templates(templates) if templates else {}, (wordings, read_lexicon(prompts))
+        self.recipe = kind(embedder, templater, own, answer_filter, *words, usual, keep or kind.default_keep)
+        self.adapted = None
+        if adapter is not None:
+            learned = read_adapter(adapter, self.recipe, scalars)
+            if not self.has_own_model:
+                self.recipe = replace(self.recipe, profile=learned.profile or usual)
+            self.adapted = AdaptedRecipe(self.recipe, learned)
         self._min_confidence = min_confidence
 
     def answer(
@@ -116,15 +125,17 @@ class Pipeline:
         return row_by_row(items, self._statements, lambda item, error: Statement(item.question, error=error))
 
     def heatmap(self, image: ImageInput, answer: Answer) -> Image:
-        """The image, lit where it supports the best candidate of an answer about it."""
+        """The image, lit where it supports an answer about it: the likeliest thing sought, or the best candidate."""
         from clipvqa.encoders.heatmap import draw
 
         if not answer.candidates:
             raise ClipVQAError("This answer has no candidate to show. Give one without an error.")
         embedder = self._embedder(*self._covered([Item(image, answer.question, answer.choices)]))
-        (statement,) = embedder.embed_texts([answer.candidates[0].prompt])
+        found = max(answer.sought, key=lambda match: match.probability) if answer.logic else None
+        (statement,) = embedder.embed_texts([found.prompt if found else answer.candidates[0].prompt])
         with within_memory(embedder.name):
-            return draw(embedder.encoder, open_picture(image).decode(), statement)
+            marks = (f"{found.thing}: {found.probability:.0%}", found.region) if found else ("", 0)
+            return draw(embedder.encoder, open_picture(image).decode(), statement, *marks)
 
     def download(self) -> list[Path]:
         """Fetch the models that this pipeline may need, so that it works without a network."""
@@ -186,8 +197,7 @@ class Pipeline:
         return list(map(statement_of, items, self.recipe.queries(items)))
 
     def _covered(self, items: Sequence[Item]) -> list[bool]:
-        scope = self.adapted and self.adapted.adapter.scope
-        return [bool(scope and scope.covers(request.question)) for request in self.recipe.requests(items)]
+        return self.adapted.covers(items) if self.adapted else [False for _ in self.recipe.requests(items)]
 
     def _embedder(self, covered: bool) -> Embedder:
         return (self.adapted.recipe if covered and self.adapted else self.recipe).embedder

@@ -1,7 +1,7 @@
 """What a pipeline returns."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,14 @@ from clipvqa.errors import ClipVQAError
 from clipvqa.prompting.query import Query
 from clipvqa.prompting.template import as_typed
 from clipvqa.scoring.compiled import Scores
+from clipvqa.scoring.detector import Detector
 
 CANNOT_TELL = "cannot tell"
 _DIGITS = 6
 _OPTIONAL_COLUMNS = ("id", "choices")  # only where the input had them
 _COLUMNS = ("id", "image", "question", "choices", "answer", "confidence", "candidates", "template", "error")
-_EXPLAINED_COLUMNS = ("kind", "source", "negated")
+_EXPLAINED_COLUMNS = ("kind", "source", "negated", "logic", "sought")
+_MATCH = {"thing": str, "probability": float, "word": str, "region": int, "prompt": str}
 _CANDIDATE = {"answer": str, "confidence": float}
 _EXPLAINED_CANDIDATE = _CANDIDATE | {"prompt": str, "prior": float, "image_score": float}
 
@@ -31,6 +33,17 @@ class Candidate:
     prompt: str  # the last text that was compared with the image
     prior: float | None  # its probability before the image is seen; None where all candidates start level
     image_score: float  # the cosine between the image and the prompt
+
+
+@dataclass(frozen=True)
+class Match:
+    """A thing that was looked for."""
+
+    thing: str
+    probability: float  # that it is there
+    word: str  # that matched best: the thing's own, or for a general word a narrower one
+    region: int  # where it matched best, from 1; 0 is the whole photo
+    prompt: str
 
 
 @dataclass(frozen=True)
@@ -70,12 +83,16 @@ class Answer:
     negated: str | None = None
     trace: Trace | None = field(default=None, repr=False)
     choices: tuple[str, ...] | None = None
+    logic: str | None = None  # for a question of presence, what yes means: "animal and no person"
+    sought: tuple[Match, ...] = ()
 
     def to_dict(self, explain: bool = False) -> dict[str, Any]:
         """The result as `answer --json` prints it."""
         row = {name: getattr(self, name) for name in _COLUMNS + _EXPLAINED_COLUMNS * explain}
         shown = _EXPLAINED_CANDIDATE if explain else _CANDIDATE
         row["candidates"] = [{name: getattr(candidate, name) for name in shown} for candidate in self.candidates]
+        if explain:
+            row["sought"] = list(map(asdict, self.sought))
         if self.negated and self.source in ("user", None):
             row["negated"] = self.negated  # so that the row can be asked again
         row["choices"] = self.choices and list(self.choices)
@@ -90,6 +107,7 @@ def result_columns(items: Sequence[Item], explain: bool) -> dict[str, object]:
         "id": int if numbered else str,
         "choices": [str],
         "confidence": float,
+        "sought": [_MATCH],
         "candidates": [_EXPLAINED_CANDIDATE if explain else _CANDIDATE],
     }
     more = _EXPLAINED_COLUMNS if explain else ("negated",) * any(item.negated for item in items)
@@ -151,11 +169,16 @@ def answers_of(
     priors = softmax(kept.log_priors).round(_DIGITS).tolist() if kept.log_priors else [None] * len(kept.answers)
     said, ranking = statement_of(item, question.query), np.atleast_2d(scores.ranking)[:, :top_k]
     shared: dict[str, Any] = {name: getattr(said, name) for name in ("template", "kind", "source", "negated")}
-    shared |= {"id": item.id, "choices": question.query.choices or None}
+    shared |= {
+        "id": item.id,
+        "choices": question.query.choices or None,
+        "logic": str(question.query.sought or "") or None,
+    }
     arrays = scores.confidences.round(_DIGITS), scores.cosines.round(_DIGITS), scores.shortlisted
     ranked = (np.take_along_axis(np.atleast_2d(array), ranking, 1).tolist() for array in arrays)
-    for image, shortlist, *row in zip(
-        images, np.atleast_2d(scores.shortlisted), ranking.tolist(), *ranked, strict=True
+    found = scores.found.astype(float).round(_DIGITS).reshape(len(ranking), len(question.things), 3).tolist()
+    for image, shortlist, things, *row in zip(
+        images, np.atleast_2d(scores.shortlisted), found, ranking.tolist(), *ranked, strict=True
     ):
         best = tuple(
             Candidate(kept.answers[n], confidence, question.prompt(n, stated), priors[n], cosine)
@@ -163,7 +186,13 @@ def answers_of(
         )
         answer = best[0].answer if best[0].confidence >= min_confidence else CANNOT_TELL
         trace = Trace(kept.pool, kept.answers, question.finalists(shortlist))
-        yield Answer(image, item.question, answer, best[0].confidence, best, trace=trace, **shared)
+        sought = tuple(_match(question.detector, name, *own) for name, own in zip(question.things, things, strict=True))
+        yield Answer(image, item.question, answer, best[0].confidence, best, trace=trace, sought=sought, **shared)
+
+
+def _match(detector: Detector, thing: str, probability: float, view: float, word: float) -> Match:
+    name = detector.lexicon.words(thing)[int(word)]
+    return Match(thing, probability, name, int(view), detector.caption(name))
 
 
 def failed_answer(item: Item, error: str) -> Answer:

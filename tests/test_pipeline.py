@@ -9,6 +9,7 @@ from conftest import QUESTION, SMALL_T5, VOCABULARY, base
 from PIL import Image
 
 from clipvqa import ClipVQAError, Item, Pipeline
+from clipvqa.encoders.registry import SIGLIP
 from clipvqa.encoders.transformers_encoder import TransformersEncoder
 from clipvqa.prompting.t5 import T5
 from clipvqa.scoring.profile import UNFITTED
@@ -103,9 +104,9 @@ def test_different_choices_get_different_prompts(pipeline, photos, choices):
 
 
 @pytest.mark.parametrize(("choices", "cause"), [("cat!,cat?", "same text"), ("cat, Cat", "different choices")])
-def test_choices_that_are_one_are_refused(pipeline, photos, choices, cause):
+def test_choices_that_are_one_are_refused(photos, choices, cause):
     with pytest.raises(ClipVQAError, match=cause):
-        pipeline.answer(photos / "cat.jpg", "What is it?", choices=choices)
+        Pipeline(model=SIGLIP).answer(photos / "cat.jpg", "What is it?", choices=choices, template="A [mask].")
 
 
 @pytest.mark.parametrize("text", ["<extra_id_0>", "[mask]", "{0}", "{answer}", "[bold]", "</s>"])
@@ -212,7 +213,7 @@ def test_a_profile_sets_the_scalars_and_a_faulty_one_is_refused(photos, tmp_path
     path.write_text(json.dumps({"version": 1, **UNFITTED, "yes/no": UNFITTED["yes/no"] | {"yes": -1000}}))
     assert Pipeline(t5=SMALL_T5, profile=path).answer(photos / "cat.jpg", "Is this a cat?").answer == "no"
     for content, cause in (
-        ({"version": 2}, "version is 2"),
+        ({"version": 3}, "version is 3"),
         ({"version": 1}, "lacks 'shortlist'"),
         ({"version": 1, **UNFITTED, "sharpness": {"yes/no": 0}}, "sharpness"),
     ):

@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import save_file
 
 from clipvqa.encoders.checkpoints import find_checkpoint
-from clipvqa.encoders.registry import DEFAULT_MODEL
+from clipvqa.encoders.registry import SIGLIP
 from clipvqa.store.cache import Cache
 
 ARCHITECTURES = ("vit", "resnet", "clip", "siglip")  # two of open_clip, two of transformers
@@ -47,7 +47,7 @@ def open_clip_folder(folder, config, weights, preprocess=None):
 
 
 def copy_siglip_tokenizer(folder):
-    source = find_checkpoint(DEFAULT_MODEL, Cache()).path
+    source = find_checkpoint(SIGLIP, Cache()).path
     for path in [*source.glob("tokenizer*.json"), source / "spiece.model", source / "special_tokens_map.json"]:
         shutil.copy(path, folder)
 

@@ -11,7 +11,7 @@ from clipvqa.encoders.embedder import Weights
 from clipvqa.prompting.shots import Shot
 from clipvqa.scoring.compiled import CompiledQuestion
 from clipvqa.scoring.confidence import Calibration
-from clipvqa.scoring.profile import Balance
+from clipvqa.scoring.profile import Balance, Profile
 from clipvqa.scoring.recipe import Recipe
 
 
@@ -28,14 +28,21 @@ class Adapter:
     balance: Balance = field(default_factory=Balance)
     style: str | None = None
     photos: frozenset[str] = frozenset()  # the digests of those that it learned from
+    profile: Profile | None = None  # that it was tuned with; None keeps the recipe's
 
 
 class AdaptedRecipe:
     def __init__(self, recipe: Recipe, adapter: Adapter) -> None:
         embedder = recipe.embedder.tuned(adapter.weights) if adapter.weights else recipe.embedder
-        taught, profile = recipe.answer_filter.taught(adapter.shots), adapter.balance.apply(recipe.profile)
+        taught, profile = (
+            recipe.answer_filter.taught(adapter.shots),
+            adapter.balance.apply(adapter.profile or recipe.profile),
+        )
         self.recipe = replace(recipe, embedder=embedder, answer_filter=taught, profile=profile, style=adapter.style)
         self.adapter = adapter
+
+    def covers(self, items: Sequence[Item]) -> list[bool]:
+        return [self.adapter.scope.covers(request.question) for request in self.recipe.requests(items)]
 
     def compile_many(self, items: Sequence[Item]) -> list[CompiledQuestion]:
         """Whatever their scope."""

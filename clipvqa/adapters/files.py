@@ -2,8 +2,9 @@
 
 import json
 import re
-from contextlib import suppress
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,10 +25,10 @@ from clipvqa.encoders.embedder import Weights
 from clipvqa.errors import ClipVQAError, first_line
 from clipvqa.prompting.shots import Shot
 from clipvqa.scoring.confidence import Calibration
-from clipvqa.scoring.profile import Balance
+from clipvqa.scoring.profile import UNFITTED_1, Balance, Profile, bundled_profile, content_of, profile_of
 from clipvqa.scoring.recipe import Recipe
 
-VERSION = 1
+VERSION = 2  # which adds the profile. Version 1 has only its digest.
 FILE_NAME = "adapter.json"
 _OWN_FILE = re.compile(r"(image|text|head)-[0-9a-f]{16}\.safetensors|\..*\.partial")
 
@@ -79,6 +80,7 @@ def write_adapter(path: PathLike, adapter: Adapter, base: Base, record: dict[str
         "files": files,
         **record,
         "calibration": adapter.calibration and asdict(adapter.calibration),
+        "profile": content_of(adapter.profile) if adapter.profile else None,
         "balance": asdict(adapter.balance),
         "style": adapter.style,
         "scope": {
@@ -98,17 +100,24 @@ def write_adapter(path: PathLike, adapter: Adapter, base: Base, record: dict[str
                 old.unlink()
 
 
-def read_adapter(path: PathLike, recipe: Recipe) -> Adapter:
-    """Refuses an adapter of another model or recipe. The towers' tensors are read only when a vector is not cached."""
-    folder = user_path(path)
-    folder = folder.parent if folder.name == FILE_NAME and folder.is_file() else folder
-    if not (folder / FILE_NAME).is_file():
-        raise ClipVQAError(f"{path} is not an adapter. Give the folder that `clipvqa tune` wrote.")
-    try:
-        content = json.loads(read_text(folder / FILE_NAME))
-        if content["version"] != VERSION:
-            raise ClipVQAError(f"{path} is in version {content['version']} of the adapter format. Upgrade clipvqa.")
-        _check_base(path, Base(**content["base"]), recipe)
+def model_of_adapter(path: PathLike) -> str:
+    with _reading(path) as (_, content):
+        return str(content["base"]["model"])
+
+
+def read_adapter(path: PathLike, recipe: Recipe, profile: Profile | None = None) -> Adapter:
+    """Refuses an adapter of another model or recipe. The towers' tensors are read only when a vector is not cached.
+
+    It scores with the profile that it was tuned with, unless the user gives one.
+    """
+    with _reading(path) as (folder, content):
+        base = Base(**content["base"])
+        _check_base(path, base, recipe)
+        if recipe.uses_profile and not profile:
+            profile = profile_of(content["profile"]) if content["version"] > 1 else _first_profile(base, recipe)
+        now = _options(replace(recipe, profile=profile or {}))
+        if others := [f"--{name}" for name, value in now.items() if base.options.get(name, value) != value]:
+            log.warning("The adapter was tuned with another %s, so its verdict may not hold.", " and ".join(others))
         files = {part: folder.absolute() / Path(name).name for part, name in content["files"].items()}
         digests = {part: file_digest(file, recipe.embedder.cache) for part, file in files.items()}
         if changed := [file.name for part, file in files.items() if digests[part][:16] not in file.name]:
@@ -125,7 +134,21 @@ def read_adapter(path: PathLike, recipe: Recipe) -> Adapter:
             Balance(**_numbers(content.get("balance", {}))),
             content.get("style"),
             frozenset(content.get("photos", ())),
+            profile,
         )
+
+
+@contextmanager
+def _reading(path: PathLike) -> Iterator[tuple[Path, dict[str, Any]]]:
+    folder = user_path(path)
+    folder = folder.parent if folder.name == FILE_NAME and folder.is_file() else folder
+    if not (folder / FILE_NAME).is_file():
+        raise ClipVQAError(f"{path} is not an adapter. Give the folder that `clipvqa tune` wrote.")
+    try:
+        content = json.loads(read_text(folder / FILE_NAME))
+        if content["version"] not in (1, VERSION):
+            raise ClipVQAError(f"{path} is in version {content['version']} of the adapter format. Upgrade clipvqa.")
+        yield folder, content
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
         raise ClipVQAError(f"The adapter {path} is damaged: {cause}. Copy the whole folder, or tune again.") from error
@@ -137,12 +160,25 @@ def _check_base(path: PathLike, base: Base, recipe: Recipe) -> None:
         raise ClipVQAError(
             f"The adapter {path} was tuned for {base.recipe}, not {recipe.name}. Add --recipe {base.recipe}."
         )
-    if others := [f"--{name}" for name, value in _options(recipe).items() if base.options.get(name, value) != value]:
-        log.warning("The adapter was tuned with another %s, so its verdict may not hold.", " and ".join(others))
+
+
+def _first_profile(base: Base, recipe: Recipe) -> Profile:
+    """Release 4a901b2 gave a renamed copy of its model no profile."""
+    was_unfitted = base.options.get("profile") == digest(UNFITTED_1)[:16]
+    return UNFITTED_1 if was_unfitted else bundled_profile(recipe.embedder.known, 1)
 
 
 def _options(recipe: Recipe) -> dict[str, object]:
-    parts = {"vocab": recipe.answer_filter.vocabulary, "profile": recipe.profile, "prompts": asdict(recipe.wordings)}
+    parts: dict[str, object] = {
+        "vocab": recipe.answer_filter.vocabulary,
+        "profile": recipe.profile,
+        "prompts": asdict(recipe.wordings),
+    }
+    if recipe.reads_presence:  # as numbers, since 1 and 1.0 are spelled differently
+        parts |= {
+            "profile": profile_of(content_of(recipe.profile)),
+            "prompts": [parts["prompts"], asdict(recipe.lexicon)],
+        }
     digests = {name: digest(part)[:16] for name, part in parts.items()}
     precision = "int8" if recipe.embedder.hardware.int8 else "float"  # the floats give like vectors
     return {"t5": Path(recipe.answer_filter.t5.name).name, "keep": recipe.keep, "precision": precision, **digests}

@@ -3,7 +3,7 @@
 logit(answer) = the recipe's + weights · features(answer) + Σ kernel(row, labelled) · votes[labelled, answer]
 """
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,8 @@ import numpy as np
 from clipvqa.adapters.kernel import Kernel, KernelWeights, Topic
 from clipvqa.data.answers import answer_key
 from clipvqa.data.arrays import Array, Floats, like, log_softmax, namespace, softmax, to_numpy
-from clipvqa.scoring.compiled import LOGIT_SCALE, CompiledQuestion, Matches, Scores
+from clipvqa.scoring.compiled import CompiledQuestion, Scores
+from clipvqa.scoring.detector import LOGIT_SCALE
 
 FORMS = ("open", "count", "yes/no")  # each has its own weights
 FEATURES = ("recipe", "prior", "shortlisted", "added", "caption", "caption_region", "yes", "level")
@@ -47,9 +48,8 @@ class Head:
         targets, known = self.labels.targets[sources], {column_key(answer, topic) for answer in base.answers}
         offered = np.flatnonzero((targets == targets.max(1, keepdims=True)).any(0) & (not base.query.fixed_answers))
         added = [answer for n in offered if answer_key(answer := self.labels.answers[n]) not in known]
-        parts = {part.name: getattr(base, part.name) for part in fields(CompiledQuestion)}
-        parts["candidates"] = base.candidates.with_answers(added)
-        return CorrectedQuestion(**parts, base=base, head=self, topic=topic)
+        candidates = base.candidates.with_answers(added)
+        return base.as_class(CorrectedQuestion, candidates=candidates, base=base, head=self, topic=topic)
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -92,7 +92,7 @@ class CorrectedQuestion(CompiledQuestion):
         prior = np.array(self.candidates.logits)
         found = {"recipe": logits / 4, "prior": prior / 8, "shortlisted": shortlisted / 4, "added": added}
         if self.captions:
-            caption = Matches.of(images, self.embed_captions(self.captions))
+            caption = self.matches(images, self.embed_captions(self.captions))
             cosines = xp.concat([cosines, caption.whole[:, own:] / LOGIT_SCALE], axis=1)
         if self.base.form == "open":
             found |= {"caption": caption.whole / 8, "caption_region": caption.best / 8}
@@ -110,6 +110,13 @@ class CorrectedQuestion(CompiledQuestion):
     @cached_property
     def statements(self) -> list[str]:
         return self.base.statements
+
+    @cached_property
+    def things(self) -> tuple[str, ...]:
+        return self.base.things
+
+    def texts(self, shortlist: Array) -> list[str]:
+        return self.base.texts(shortlist)
 
     def shortlist(self, images: Array) -> Array:
         return self.base.shortlist(images)

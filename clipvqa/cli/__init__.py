@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from clipvqa.cli import answering, entailing, evaluating, scanning, serving, teaching, upkeep
+from clipvqa.cli import answering, entailing, evaluating, profiles, scanning, serving, teaching, upkeep
 from clipvqa.data.progress import log
 from clipvqa.data.terminal import printable
 from clipvqa.errors import ClipVQAError
@@ -29,6 +29,7 @@ app.command()(teaching.pick)
 app.command()(serving.ui)
 app.command()(upkeep.download)
 app.add_typer(entailing.entail, name="entail")
+app.add_typer(profiles.profile, name="profile")
 app.add_typer(upkeep.vocab, name="vocab")
 app.add_typer(upkeep.cache, name="cache")
 

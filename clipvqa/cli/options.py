@@ -36,14 +36,19 @@ LearningRate = Annotated[float | None, Option(help="The optimizer's greatest rat
 ENCODER_OPTIONS = ("model", "device", "precision", "cache_dir")
 _PIPELINE_OPTIONS = {
     "recipe": Annotated[str, Option(help="fused, tapc or qip.")],
-    "model": Annotated[str, Option(help="A CLIP or SigLIP model or folder, ViT-B-16, RN50x16 or open_clip:ARCH/TAG.")],
+    "model": Annotated[
+        str | None,
+        Option(
+            help="A CLIP or SigLIP model or folder, or open_clip:ARCH/TAG. [default: the adapter's or the recipe's]"
+        ),
+    ],
     "t5": Annotated[str | None, Option(help="A T5 model or folder. [default: the recipe's]")],
     "vocab": Annotated[Path | None, Option(help="The possible answers to open questions, one a line.")],
     "keep": Annotated[int | None, Option(min=1, help="How many answers the filter keeps. [default: the recipe's]")],
     "template_method": Annotated[str, Option(help=_METHOD_HELP)],
     "templates": Annotated[Path | None, Option(help="A file from `clipvqa templates`, perhaps edited.")],
-    "prompts": Annotated[Path | None, Option(help="A folder with your own demonstrations.txt or wordings.toml.")],
-    "profile": Annotated[Path | None, Option(help="A JSON file with the fused recipe's scalars.")],
+    "prompts": Annotated[Path | None, Option(help="A folder with your own copies of the files in templates/.")],
+    "profile": Annotated[Path | None, Option(help="The fused recipe's scalars, as `clipvqa profile fit` writes them.")],
     "adapter": Annotated[Path | None, Option(help="A folder that `clipvqa tune` wrote.")],
     "min_confidence": Annotated[float, Option(help='Answer "cannot tell" below this confidence, from 0 to 1.')],
     "device": Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")],

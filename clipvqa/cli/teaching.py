@@ -70,7 +70,7 @@ def pick(
     """Pick doubtful and varied rows, as a table in which to fill in `answer` for `tune`."""
     if user_path(output).exists():
         raise ClipVQAError(f"{output} exists, and may hold labels. Give another name.")
-    rows = read_table(results, ["image", "question", "confidence"])
+    rows = read_table(results, ["image", "question", "confidence"], or_wide=True)
     done = {identity(item) for path in labelled or [] for item, label in read_labelled(path) if label.answers}
     asked = items_of(rows, results, images)
     if labelled and done.isdisjoint(map(identity, asked)):

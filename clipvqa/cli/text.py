@@ -10,6 +10,7 @@ def answer_text(answer: Answer, explain: bool) -> str:
     if not explain:
         return first + "\n" + table([("", f"{c.confidence:.2f}", c.answer) for c in answer.candidates])
     facts = {"kind": answer.kind, "template": answer.template, "negated": answer.negated, "source": answer.source}
+    facts["yes if"] = answer.logic
     evidence = [
         (
             c.answer,
@@ -21,9 +22,13 @@ def answer_text(answer: Answer, explain: bool) -> str:
         for c in answer.candidates
     ]
     header = ("answer", "confidence", "prior", "image score", "prompt")
-    return "\n\n".join(
-        [first, table([(name, fact) for name, fact in facts.items() if fact]), table([header, *evidence])]
-    )
+    parts = [first, table([(name, fact) for name, fact in facts.items() if fact]), table([header, *evidence])]
+    if sought := [
+        (m.thing, f"{m.probability:.3f}", m.word, f"region {m.region}" if m.region else "the whole photo")
+        for m in answer.sought
+    ]:
+        parts.append(table([("sought", "probability", "as", "best in"), *sought]))
+    return "\n\n".join(parts)
 
 
 def adaptation_text(done: Adaptation) -> str:

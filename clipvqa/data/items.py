@@ -109,12 +109,12 @@ def read_questions(path: PathLike) -> list[Item]:
 
 
 def read_labels(path: PathLike) -> list[Label]:
-    return [label_of(row) for row in read_table(path, ["answers|answer"])]
+    return [label_of(row) for row in read_table(path, ["answers|answer"], or_wide=True)]
 
 
 def read_labelled(path: PathLike, images: PathLike | None = None) -> list[tuple[Item, Label]]:
     """In one reading, since two might each choose another sheet of a workbook."""
-    rows = read_table(path, ["question", "image|image_id", "answers|answer"])
+    rows = read_table(path, ["question", "image|image_id", "answers|answer"], or_wide=True)
     return list(zip(items_of(rows, path, images), map(label_of, rows), strict=True))
 
 

@@ -1,5 +1,6 @@
 """Answers given elsewhere, and the results file of the official VQA tools."""
 
+import re
 from collections.abc import Sequence
 
 from clipvqa.data.answers import folded
@@ -13,7 +14,9 @@ Guess = tuple[str, float]  # the best candidate and its confidence, even where t
 
 def read_predictions(path: PathLike, items: Sequence[Item]) -> list[Row]:
     """Each item's row, or an empty one, found by id where that tells the items apart, else by image and question."""
-    rows = read_table(path, ["answer|error", "id|question"])
+    rows = read_table(path, ["answer|error", "id|question"], or_wide=True)
+    by_id = {re.sub(r"[\s-]+", "_", cell_text(item.id).lower()): item.question for item in items if item.id is not None}
+    rows = [row | {"question": by_id[name]} if (name := str(row.get("question"))) in by_id else row for row in rows]
     if not any("answer" in row for row in rows) and not all("error" in row for row in rows):
         raise ClipVQAError(f"{path} has no answers. Give them in a column named answer.")
     ids = [cell_text(item.id) for item in items]

@@ -15,6 +15,7 @@ from typing import Any
 from clipvqa.data.parquet import read_parquet
 from clipvqa.data.progress import log
 from clipvqa.data.text import PathLike, read_text, user_path
+from clipvqa.data.wide import is_question, long_form
 from clipvqa.data.workbooks import read_sheets
 from clipvqa.errors import ClipVQAError
 
@@ -30,12 +31,19 @@ _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _UNREAD = (".xls", ".xlsb", ".ods", ".numbers")
 
 
-def read_table(path: PathLike, needs: Sequence[str], *, or_lines: bool = False, or_empty: bool = False) -> list[Row]:
+def read_table(
+    path: PathLike, needs: Sequence[str], *, or_lines: bool = False, or_empty: bool = False, or_wide: bool = False
+) -> list[Row]:
     """Rows with lower-case keys and without blank cells. `needs` lists the columns; "a|b" means either one.
 
-    With `or_lines`, a file without a header is a list of values for the first needed column.
+    With `or_lines`, a file without a header is a list of values for the first needed column. With `or_wide`, a table
+    with a question in each header gives a row for each photo and question.
     """
-    raw = _raw_rows(user_path(path), needs, or_lines)
+    raw = _raw_rows(
+        user_path(path), [*needs, "image"] if or_wide and "image" not in "".join(needs) else needs, or_lines
+    )
+    if or_wide:
+        raw = long_form([{_column(name): value for name, value in row.items()} for row in raw], path) or raw
     if not (rows := [row for row in map(_tidy, raw) if row]):
         if or_empty:
             return []
@@ -125,6 +133,9 @@ def _needs_met(header: Sequence[str], needs: Sequence[str]) -> int:
 
 @lru_cache(maxsize=1024, typed=True)
 def _column(name: object) -> str:
+    """A question keeps its spelling."""
+    if is_question(text := str(name).strip()):
+        return text
     key = re.sub(r"[\s-]+", "_", str(name).strip().lstrip("\ufeff").lower())
     return _ALIASES.get(key, key)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from clipvqa.encoders.checkpoints import file_digest, loading, tower_files, weig
 from clipvqa.encoders.device import Hardware, dtype_of
 from clipvqa.encoders.feeding import feed
 from clipvqa.encoders.passes import Passes
-from clipvqa.encoders.registry import Model, find_model
+from clipvqa.encoders.registry import Model, find_model, known_models
 from clipvqa.errors import ClipVQAError, NotFinite, RowError
 from clipvqa.store.cache import Cache, NoCache, json_stage, matrix_stage, vector_stage
 from clipvqa.store.catalog import Catalog
@@ -69,6 +69,12 @@ class Embedder:
     @cached_property
     def weights_digest(self) -> str:
         return digest([file_digest(file, self.cache) for file in weight_files(self.model.path)])
+
+    @cached_property
+    def known(self) -> dict[str, Any]:
+        """The model's data file, if its weights have one. A model from the hub is known by its name, unfetched."""
+        named = [data for data in known_models() if data["model"] == self.name and not Path(self.name).exists()]
+        return next(iter(named or (data for data in known_models() if data["weights"] == self.weights_digest)), {})
 
     @cached_property
     def encoder(self) -> Encoder:

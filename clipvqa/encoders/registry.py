@@ -1,9 +1,11 @@
 """From a model's name to its files and its back end."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from clipvqa.encoders.base import Encoder
 from clipvqa.encoders.checkpoints import Checkpoint, file_digest, find_checkpoint, loading
@@ -13,7 +15,9 @@ from clipvqa.store.cache import Cache, json_stage
 if TYPE_CHECKING:
     import torch
 
-DEFAULT_MODEL = "google/siglip-base-patch16-224"
+DEFAULT_MODEL = "google/siglip2-base-patch16-224"
+SIGLIP = "google/siglip-base-patch16-224"  # the default of the published recipes, of entailment, and of release 4a901b2
+MODELS_FOLDER = Path(__file__).parent / "models"
 SHORT_NAMES = {"ViT-B-16": "open_clip:ViT-B-16/openai", "RN50x16": "open_clip:RN50x16/openai"}
 _WEIGHTS_PATH = json_stage("open_clip files", 1)
 
@@ -28,9 +32,10 @@ class Model:
     architecture: str = ""  # whatever decides the vectors and is not in the files
 
 
-def model_data_path(name: str) -> Path:
-    """Where a model's profile and mean image vector are, if it has them. A local folder counts by its name."""
-    return Path(__file__).parent / "models" / f"{Path(name).name.lower()}.json"
+@lru_cache
+def known_models() -> list[dict[str, Any]]:
+    """Each one's name, the digest of its weights, its profile and its mean image vector."""
+    return [json.loads(path.read_bytes()) for path in sorted(MODELS_FOLDER.glob("*.json"))]
 
 
 def find_model(name: str, cache: Cache) -> Model:

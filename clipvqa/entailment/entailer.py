@@ -12,7 +12,7 @@ from clipvqa.data.items import Item
 from clipvqa.data.pairs import LABELS, Pair, read_pairs
 from clipvqa.data.progress import log
 from clipvqa.data.text import PathLike
-from clipvqa.entailment.head import read_head
+from clipvqa.entailment.head import model_of_head, read_head
 from clipvqa.entailment.vectors import embed, embedder_of
 from clipvqa.pipeline import Pipeline
 
@@ -35,10 +35,10 @@ class Entailment:
 
 
 class Entailer:
-    """Says whether a hypothesis follows from an image or a sentence. `pipeline` gives the model and the cache."""
+    """Says whether a hypothesis follows from an image or a sentence. `pipeline` gives the cache, and any model."""
 
     def __init__(self, head: PathLike, pipeline: Pipeline | None = None) -> None:
-        self._embedder = embedder_of(pipeline)
+        self._embedder = embedder_of(pipeline, model_of_head(head))
         self._head = read_head(head, self._embedder)
         self._warned = "image" in self._head.centers
 

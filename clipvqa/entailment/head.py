@@ -89,6 +89,11 @@ def read_head(path: PathLike, embedder: Embedder) -> Head:
     return head
 
 
+def model_of_head(path: PathLike) -> str:
+    base = _record(path).get("base")
+    return str(base.get("model") if isinstance(base, dict) else "")
+
+
 def _record(path: PathLike) -> dict[str, Any]:
     try:
         with safe_open(user_path(path), "numpy") as file:

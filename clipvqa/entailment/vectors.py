@@ -1,6 +1,5 @@
 """From pairs to the frozen model's vectors, and the mean of images."""
 
-import json
 import random
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -14,7 +13,7 @@ from clipvqa.data.items import Item
 from clipvqa.data.pairs import Pair
 from clipvqa.data.progress import progress_bar
 from clipvqa.encoders.embedder import Embedder
-from clipvqa.encoders.registry import model_data_path
+from clipvqa.encoders.registry import SIGLIP
 from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.pipeline import Pipeline
 from clipvqa.prompting.prompts import as_prompt
@@ -57,15 +56,16 @@ def mean_image(embedder: Embedder, photos: Iterable[str]) -> Floats:
 
 
 def bundled_center(embedder: Embedder) -> Floats | None:
-    path = model_data_path(embedder.name)
-    return np.array(json.loads(path.read_bytes())["image_center"], np.float32) if path.is_file() else None
+    return np.array(center, np.float32) if (center := embedder.known.get("image_center")) else None
 
 
-def embedder_of(pipeline: Pipeline | None) -> Embedder:
+def embedder_of(pipeline: Pipeline | None, model: str = SIGLIP) -> Embedder:
+    """`model` counts unless the pipeline was given one."""
     pipeline = pipeline or Pipeline()
     if pipeline.adapted:
         raise ClipVQAError("Entailment uses the frozen model. Give a pipeline without an adapter.")
-    return pipeline.recipe.embedder
+    own = pipeline.recipe.embedder
+    return own if pipeline.has_own_model else Embedder(model, own.cache, own.hardware)
 
 
 def _sentence(text: object, name: str) -> str:

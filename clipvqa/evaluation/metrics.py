@@ -12,7 +12,9 @@ from clipvqa.data.predictions import Guess
 from clipvqa.data.vqa_metric import accuracy, normalize_answer
 from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.evaluation.intervals import Figure, Resampler
+from clipvqa.evaluation.questions import Entry, Outcome, by_question
 from clipvqa.evaluation.reliability import Reliability, reliability
+from clipvqa.prompting.lexicon import default_lexicon
 from clipvqa.prompting.query import is_yes_no, read_request
 from clipvqa.prompting.question import Kind, read_question
 from clipvqa.results import CANNOT_TELL, Answer
@@ -34,6 +36,7 @@ class Report:
     unlabelled: int
     abstained: int  # rows answered "cannot tell"; they count as wrong
     calibration: Reliability | None  # None for predictions without confidences
+    by_question: list[Entry]
 
 
 def evaluate(
@@ -70,13 +73,23 @@ def evaluate(
         unlabelled=len(labels) - len(rows),
         abstained=sum(predictions[n] == CANNOT_TELL for n in rows),
         calibration=reliability(*zip(*guessed, strict=True)) if guessed else None,
+        by_question=by_question(
+            [
+                Outcome(
+                    items[n].question, commonest(labels[n]), predictions[n], guesses[n] if guesses else None, earned
+                )
+                for n, earned in zip(rows, scores.tolist(), strict=True)
+            ]
+        ),
     )
 
 
 def as_meant(item: Item, label: Label) -> Label:
     """A person's "Yes.", or a spreadsheet's TRUE, is a yes. The official metric takes many labels as they are."""
     try:
-        request = read_request(item, {})
+        request = read_request(
+            replace(item, template=None, negated=None) if not item.negated else item, {}, default_lexicon()
+        )
     except RowError:
         return label
     polar = request.question.kind is Kind.YES_NO and (not request.choices or is_yes_no(request.choices))
@@ -101,12 +114,14 @@ def loss_by_stage(answer: Answer, label: Label) -> dict[str, float]:
     return dict(zip(STAGES, [*(-np.diff(reachable)).tolist(), 0.0], strict=True))
 
 
+def commonest(label: Label) -> str:
+    return max(label.answers, key=label.answers.count)
+
+
 def answer_type(label: Label) -> str:
     """The given type, or the one that the commonest answer implies."""
-    commonest = normalize_answer(max(label.answers, key=label.answers.count))
-    return label.answer_type or (
-        "yes/no" if commonest in ("yes", "no") else "number" if commonest.isdigit() else "other"
-    )
+    given = normalize_answer(commonest(label))
+    return label.answer_type or ("yes/no" if given in ("yes", "no") else "number" if given.isdigit() else "other")
 
 
 def question_type(item: Item, label: Label) -> str:

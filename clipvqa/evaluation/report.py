@@ -1,19 +1,27 @@
 """A report as plain text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from statistics import mean
 
 from clipvqa.data.terminal import table
 from clipvqa.evaluation.intervals import Figure
 from clipvqa.evaluation.metrics import Report
+from clipvqa.evaluation.questions import Entry
 from clipvqa.evaluation.reliability import Reliability
 
-_QUESTION_TYPES_SHOWN = 20
+_QUESTION_TYPES_SHOWN, _QUESTIONS_SHOWN, _FEWEST_POSITIVES = 20, 100, 5
+_POLAR = {"precision": "precision", "recall": "recall", "F1": "f1", "average precision": "average_precision"}
 
 
 def report_text(report: Report) -> str:
     headline = ({"mix": report.mix} if report.mix else {}) | report.answer_types | {"overall": report.overall}
     commonest = sorted(report.question_types.items(), key=lambda pair: -pair[1].questions)
-    parts = [figures_table(f"{report.metric} accuracy", list(headline.items()))]
+    repeated = [entry for entry in report.by_question if entry["rows"] > 1]
+    leads = 2 * sum(entry["rows"] for entry in repeated) > report.overall.questions
+    parts = [
+        *(_question_tables(repeated) if leads else []),
+        figures_table(f"{report.metric} accuracy", list(headline.items())),
+    ]
     if report.lost:
         parts.append(table([("lost at", "points"), *((stage, f"{lost:.1f}") for stage, lost in report.lost.items())]))
     if report.calibration:
@@ -28,6 +36,30 @@ def report_text(report: Report) -> str:
     if report.unlabelled:
         parts.append(f"Without a label, and left out: {report.unlabelled}.")
     return "\n\n".join(parts)
+
+
+def _question_tables(entries: list[Entry]) -> Iterator[str]:
+    def cell(entry: Entry, name: str, interval: bool = True) -> str:
+        bounds = " ({:.0f}-{:.0f})".format(*entry["intervals"][name]) if interval and entry[name] is not None else ""
+        return "-" if entry[name] is None else f"{entry[name]:.1f}{bounds}"
+
+    def start(entry: Entry) -> tuple[str, ...]:
+        return entry["question"][:60], str(entry["rows"]), cell(entry, "accuracy"), cell(entry, "majority", False)
+
+    shown, first = sorted(entries, key=lambda e: -e["rows"])[:_QUESTIONS_SHOWN], ("rows", "accuracy", "majority")
+    if polar := [entry for entry in shown if "f1" in entry]:
+        rows = [(*start(e), str(e["positives"]), *(cell(e, name) for name in _POLAR.values())) for e in polar]
+        if len(judged := [e for e in entries if e.get("positives", 0) >= _FEWEST_POSITIVES]) > 1:
+            means = [f"{mean(e[name] or 0 for e in judged):.1f}" for name in ("accuracy", "majority", *_POLAR.values())]
+            means[-1] = means[-1] if all(e["average_precision"] is not None for e in judged) else "-"
+            rows.append((f"mean of {len(judged)} with {_FEWEST_POSITIVES} yes or more", "", *means[:2], "", *means[2:]))
+        yield table([("yes/no question", *first, "yes", *_POLAR), *rows])
+    if others := [entry for entry in shown if "f1" not in entry]:
+        wrong = ["; ".join("{label} as {answer}: {rows}".format(**c) for c in e["confusions"]) for e in others]
+        rows = [(*start(e), cell(e, "macro_f1", False), text) for e, text in zip(others, wrong, strict=True)]
+        yield table([("question", *first, "macro F1", "commonest confusions"), *rows])
+    more = f" --json has {len(entries) - len(shown)} more questions." * (len(entries) > len(shown))
+    yield f"Percent, with 95% intervals. Majority is the accuracy of always giving the commonest label.{more}"
 
 
 def _coverage(calibration: Reliability) -> str:

@@ -19,6 +19,7 @@ from clipvqa.data.text import PathLike, user_path
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation.metrics import as_meant
 from clipvqa.labeling.examples import checked_label
+from clipvqa.prompting.lexicon import default_lexicon
 from clipvqa.prompting.query import read_request
 
 _TAUGHT = ".taught"
@@ -82,9 +83,11 @@ class Review:
             raise ClipVQAError("The answer is empty. Type one, or pick a candidate.")
         if not _has_photo(item):
             raise ClipVQAError(f"There is no image file {real_path(item)} to learn from. Go on to another row.")
-        label = checked_label(
-            as_meant(item, Label((answer,))), read_request(item if item.negated else replace(item, template=None), {})
-        )
+        label = as_meant(item, Label((answer,)))
+        if answer not in self.entries[place].candidates:  # which another recipe or release may have offered
+            checked_label(
+                label, read_request(item if item.negated else replace(item, template=None), {}, default_lexicon())
+            )
         row: Row = {"image": image_path_from(item, self.labels_path), "question": item.question}
         row |= {"choices": item.choices} if item.choices else {}
         rows, labels = self.read_labels()

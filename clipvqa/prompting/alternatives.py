@@ -1,5 +1,6 @@
 """The options of an "A or B" question."""
 
+import re
 from functools import cache
 
 from clipvqa.data.vocabulary import default_vocabulary
@@ -17,13 +18,25 @@ from clipvqa.prompting.english import (
     join_words,
 )
 
+_LONGEST_LISTED = 4  # words
+_CATCH_ALL = re.compile(
+    r"neither(?: one| of (?:them|these|those))?|none(?: of (?:them|these|those|the above))?|others?|another|else|"
+    r"(?:some|any)thing (?:else|different)|nothing|(?:some|an) ?other(?: \w+)?|n/a"
+)
 _OPENERS = ARTICLES | POSSESSIVES | PREPOSITIONS
 _BOUNDARIES = DETERMINERS | PREPOSITIONS | AUXILIARIES | PRONOUNS | {",", "here", "now", "or"}
 
 
+def is_catch_all(option: str) -> bool:
+    """Whether it means "none of the others"."""
+    return bool(_CATCH_ALL.fullmatch(option.lower()))
+
+
 def find_alternatives(words: list[str]) -> tuple[tuple[str, ...], int, int] | None:
     """The options, and the span of words that lists them. None when "or" offers no choice of answers."""
-    if "or" not in words[1:-1] or {"any", "either", "anything", "anyone"}.intersection(words):
+    if "or" not in words[1:-1] or {"any", "either", "anything", "anyone"}.intersection(
+        words[: -2 if words[-1] == "else" else None]
+    ):
         return None
     at = words.index("or", 1)
     is_bound = words[at + 1] in ("more", "fewer", "less", "so") and not {"more", "fewer", "less"} & set(words[:at])
@@ -35,10 +48,12 @@ def find_alternatives(words: list[str]) -> tuple[tuple[str, ...], int, int] | No
         first = words.index(",") + 1
         return _listed(words, first, len(words))
     end = at - (words[at - 1] == ",")
-    last = _end_of_last(words, at + 1)
-    first = _start_of_option(words, end, words[at + 1 : last])
-    while first > 1 and words[first - 1] in (",", "or"):
-        first = _start_of_option(words, first - 1, words[at + 1 : last])
+    catches_all = is_catch_all(" ".join(words[at + 1 :]))
+    last = len(words) if catches_all else _end_of_last(words, at + 1)
+    guide = ["a", ""] if catches_all else words[at + 1 : last]
+    while start := _start_of_listed(words, end, guide):
+        guide, end = words[start:end], start - 1
+    first = _start_of_option(words, end, guide)
     while words[last : last + 1] == ["or"] and last + 1 < len(words):
         last = _end_of_last(words, last + 1)
     return _listed(words, first, last)
@@ -69,13 +84,28 @@ def _end_of_last(words: list[str], start: int) -> int:
         return start + 1
     if head > start:
         return end
-    known = next((n for n in range(min(len(words), head + 3), head + 1, -1) if _is_compound(words[head:n])), head + 1)
+    known = next((n for n in range(min(len(words), head + 3), head + 1, -1) if is_compound(words[head:n])), head + 1)
     before = words[: start - 2]
     shares_noun = bool(ARTICLES.intersection(before[-1:])) or (len(before) == 2 and before[1] in DEMONSTRATIVES)
     parallel = words[head] in before[-2:] or words[end - 1] == words[start - 2]
     if parallel or (end == len(words) and (not shares_noun or words[end - 1] in PARTICLES)):
         return max(end, known)
     return known
+
+
+def _start_of_listed(words: list[str], end: int, following: list[str]) -> int:
+    """Where an option starts that follows a comma, as in "a dog, a polar bear, or a cat". Otherwise 0."""
+
+    def start_before(end: int) -> int:
+        earliest = max(1 + (words[0] in AUXILIARIES), end - 1 - _LONGEST_LISTED)
+        return next((n for n in range(end - 1, earliest, -1) if words[n - 1] == ","), 0)
+
+    def is_aside(start: int) -> bool:  # "is this, in your opinion, a cat or a dog"
+        return words[start] in PREPOSITIONS and following[0] not in PREPOSITIONS and words[start + 1] != ","
+
+    start = start_before(end)
+    earlier = start and start_before(start - 1)
+    return 0 if not start or is_aside(start) or (earlier and is_aside(earlier)) else start
 
 
 def _start_of_option(words: list[str], end: int, other: list[str]) -> int:
@@ -89,10 +119,10 @@ def _start_of_option(words: list[str], end: int, other: list[str]) -> int:
             return end - len(other)
     if other[0].endswith("ing") and (verbs := [n for n in nearby if words[n].endswith("ing") and n > 1]):
         return verbs[0]
-    return next((n for n in range(max(2, end - 3), end - 1) if _is_compound(words[n:end])), end - 1)
+    return next((n for n in range(max(2, end - 3), end - 1) if is_compound(words[n:end])), end - 1)
 
 
-def _is_compound(words: list[str]) -> bool:
+def is_compound(words: list[str]) -> bool:
     return " ".join(words) in _compounds()
 
 

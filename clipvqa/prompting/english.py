@@ -1,7 +1,9 @@
-"""Closed word classes and verb inflection."""
+"""Closed word classes and inflection. lemminflect would add half a second to every cached answer."""
 
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
+
+from clipvqa.data.vocabulary import default_vocabulary
 
 BE = frozenset("is are was were am".split())
 DO = frozenset("do does did".split())
@@ -14,6 +16,7 @@ DEMONSTRATIVES = frozenset("this that these those".split())
 POSSESSIVES = frozenset("my your his her its our their".split())
 PRONOUNS = frozenset("i you he she it we they there".split())
 DETERMINERS = ARTICLES | DEMONSTRATIVES | POSSESSIVES | frozenset("any some all both each every".split())
+COLORS = frozenset("red orange yellow green blue purple pink brown black white gray grey silver gold".split())
 PARTICLES = frozenset("up down out off away back".split())
 PREPOSITIONS = frozenset(
     """aboard about above across against along alongside among amongst around at atop before behind below beneath beside
@@ -33,6 +36,26 @@ _IRREGULAR_PAST = dict(
     spin:spun stand:stood steal:stole stick:stuck strike:struck sweep:swept swim:swam swing:swung take:took
     teach:taught tear:tore tell:told think:thought throw:threw wake:woke wear:wore win:won write:wrote""".split()
 )
+_ALWAYS_PLURAL = frozenset(
+    """scissors pliers tongs tweezers binoculars glasses sunglasses eyeglasses goggles pants trousers jeans shorts
+    pajamas overalls tights clothes headphones earphones stairs electronics fries gas canvas lens christmas series
+    species news cactus bus""".split()
+)
+_SINGULARS = [  # the likelier first
+    (r"people$", "person"),
+    (r"children$", "child"),
+    (r"(?<!ra)(?<!speci)men$", "man"),
+    (r"^(m|l)ice$", r"\1ouse"),
+    (r"^(f|t|g)ee(t|th|se)$", r"\1oo\2"),
+    (r"^oxen$", "ox"),
+    (r"^cacti$", "cactus"),
+    (r"^buss?es$", "bus"),
+    (r"(?<=\w\w)(?<!rown|ooth|hood|self|zomb)ies$", "y"),
+    (r"(?<=kni)ves$|(?<=wi)ves$", "fe"),
+    (r"(?<=l)ves$|(?<=ea)ves$|(?<=oa)ves$|(?<=oo)ves$|(?<=scar)ves$", "f"),
+    (r"(?<=ss)es$|(?<=[cs]h)es$|(?<=x)es$|(?<=[atgr]o)es$|(?<=[^o]us)es$|(?<=lens)es$", ""),
+    (r"(?<=\w\w)s$", ""),
+]
 _WORD = re.compile(r"\[mask\]|\w+(?:[-'.:/&]\w+|,\d{3})*'?|\S")
 
 
@@ -77,3 +100,24 @@ def content_stems(text: str) -> frozenset[str]:
     return frozenset(
         stem(word) for word in words_of(text.lower()) if word not in DETERMINERS | PREPOSITIONS | AUXILIARIES
     )
+
+
+def singular(phrase: str) -> str:
+    """With its last word in the singular. Where the rules allow two, the default vocabulary knows which is a word."""
+    before, space, word = phrase.rpartition(" ")
+    is_pair = word in _ALWAYS_PLURAL and (word != "glasses" or before in ("", "eye", "sun", "reading", "safety"))
+    if is_pair or re.search(r"(ss|[^n]us|[^kxw]is|'s)$", word):
+        return phrase
+    forms = [re.sub(ending, new, word) for ending, new in _SINGULARS if re.search(ending, word)] or [word]
+    return before + space + next((form for form in forms if form in _known_words()), forms[0])
+
+
+def with_article(thing: str) -> str:
+    if thing.rpartition(" ")[2] in _ALWAYS_PLURAL - {"bus", "lens", "cactus", "canvas"}:
+        return thing
+    return f"{'an' if re.match(r'[aeio]|u(?!ni|s|te|k)', thing) else 'a'} {thing}"
+
+
+@cache
+def _known_words() -> frozenset[str]:
+    return frozenset(word for answer in default_vocabulary() for word in answer.split())

@@ -14,6 +14,8 @@ from clipvqa.prompting.template import Template
 
 DEMONSTRATIONS_FILE = "demonstrations.txt"
 WORDINGS_FILE = "wordings.toml"
+GENERAL_WORDS_FILE = "general_words.txt"
+QUALITIES_FILE = "qualities.toml"
 
 _FIELD = re.compile(r"\{(question|answer)\}")
 # SigLIP deletes punctuation, which would make one prompt of "1.5" and "15".
@@ -39,15 +41,17 @@ class Wordings:
     filter: str
 
 
-def read_prompt_folder(folder: PathLike | None) -> tuple[list[Demonstration], Wordings]:
-    """The folder's demonstrations and wordings, and the bundled file in place of one that it lacks."""
-    names = (DEMONSTRATIONS_FILE, WORDINGS_FILE)
+def prompt_file(folder: PathLike | None, name: str) -> Path:
+    """The folder's own, or the bundled file in place of one that it lacks."""
+    names = DEMONSTRATIONS_FILE, WORDINGS_FILE, GENERAL_WORDS_FILE, QUALITIES_FILE
     own = {name: path for name in names if folder and (path := user_path(folder) / name).is_file()}
     if folder and not own:
-        raise ClipVQAError(
-            f"{folder} is not a folder with {' or '.join(names)}. Copy {bundled('templates')} and edit it."
-        )
-    demonstrations, wordings = (own.get(name, bundled("templates") / name) for name in names)
+        raise ClipVQAError(f"{folder} is not a folder with one of {', '.join(names)}. Copy {bundled('templates')}.")
+    return own.get(name, bundled("templates") / name)
+
+
+def read_prompt_folder(folder: PathLike | None) -> tuple[list[Demonstration], Wordings]:
+    demonstrations, wordings = (prompt_file(folder, name) for name in (DEMONSTRATIONS_FILE, WORDINGS_FILE))
     return read_demonstrations(demonstrations), read_wordings(wordings)
 
 

@@ -4,15 +4,21 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from clipvqa.data.answers import folded
 from clipvqa.data.items import Item
 from clipvqa.data.tables import cell_list, cell_text, is_blank, read_table
 from clipvqa.data.text import PathLike
 from clipvqa.data.vocabulary import MAX_ANSWER_CHARACTERS, distinct
 from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.prompting.answer_filter import YES_NO
+from clipvqa.prompting.english import words_of
+from clipvqa.prompting.lexicon import Lexicon, Side, default_lexicon
+from clipvqa.prompting.logic import Expression, Sought, negation, read_sought
+from clipvqa.prompting.qualities import is_about_the_photo, read_quality, sides_of
 from clipvqa.prompting.question import SLOT, Kind, Question, read_question
-from clipvqa.prompting.template import Template, fallback
+from clipvqa.prompting.template import Template, as_typed, fallback
 from clipvqa.prompting.templater import user_template
+from clipvqa.prompting.wrappers import unwrapped
 
 MAX_CHOICES = 5000
 
@@ -26,6 +32,8 @@ class Request:
     question: Question
     template: Template | None
     choices: tuple[str, ...]
+    sought: Expression | None = None
+    sides: tuple[Side, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,8 @@ class Query:
     question: Question
     template: Template
     choices: tuple[str, ...] = ()  # the user's
+    sought: Expression | None = None  # if it asks whether things are there
+    sides: tuple[Side, ...] = ()  # each answer's captions, if it asks about a quality of the whole photo
 
     @property
     def fixed_answers(self) -> tuple[str, ...]:
@@ -40,23 +50,66 @@ class Query:
         return self.choices or (YES_NO if self.question.kind is Kind.YES_NO else self.question.options)
 
 
-def read_request(item: Item, own_templates: OwnTemplates) -> Request:
+def read_request(item: Item, own_templates: OwnTemplates, lexicon: Lexicon | None = None) -> Request:
+    """Without a lexicon the question is taken word for word, as the published recipes take it."""
     choices = read_choices(item.choices)
     question = read_question(item.question)
     if re.search(r"\?\s*\|", item.question):
         raise RowError("There are choices after the question, and others beside it. Keep one list.")
     negated = None if is_blank(item.negated) else str(item.negated)
-    own = own_templates.get(question.text) if is_blank(item.template) else (str(item.template), negated)
+    typed = unwrapped(item.question) if lexicon else item.question
+    literal, question = question, read_question(typed)
+    stored = own_templates.get(literal.text) or own_templates.get(question.text)
+    own = stored if is_blank(item.template) else (str(item.template), negated)
     if negated and (is_blank(item.template) or SLOT in str(item.template).lower()):
         raise RowError(f"`negated` goes with a template that has no {SLOT}. Give such a template, or empty `negated`.")
+    if lexicon and (request := _about_the_photo(question, choices, own, lexicon)):
+        return request
     if is_yes_no(choices) or (own and own[1]):
-        question = read_question(item.question, polar=True)
+        question = read_question(typed, polar=True)
     template = user_template(question, *own) if own else None
     if question.kind is Kind.YES_NO and choices and not is_yes_no(choices):
         template = template or fallback(replace(question, kind=Kind.OPEN))
         if SLOT not in template.text:
             raise RowError(f"The template {template.text!r} has no place for the choices. Put {SLOT} in it.")
     return Request(question, template, choices)
+
+
+def _about_the_photo(
+    question: Question, choices: tuple[str, ...], own: tuple[str, str | None] | None, lexicon: Lexicon
+) -> Request | None:
+    """For a question of presence or quality. A template that says something else is the user's, and is obeyed."""
+    sentence, polar = question.text[len(question.lead) :].strip(), not choices or is_yes_no(choices)
+    if polar and (found := read_sought(sentence)):
+        if own and not _is_unchanged(own, found.statement, found.negated):
+            edited, opposite = (read_sought(folded(text or "")) for text in own)
+            if not edited or (own[1] and not (opposite and opposite.expression == negation(edited.expression))):
+                return None
+            return _presence(found.expression, edited, "user", choices)
+        return _presence(found.expression, found, "parse", choices)
+    if polar and question.kind is Kind.YES_NO and (quality := read_quality(sentence, lexicon)):
+        name, yes, no = quality
+        template = Template(f"the photo is {name}.", "parse", f"the photo is not {name}.".replace("not not ", ""))
+        sides = tuple(yes if answer.lower() == "yes" else no for answer in choices or YES_NO)
+    elif is_about_the_photo(sentence) and (named := sides_of(choices or question.options, lexicon)):
+        template, sides = Template(f"the photo is {SLOT}.", "parse"), named
+    else:
+        return None
+    is_edited = own and not _is_unchanged(own, template.text, template.negated)
+    return None if is_edited else Request(question, template, choices, sides=sides)
+
+
+def _presence(asked: Expression, sought: Sought, source: str, choices: tuple[str, ...]) -> Request:
+    """Every wording becomes one question, so that an adapter's labels serve them all."""
+    negative = asked.operator == "not"
+    core = ("is", "there", *words_of(str(negation(asked) if negative else asked)))
+    question = Question(f"is there {asked}?", Kind.YES_NO, "", core, negative=negative)
+    text, negated = (as_typed(text, "") if source == "user" else text for text in (sought.statement, sought.negated))
+    return Request(question, Template(text, source, negated), choices, sought.expression)
+
+
+def _is_unchanged(own: tuple[str, str | None], text: str, negated: str | None) -> bool:
+    return folded(own[0]) == text and folded(own[1] or negated or "") == (negated or "")
 
 
 def read_choices(given: str | Sequence[str] | None) -> tuple[str, ...]:
@@ -82,9 +135,18 @@ def read_templates(path: PathLike) -> OwnTemplates:
             continue
         entry = cell_text(row["template"]), cell_text(row.get("negated")) or None
         try:
-            question = read_request(Item("", cell_text(row.get("question")), None, *entry), {}).question
+            _check_template(Item("", cell_text(row.get("question")), None, *entry))
+            question = read_question(Item("", cell_text(row.get("question"))).question)
         except RowError as error:
             raise ClipVQAError(f"Row {number} of {path}: {error}") from error
         if str(found.setdefault(question.text, entry)).lower() != str(entry).lower():
             raise ClipVQAError(f"Row {number} of {path} gives {question.text!r} a second template. Keep one.")
     return found
+
+
+def _check_template(item: Item) -> None:
+    """It may have been written for either reading."""
+    try:
+        read_request(item, {}, default_lexicon())
+    except RowError:
+        read_request(item, {})

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 
 from clipvqa.errors import RowError
 from clipvqa.prompting.alternatives import find_alternatives
@@ -69,6 +70,11 @@ def read_question(typed: str, polar: bool = False) -> Question:
         raise RowError('The question is empty. Give one, such as "What color is the bus?".')
     if len(typed) > MAX_CHARACTERS:
         raise RowError(f"The question has {len(typed)} characters, and the limit is {MAX_CHARACTERS}. Shorten it.")
+    return _read(typed, polar)
+
+
+@lru_cache(maxsize=1 << 12)
+def _read(typed: str, polar: bool) -> Question:
     sentences = [tidy for part in _sentences(plain_text(typed).lower()) if (tidy := _tidy(part))] or ["?"]
     main = max(reversed(sentences), key=lambda s: 2 * _opens_question(words_of(s)) + s.endswith("?"))
     context = [sentence.rstrip("?!. ") + "." for sentence in sentences if sentence is not main]

@@ -1,46 +1,37 @@
 """A compiled question: all that depends on the question alone, ready to score blocks of photos."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clipvqa.data.answers import count_of
-from clipvqa.data.arrays import Array, like, namespace, softmax, to_numpy
+from clipvqa.data.arrays import Array, like, log_softmax, namespace, softmax, to_numpy
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.prompting.answer_filter import Candidates
 from clipvqa.prompting.prompts import Wordings, captioned, filled, styled
 from clipvqa.prompting.query import Query, is_yes_no
 from clipvqa.prompting.question import Kind
 from clipvqa.scoring.confidence import Calibration
+from clipvqa.scoring.detector import LOGIT_SCALE, Detection, Detector, Embed, Evidence, view_matches
 from clipvqa.scoring.profile import Profile
 
-LOGIT_SCALE = 100.0  # CLIP's factor from a cosine to a logit
+_TINY = 1e-7
 
-Embed = Callable[[Sequence[str]], Array]  # texts to unit vectors, [texts, width]
+Other = TypeVar("Other", bound="CompiledQuestion")
 
 
-@dataclass(frozen=True)
-class Matches:
+class Matches(NamedTuple):
     """100 x the cosine of each photo with each text, [photos, texts]."""
 
     whole: Array
     best: Array  # with the view that suits the text best, so that a small thing can be seen in a busy photo
-
-    @classmethod
-    def of(cls, images: Array, texts: Array) -> "Matches":
-        views = view_matches(images, texts)
-        return cls(views[:, 0], namespace(images).max(views, axis=1))
-
-
-def view_matches(images: Array, texts: Array) -> Array:
-    """Where a question meets its photos: [photos, views, width] by [texts, width] gives [photos, views, texts]."""
-    photos, views, width = images.shape
-    return (images.reshape(-1, width) @ (LOGIT_SCALE * like(images, texts)).T).reshape(photos, views, -1)
+    contrast: Array  # likewise, less what each view matches anyway; 0 if the profile has no use for it
+    mean: Array  # over the views: what fills the photo
 
 
 @dataclass(frozen=True)
@@ -52,10 +43,11 @@ class Scores:
     cosines: Array  # of the whole image with the last text that stood for the candidate
     shortlisted: Array  # whether that text was a full statement; always NumPy's
     fit: Array  # [photos]: the chance that any candidate is right
+    found: Array  # [photos, things, 3]: each thing's `Detection.summary`
     confidences: Array = None  # `score` adds them
 
     def __getitem__(self, photo: int) -> "Scores":
-        arrays = self.log_probs, self.cosines, self.shortlisted, self.fit, self.confidences
+        arrays = self.log_probs, self.cosines, self.shortlisted, self.fit, self.found, self.confidences
         return Scores(self.question, *(array[photo] for array in arrays))
 
     @property
@@ -84,6 +76,7 @@ class CompiledQuestion:
     embed_captions: Embed  # always the frozen model's
     wordings: Wordings
     profile: Profile
+    detector: Detector
     style: str | None = None  # a phrase for the domain, in front of each statement
     calibration: Calibration | None = None  # an adapter's, in place of the recipe's own confidence
     fixed_shortlist: Sequence[int] | None = None  # for training
@@ -104,11 +97,15 @@ class CompiledQuestion:
             confidences = self.calibration.apply(softmax(log_probs), fit)
         else:
             confidences = fit[:, None] * softmax(self.sharpness * log_probs)
-        return Scores(self, log_probs, cosines, found.shortlisted, fit, confidences)
+        return Scores(self, log_probs, cosines, found.shortlisted, fit, found.found, confidences)
+
+    def as_class(self, kind: type[Other], **changes: Any) -> Other:
+        return kind(**{part.name: getattr(self, part.name) for part in fields(CompiledQuestion)} | changes)
 
     def checked(self) -> Self:
         """Its longest statement is embedded now, since the text tower may find it too long."""
-        self.embed([self.statements[np.argmax(list(map(len, self.embedder.tokens(self.statements))))]])
+        texts = [*self.statements, *self.probes]
+        self.embed([texts[np.argmax(list(map(len, self.embedder.tokens(texts))))]])
         return self
 
     @property
@@ -122,7 +119,7 @@ class CompiledQuestion:
     @cached_property
     def statements(self) -> list[str]:
         """One for each candidate."""
-        return [styled(self.style, filled(self.query.template, self.word(answer))) for answer in self.answers]
+        return list(map(self.statement, self.answers))
 
     @cached_property
     def captions(self) -> list[str]:
@@ -134,9 +131,8 @@ class CompiledQuestion:
         """An inverse temperature, for the confidences alone."""
         return 1.0
 
-    def word(self, answer: str) -> str:
-        """What stands for a candidate in its statement."""
-        return answer
+    def statement(self, answer: str) -> str:
+        return styled(self.style, filled(self.query.template, answer))
 
     def caption(self, thing: str) -> str:
         return captioned(self.wordings.answer, thing)
@@ -153,17 +149,53 @@ class CompiledQuestion:
         kept = np.ones((len(images), len(self.answers)), bool)
         return kept if self.fixed_shortlist is None else kept & np.isin(range(len(self.answers)), self.fixed_shortlist)
 
-    def statements_of(self, shortlist: NDArray[np.bool_]) -> list[str]:
-        return [self.statements[n] for n in np.flatnonzero(shortlist.any(0))]
+    def texts(self, shortlist: NDArray[np.bool_]) -> list[str]:
+        """All that `forward` will give to `embed`."""
+        return [*self._shortlisted(shortlist), *self.probes]
 
-    def statement_matches(self, images: Array, shortlist: NDArray[np.bool_]) -> Matches:
+    @cached_property
+    def things(self) -> tuple[str, ...]:
+        """Those whose presence it looks for."""
+        return ()
+
+    @cached_property
+    def probes(self) -> list[str]:
+        return [text for thing in self.things for text in self.detector.probes(thing)]
+
+    def detect(self, images: Array) -> dict[str, Detection]:
+        return {t: self.detector.detect(images, t, self.embed, self.profile["presence"]) for t in self.things}
+
+    def matches(self, images: Array, texts: Array, contrast: bool = False) -> Matches:
+        xp, views = namespace(images), view_matches(images, texts)
+        against = xp.max(views - self.detector.background(images), axis=1) if contrast else 0 * views[:, 0]
+        return Matches(views[:, 0], xp.max(views, axis=1), against, xp.mean(views, axis=1))
+
+    def statement_matches(self, images: Array, shortlist: NDArray[np.bool_], contrast: bool = False) -> Matches:
         """A statement that no photo shortlists is not embedded, and its column means nothing."""
-        found = Matches.of(images, self.embed(self.statements_of(shortlist)))
+        found = self.matches(images, self.embed(self._shortlisted(shortlist)), contrast)
         columns = (shortlist.any(0).cumsum() - 1).clip(min=0).tolist()
-        return Matches(found.whole[:, columns], found.best[:, columns])
+        return Matches(*(values[:, columns] for values in found))
 
-    def scores(self, log_probs: Array, whole: Array, shortlist: NDArray[np.bool_], fit: Array = None) -> Scores:
-        return Scores(self, log_probs, whole / LOGIT_SCALE, shortlist, np.ones(len(shortlist)) if fit is None else fit)
+    def weigh(self, part: str, evidence: Evidence, images: Array) -> Array:
+        """The sum under the profile's weights. An older profile has none for some evidence."""
+        weights = self.profile[part]
+        return sum(weights[name] * like(images, values) for name, values in evidence.items() if name in weights)
+
+    def scores(
+        self,
+        log_probs: Array,
+        whole: Array,
+        shortlist: Array,
+        fit: Array = None,
+        found: dict[str, Detection] | None = None,
+    ) -> Scores:
+        summaries = np.stack([d.summary for d in found.values()], 1) if found else np.empty((len(whole), 0, 3))
+        return Scores(
+            self, log_probs, whole / LOGIT_SCALE, shortlist, np.ones(len(whole)) if fit is None else fit, summaries
+        )
+
+    def _shortlisted(self, shortlist: NDArray[np.bool_]) -> list[str]:
+        return [self.statements[n] for n in np.flatnonzero(shortlist.any(0))]
 
 
 def score_rows(questions: Sequence[CompiledQuestion], images: Sequence[Array]) -> list[Scores]:
@@ -174,7 +206,7 @@ def score_rows(questions: Sequence[CompiledQuestion], images: Sequence[Array]) -
     blocks = {question: np.array([images[n] for n in own]) for question, own in places.items()}
     needed: dict[Embed, list[str]] = defaultdict(list)
     for question, block in blocks.items():
-        needed[question.embed] += question.statements_of(question.shortlist(block))
+        needed[question.embed] += question.texts(question.shortlist(block))
     for embed, statements in needed.items():
         embed(statements)
     scored = {question: question.score(block) for question, block in blocks.items()}
@@ -184,6 +216,18 @@ def score_rows(questions: Sequence[CompiledQuestion], images: Sequence[Array]) -
 def only(shortlist: NDArray[np.bool_], values: Array, others: Array = -np.inf) -> Array:
     """The values where a candidate is shortlisted. By default, the others get no probability."""
     return namespace(values).where(like(values, shortlist) > 0, values, others)
+
+
+def log_of(probability: Array) -> Array:
+    return namespace(probability).log(probability + _TINY)
+
+
+def with_absence(logits: Array, means_absent: Sequence[bool], present: Array) -> Array:
+    """Log-probabilities under which the answers for "none" win just where presence says no. `present` is [photos]."""
+    xp, others = namespace(logits), ~np.array([means_absent])
+    there, none = log_softmax(only(others, logits)) + log_of(present)[:, None], log_of(1 - present)[:, None]
+    split = xp.minimum(none, xp.max(there, axis=1, keepdims=True) - 0.01)  # several answers may share the presence
+    return log_softmax(only(others, there, xp.where(present[:, None] >= 0.5, split, none)))
 
 
 def form_of(query: Query, answers: Sequence[str]) -> str:

@@ -1,6 +1,7 @@
 """The fused recipe's questions: each form sums its own evidence, with a profile's weight for each name."""
 
-from functools import cached_property
+import re
+from functools import cached_property, reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,27 +9,42 @@ from numpy.typing import NDArray
 from clipvqa.data.answers import count_of
 from clipvqa.data.arrays import Array, like, log_softmax, namespace, sigmoid, to_numpy
 from clipvqa.data.vqa_metric import NUMBER_WORDS
-from clipvqa.prompting.english import AUXILIARIES, PREPOSITIONS, content_stems, join_words
-from clipvqa.prompting.question import Question
-from clipvqa.scoring.compiled import CompiledQuestion, Matches, Scores, only
+from clipvqa.prompting.english import content_stems, singular
+from clipvqa.prompting.logic import read_thing
+from clipvqa.prompting.subjects import asks_for_a_category, asks_for_a_thing, counted, counts_all, subjects_of
+from clipvqa.scoring.compiled import CompiledQuestion, Matches, Scores, log_of, only, with_absence
+from clipvqa.scoring.detector import Detection, Evidence
 
 SHORTLIST = 10
 
-Evidence = dict[str, Array]  # each [photos, candidates], or [candidates] if it is the same for all photos
-
 
 class WeightedQuestion(CompiledQuestion):
-    def forward(self, images: Array) -> Scores:
-        shortlist = self.shortlist(images)
-        statement = self.statement_matches(images, shortlist)
-        logits = self.weigh(self.form, self.evidence(images, statement), images)
-        return self.scores(log_softmax(only(shortlist, logits)), statement.whole, shortlist)
+    """Each piece of evidence is [photos, candidates], or [candidates] if it is the same for all photos."""
 
-    def evidence(self, images: Array, statement: Matches) -> Evidence:
+    @property
+    def part(self) -> str:
+        """Of the profile."""
+        return self.form
+
+    def forward(self, images: Array) -> Scores:
+        shortlist, found = self.shortlist(images), self.detect(images)
+        statement = self.statement_matches(images, shortlist, self.detects)
+        logits = only(shortlist, self.weigh(self.part, self.evidence(images, statement, found), images))
+        return self.scores(self.normalised(logits, found), statement.whole, shortlist, self.fit(found), found)
+
+    def evidence(self, images: Array, statement: Matches, found: dict[str, Detection]) -> Evidence:
         raise NotImplementedError
 
-    def weigh(self, part: str, evidence: Evidence, images: Array) -> Array:
-        return sum(self.profile[part][name] * like(images, values) for name, values in evidence.items())
+    def normalised(self, logits: Array, found: dict[str, Detection]) -> Array:
+        return log_softmax(logits)
+
+    def fit(self, found: dict[str, Detection]) -> Array:
+        return None
+
+    @property
+    def detects(self) -> bool:
+        """A profile of version 1 knows neither presence nor the background."""
+        return "presence" in self.profile
 
 
 class YesNoQuestion(WeightedQuestion):
@@ -36,7 +52,7 @@ class YesNoQuestion(WeightedQuestion):
     def sharpness(self) -> float:
         return self.profile["sharpness"]["yes/no"]
 
-    def evidence(self, images: Array, statement: Matches) -> Evidence:
+    def evidence(self, images: Array, statement: Matches, found: dict[str, Detection]) -> Evidence:
         """With unequal weights on the statement and its negation, `yes` is a threshold on the statement's score."""
         yes = like(images, [self.query.question.positive(answer).lower() == "yes" for answer in self.answers])
         return {
@@ -44,6 +60,7 @@ class YesNoQuestion(WeightedQuestion):
             "prior": self.candidates.logits,
             "statement": statement.whole * yes,
             "statement_region": statement.best * yes,
+            "statement_contrast": statement.contrast * yes,
             "negation": statement.whole * (1 - yes),
             "negation_region": statement.best * (1 - yes),
         }
@@ -54,62 +71,98 @@ class CountQuestion(WeightedQuestion):
     def captions(self) -> list[str]:
         return [self.caption(counted(self.query.question))]
 
-    def word(self, answer: str) -> str:
-        """Captions say "no dogs" and "two dogs"."""
-        count = count_of(answer)
-        return answer if count is None or count >= len(NUMBER_WORDS) else NUMBER_WORDS[count] if count else "no"
+    @cached_property
+    def things(self) -> tuple[str, ...]:
+        name = counted(self.query.question)
+        return (read_thing(name) or name,) if self.detects else ()
 
-    def evidence(self, images: Array, statement: Matches) -> Evidence:
+    def statement(self, answer: str) -> str:
+        """Captions say "no dogs", "one dog" and "two dogs"."""
+        count, name = count_of(answer), counted(self.query.question)
+        word = answer if count is None or count >= len(NUMBER_WORDS) else NUMBER_WORDS[count] if count else "no"
+        text = super().statement(word)
+        if count == 1 and self.detects and f"one {name}" in text:
+            return re.sub(r"\bare\b", "is", text.replace(f"one {name}", f"one {singular(name)}"), count=1)
+        return text
+
+    def evidence(self, images: Array, statement: Matches, found: dict[str, Detection]) -> Evidence:
         """ "No dogs" still reads as dogs, so zero rests on the absence of the things counted."""
         counts = np.array(list(map(count_of, self.answers)), dtype=float)
-        return {
-            "zero": counts == 0,
-            "one": counts == 1,
-            "log_count": np.log(counts.clip(min=1)),
+        zero, one, size = (like(images, values) for values in (counts == 0, counts == 1, np.log(counts.clip(min=1))))
+        evidence = {
+            "zero": zero,
+            "one": one,
+            "log_count": size,
             "prior": self.candidates.logits,
             "statement": statement.whole,
             "statement_region": statement.best,
-            "presence": Matches.of(images, self.embed_captions(self.captions)).best * like(images, counts == 0),
+            "presence": self.matches(images, self.embed_captions(self.captions)).best * zero,
         }
+        for detection in found.values():
+            xp, seen = namespace(images), detection.contrasts
+            odds = (log_of(detection.probability) - log_of(1 - detection.probability)).clip(-8, 8)[:, None]
+            regions = xp.log(xp.sum(xp.exp((seen - xp.max(seen, axis=1, keepdims=True)) / 4), axis=1, keepdims=True))
+            evidence |= {"zero_detected": odds * zero, "size_regions": regions * size}
+        return evidence
+
+    def normalised(self, logits: Array, found: dict[str, Detection]) -> Array:
+        zero = [count_of(answer) == 0 for answer in self.answers]
+        if found and any(zero) and not all(zero) and counts_all(self.query.question) and self.fixed_shortlist is None:
+            return with_absence(logits, zero, found[self.things[0]].probability)
+        return log_softmax(logits)
 
 
-class OpenQuestion(WeightedQuestion):
-    """Two stages. Captions that all questions share pick a shortlist, and its full statements rerank it."""
+class ChoiceQuestion(WeightedQuestion):
+    """The user's choices, or the options of "A or B"."""
+
+    @property
+    def part(self) -> str:
+        """What fills the photo decides its category, while one region may decide a detail or a thing."""
+        return "category" if asks_for_a_category(self.query.question, self.detector.lexicon) else "choice"
 
     @cached_property
     def captions(self) -> list[str]:
         return list(map(self.caption, self.answers))
 
-    def forward(self, images: Array) -> Scores:
-        xp, retrieval = namespace(images), self.shortlist_evidence(images)
-        first = log_softmax(self.weigh("shortlist", retrieval, images))
-        shortlist = self._best(first)
-        statement = self.statement_matches(images, shortlist)
-        second = log_softmax(only(shortlist, self.weigh("open", self.reranking(retrieval, statement), images)))
-        mass = xp.sum(only(shortlist, xp.exp(first), 0.0), axis=1, keepdims=True)  # which the shortlist keeps
-        log_probs = only(shortlist, xp.log(mass) + second, first)
-        # Probabilities only compare candidates. If even the winner matches badly, its subject may be absent.
-        winner = xp.take_along_axis(statement.best, xp.argmax(second, axis=1, keepdims=True), axis=1)[:, 0]
-        fit = None if self.query.fixed_answers else sigmoid(self.weigh("fit", {"bias": 1, "match": winner}, images))
-        return self.scores(log_probs, only(shortlist, statement.whole, retrieval["caption"]), shortlist, fit)
+    @cached_property
+    def things(self) -> tuple[str, ...]:
+        if not self.detects or not self.profile["subject"]["enough"]:
+            return ()
+        return subjects_of(self.query.question, self.query.fixed_answers, self.detector.lexicon)
 
-    def shortlist(self, images: Array) -> NDArray[np.bool_]:
-        return self._best(self.weigh("shortlist", self.shortlist_evidence(images), images))
+    def evidence(self, images: Array, statement: Matches, found: dict[str, Detection]) -> Evidence:
+        return self.reranking(self.shortlist_evidence(images), statement)
+
+    def fit(self, found: dict[str, Detection]) -> Array:
+        """Probabilities only compare candidates. They shrink where the subject is hardly likely to be there."""
+        if not found:
+            return None
+        present = [detection.probability for detection in found.values()]
+        return (reduce(namespace(present[0]).maximum, present) / self.enough).clip(max=1)
+
+    @property
+    def enough(self) -> float:
+        """A subject that the question takes for granted needs less evidence than choices do that may all be wrong."""
+        lists_things = self.query.fixed_answers and asks_for_a_thing(self.query.question, self.detector.lexicon)
+        return 0.5 if lists_things else self.profile["subject"]["enough"]
 
     def shortlist_evidence(self, images: Array) -> Evidence:
-        caption = Matches.of(images, self.embed_captions(self.captions))
-        prior = self.candidates.logits
-        return {"prior": prior, "repeats": self._repeats, "caption": caption.whole, "caption_region": caption.best}
+        caption = self.matches(images, self.embed_captions(self.captions), self.detects)
+        return {
+            "prior": self.candidates.logits,
+            "repeats": self._repeats,
+            "caption": caption.whole,
+            "caption_region": caption.best,
+            "caption_contrast": caption.contrast,
+            "caption_mean": caption.mean,
+        }
 
     def reranking(self, retrieval: Evidence, statement: Matches) -> Evidence:
-        kept = {name: retrieval[name] for name in ("prior", "repeats", "caption")}
-        return kept | {"statement": statement.whole, "statement_region": statement.best}
-
-    def _best(self, logits: Array) -> NDArray[np.bool_]:
-        if self.fixed_shortlist is not None or self.query.fixed_answers or len(self.answers) <= SHORTLIST:
-            return super().shortlist(logits)
-        values = to_numpy(logits)
-        return np.asarray(values >= np.sort(values)[:, -SHORTLIST, None])
+        return retrieval | {
+            "statement": statement.whole,
+            "statement_region": statement.best,
+            "statement_contrast": statement.contrast,
+        }
 
     @cached_property
     def _repeats(self) -> list[bool]:
@@ -118,8 +171,35 @@ class OpenQuestion(WeightedQuestion):
         return [free and bool(stems) and stems <= asked for stems in map(content_stems, self.answers)]
 
 
-def counted(question: Question) -> str:
-    """The noun phrase after "how many"."""
-    words = list(question.core[question.core.index("many") + 1 :] if "many" in question.core else [])
-    ends = (n for n, word in enumerate(words) if word in AUXILIARIES | PREPOSITIONS - {"of"})
-    return join_words(words[: next(ends, None)]) or "things"
+class OpenQuestion(ChoiceQuestion):
+    """Two stages. Captions that all questions share pick a shortlist, and its full statements rerank it."""
+
+    def forward(self, images: Array) -> Scores:
+        xp, retrieval, found = namespace(images), self.shortlist_evidence(images), self.detect(images)
+        first = log_softmax(self.weigh("shortlist", retrieval, images))
+        shortlist = self._best(first)
+        statement = self.statement_matches(images, shortlist, self.detects)
+        second = log_softmax(only(shortlist, self.weigh("open", self.reranking(retrieval, statement), images)))
+        mass = xp.sum(only(shortlist, xp.exp(first), 0.0), axis=1, keepdims=True)  # which the shortlist keeps
+        log_probs = only(shortlist, xp.log(mass) + second, first)
+        whole = only(shortlist, statement.whole, retrieval["caption"])
+        if self.query.fixed_answers:  # as a profile of version 1 scores them
+            return self.scores(log_probs, whole, shortlist)
+        fit = sigmoid(self.weigh("fit", self.fit_evidence(statement, second), images))
+        return self.scores(log_probs, whole, shortlist, fit * self.fit(found) if found else fit, found)
+
+    def fit_evidence(self, statement: Matches, log_probs: Array) -> Evidence:
+        """If even the winning statement matches badly, no candidate may be right."""
+        xp = namespace(log_probs)
+        winner = xp.argmax(log_probs, axis=1, keepdims=True)
+        match, contrast = (xp.take_along_axis(a, winner, axis=1)[:, 0] for a in (statement.best, statement.contrast))
+        return {"bias": 1, "match": match, "contrast": contrast}
+
+    def shortlist(self, images: Array) -> NDArray[np.bool_]:
+        return self._best(self.weigh("shortlist", self.shortlist_evidence(images), images))
+
+    def _best(self, logits: Array) -> NDArray[np.bool_]:
+        if self.fixed_shortlist is not None or self.query.fixed_answers or len(self.answers) <= SHORTLIST:
+            return super().shortlist(logits)
+        values = to_numpy(logits)
+        return np.asarray(values >= np.sort(values)[:, -SHORTLIST, None])

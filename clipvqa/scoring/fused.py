@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from clipvqa.data.answers import count_of
+from clipvqa.encoders.registry import DEFAULT_MODEL
+from clipvqa.prompting.alternatives import is_catch_all
 from clipvqa.prompting.answer_filter import Candidates
 from clipvqa.prompting.query import Query
 from clipvqa.prompting.question import Kind
 from clipvqa.scoring.compiled import CompiledQuestion, form_of
-from clipvqa.scoring.evidence import CountQuestion, OpenQuestion, YesNoQuestion
-from clipvqa.scoring.profile import UNFITTED
+from clipvqa.scoring.evidence import ChoiceQuestion, CountQuestion, OpenQuestion, YesNoQuestion
+from clipvqa.scoring.presence import CatchAllQuestion, PresenceQuestion, QualityQuestion
+from clipvqa.scoring.profile import UNFITTED, UNFITTED_1
 from clipvqa.scoring.recipe import Recipe
 
 COUNTS = 11  # 0 to 10 in the default vocabulary
@@ -18,6 +21,7 @@ _FORMS = {"open": OpenQuestion, "yes/no": YesNoQuestion, "count": CountQuestion}
 
 class Fused(Recipe):
     name = "fused"
+    default_model = DEFAULT_MODEL
     default_keep = 64
     uses_profile = True
 
@@ -27,14 +31,24 @@ class Fused(Recipe):
         gaps = [self.answer_filter.blanked(query.question, query.template) for query in free]
         found = dict(zip(free, self.answer_filter.keep(gaps, self.keep), strict=True))
         closed = [query for query, answers in given.items() if form_of(query, answers) != "open"]
+        closed = [query for query in closed if not (query.sought or query.sides)]  # T5's guess would only add noise
         weighed = self.answer_filter.weigh([query.question for query in closed], [given[query] for query in closed])
         found.update(zip(closed, weighed, strict=True))
         return [found.get(query) or Candidates.all_of(given[query]) for query in queries]
 
     def question_class(self, query: Query, candidates: Candidates) -> type[CompiledQuestion]:
-        if self.profile is UNFITTED:
-            self.embedder.say_once("%s has no profile, so it gets unfitted scalars. --profile takes fitted ones.")
-        return _FORMS[form_of(query, candidates.answers)]
+        if self.profile is UNFITTED or self.profile is UNFITTED_1:
+            self.embedder.say_once("%s has no profile, so it gets unfitted scalars. `clipvqa profile fit` makes one.")
+        if query.sought or query.sides:
+            return PresenceQuestion if query.sought else QualityQuestion
+        form, fixed = form_of(query, candidates.answers), query.fixed_answers
+        if form != "open" or not fixed or not self.reads_presence:
+            return _FORMS[form]
+        return CatchAllQuestion if 0 < sum(map(is_catch_all, fixed)) < len(fixed) else ChoiceQuestion
+
+    @property
+    def reads_presence(self) -> bool:
+        return "presence" in self.profile
 
     def _given_answers(self, query: Query) -> tuple[str, ...]:
         return query.fixed_answers or (self._counts if query.question.kind is Kind.COUNT else ())

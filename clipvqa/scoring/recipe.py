@@ -6,14 +6,17 @@ from typing import ClassVar
 
 from clipvqa.data.items import Item
 from clipvqa.encoders.embedder import Embedder, TextVectors
+from clipvqa.encoders.registry import SIGLIP
 from clipvqa.errors import RowError
 from clipvqa.prompting.answer_filter import AnswerFilter, Candidates
+from clipvqa.prompting.lexicon import Lexicon
 from clipvqa.prompting.prompts import Wordings, as_prompt, spelled
 from clipvqa.prompting.query import OwnTemplates, Query, Request, read_request
 from clipvqa.prompting.question import Question
 from clipvqa.prompting.template import Template
 from clipvqa.prompting.templater import Templater
 from clipvqa.scoring.compiled import CompiledQuestion
+from clipvqa.scoring.detector import Detector
 from clipvqa.scoring.profile import Profile
 
 
@@ -22,6 +25,7 @@ class Recipe:
     """A recipe provides `candidates` and `question_class`; the other steps have defaults."""
 
     name: ClassVar[str]
+    default_model: ClassVar[str] = SIGLIP
     default_t5: ClassVar[str] = "google/flan-t5-base"
     default_keep: ClassVar[int] = 200
     uses_profile: ClassVar[bool] = False
@@ -32,6 +36,7 @@ class Recipe:
     own_templates: OwnTemplates
     answer_filter: AnswerFilter
     wordings: Wordings
+    lexicon: Lexicon
     profile: Profile
     keep: int
     style: str | None = None  # a phrase for the domain, in front of each statement
@@ -46,7 +51,8 @@ class Recipe:
         for choices in {query.choices or query.question.options for query in distinct}:
             self._check_distinct(choices)
         texts = TextVectors(self.embedder), TextVectors(self.embedder.frozen)
-        parts = self.embedder, *texts, self.wordings, self.profile, self.style
+        detector = Detector(self.lexicon, self.wordings, texts[1], self.style)
+        parts = self.embedder, *texts, self.wordings, self.profile, detector, self.style
         compiled = {
             query: self.question_class(query, kept)(query, kept, *parts)
             for query, kept in zip(distinct, self.candidates(distinct), strict=True)
@@ -56,13 +62,18 @@ class Recipe:
 
     def requests(self, items: Sequence[Item]) -> list[Request]:
         """This loads no model, so a faulty question fails quickly."""
-        return [read_request(item, self.own_templates) for item in items]
+        return [read_request(item, self.own_templates, self.lexicon if self.reads_presence else None) for item in items]
+
+    @property
+    def reads_presence(self) -> bool:
+        """Whether it drops wrappers, and knows questions of presence and of quality."""
+        return False
 
     def queries(self, items: Sequence[Item]) -> list[Query]:
         """The template stage."""
         pairs = [(r, r.template or self.own_template(r.question)) for r in self.requests(items)]
         made = iter(self.templater.templates([request.question for request, template in pairs if not template]))
-        return [Query(request.question, template or next(made), request.choices) for request, template in pairs]
+        return [Query(r.question, template or next(made), r.choices, r.sought, r.sides) for r, template in pairs]
 
     def own_template(self, question: Question) -> Template | None:
         """A template that takes the place of the template stage's."""

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -29,13 +31,16 @@ class TrainingExample:
     shortlist: list[int]  # the candidates whose statements train
     targets: Sequence[float] = ()  # for each candidate, if the row has a label
 
-    @property
+    @cached_property
     def prompts(self) -> list[str]:
-        return [self.question.statements[n] for n in self.shortlist]
+        return list(dict.fromkeys(self.question.texts(np.isin([range(len(self.question.answers))], self.shortlist))))
 
     def log_probs(self, image: Tensor, statements: Tensor, profile: Profile | None = None) -> Tensor:
         """The compiled question's own logits, from vectors that carry gradients."""
-        question = replace(self.question, embed=lambda _: statements, fixed_shortlist=self.shortlist)
+        place = {prompt: n for n, prompt in enumerate(self.prompts)}
+        question = replace(
+            self.question, embed=lambda texts: statements[[place[t] for t in texts]], fixed_shortlist=self.shortlist
+        )
         return torch.as_tensor(replace(question, profile=profile or question.profile).logits(image[None])[0])
 
 

@@ -85,7 +85,9 @@ def tune(
     from clipvqa.training.calibration import calibrate
 
     photos = frozenset(example.picture.digest for example in learned.support)
-    adapter = replace(learned.adapter, calibration=calibrate(learned.in_scope), photos=photos)
+    adapter = replace(
+        learned.adapter, calibration=calibrate(learned.in_scope), photos=photos, profile=pipeline.recipe.profile
+    )
     record: dict[str, Any] = {"settings": asdict(settings), "verdict": asdict(verdict), "curve": learned.curve}
     record |= {"support": support, "query": query}
     write_adapter(output, adapter, Base.of(pipeline.recipe), record)

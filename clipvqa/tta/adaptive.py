@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -55,7 +55,7 @@ class Adaptive:
         self._options, self.pipeline = Options(adapt, **options), pipeline or Pipeline()
         recipe = self.pipeline.recipe
         self._start = self.pipeline.adapted or AdaptedRecipe(
-            recipe, Adapter(Scope(frozenset(), None), calibration=None)
+            recipe, Adapter(Scope(frozenset(), None), calibration=None, profile=recipe.profile)
         )
         if self._start.adapter.head:
             raise ClipVQAError("A head corrects frozen vectors, which --adapt would change. Leave out one of them.")
@@ -84,7 +84,9 @@ class Adaptive:
 
         for batch in batched(items, self._options.batch_size or objective_of(self._options).batch_size):
             found = list(results_or_errors(batch, self._frozen))
-            rows = {n: row for n, row in enumerate(found) if not isinstance(row, str) and self._covers(row[1])}
+            rows = {
+                n: row for n, row in enumerate(found) if not isinstance(row, str) and self._start.covers([batch[n]])[0]
+            }
             adapted = dict(zip(rows, self._adapt(list(rows.values())), strict=True))
             for n, (item, row) in enumerate(zip(batch, found, strict=True)):
                 yield self.pipeline.result(item, row if isinstance(row, str) else adapted.get(n, row[1]), top_k)
@@ -107,7 +109,8 @@ class Adaptive:
             cause = "the adaptation was rolled back" if self._counts["rollbacks"] else "no row was usable and selected"
             raise ClipVQAError(f"No adapter is written to {path}, since {cause}. Try other rows or options.")
         record = {"settings": asdict(self._options), "adaptation": asdict(self.report)}
-        write_adapter(path, self._stream.adapter(), Base.of(self.pipeline.recipe), record)
+        adapter = self._stream.adapter()
+        write_adapter(path, adapter, Base.of(replace(self.pipeline.recipe, profile=adapter.profile or {})), record)
 
     def check_savable(self, path: PathLike) -> None:
         check_destination(path)
@@ -123,9 +126,6 @@ class Adaptive:
     def _frozen(self, items: list[Item]) -> list[Row]:
         scored = self.pipeline.score(items)
         return [(open_picture(item.source), scores) for item, scores in zip(items, scored, strict=True)]
-
-    def _covers(self, scores: Scores) -> bool:
-        return self._start.adapter.scope.covers(scores.question.query.question)
 
     def _adapt(self, rows: list[Row]) -> list[Scores]:
         if not rows:

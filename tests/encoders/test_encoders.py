@@ -12,7 +12,7 @@ from clipvqa.encoders.device import Hardware, has_onednn
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.encoders.int8 import Int8Linear, Quantiser
 from clipvqa.encoders.open_clip_encoder import OpenClipEncoder
-from clipvqa.encoders.registry import DEFAULT_MODEL
+from clipvqa.encoders.registry import SIGLIP
 from clipvqa.store.cache import Cache, NoCache
 
 TEXTS = ["a cat", "a photo of a small striped cat that looks at the camera, from very close"]
@@ -20,7 +20,7 @@ TEXTS = ["a cat", "a photo of a small striped cat that looks at the camera, from
 
 @pytest.fixture(scope="module")
 def siglip(cache, hardware):
-    return Embedder(DEFAULT_MODEL, cache, hardware)
+    return Embedder(SIGLIP, cache, hardware)
 
 
 def siglip_for_open_clip(source):
@@ -173,7 +173,7 @@ def test_a_checkpoint_in_half_precision_computes_in_the_precision_that_is_asked_
 
 
 def test_bf16_has_its_own_entries_close_to_fp32(siglip, cache):
-    half = Embedder(DEFAULT_MODEL, cache, Hardware(cache, "cpu", "bf16"))
+    half = Embedder(SIGLIP, cache, Hardware(cache, "cpu", "bf16"))
     exact, rounded = (embedder.embed_texts(TEXTS[:1])[0] for embedder in (siglip, half))
     assert not np.array_equal(exact, rounded)
     assert exact @ rounded > 0.999
@@ -184,7 +184,7 @@ on_x86 = pytest.mark.skipif(not has_onednn(torch.device("cpu")), reason="int8 is
 
 @on_x86
 def test_int8_has_its_own_entries_close_to_fp32_whatever_the_batch(siglip, cache, photos):
-    quick = Embedder(DEFAULT_MODEL, cache, Hardware(cache, "cpu", "int8"))
+    quick = Embedder(SIGLIP, cache, Hardware(cache, "cpu", "int8"))
     pictures = [open_picture(photos / name) for name in ("cat.jpg", "rocket.jpg")]
     exact, rounded = (np.array(embedder.embed_images(pictures))[:, 0] for embedder in (siglip, quick))
     # A change of one in a million tips roundings and moves these cosines by 0.003, so processors differ by as much.

@@ -99,7 +99,7 @@ def main(shared, work):
         "fields": cases.output_fields(work, command),
         "answers": {name: cases.real_replies(name, shared) for name in cases.RECIPES}
         | {name or "tiny": cases.adapter_replies(name, photos) for name in (None, *cases.ADAPTERS)}
-        | {"entailment": cases.entailments(photos)},
+        | {"entailment": cases.entailments(photos), "default": cases.default_model_replies(shared)},
         "accuracy": {"vqa": json.loads(accuracy)["overall"]["accuracy"]},
     }
     for name, content in recorded.items():

@@ -74,6 +74,17 @@ def real_replies(recipe, shared):
     return replies(Pipeline(recipe, model=SIGLIP, precision="fp32", **route, **RECIPES[recipe]), photos)
 
 
+def default_model_replies(shared, **options):
+    """With a head that was tuned on the release's default model and profile, neither of which is named here."""
+    photos = sorted((shared / "data" / "vqa" / "images").glob("*.jpg"))[:3]
+    settings = {"t5": SMALL_T5, "vocab": WORDS, "keep": 16, "template_method": "t5", "precision": "fp32"} | options
+    if not (adapter := STORED / "adapters" / "default").exists():
+        labels = [(Item(photos[0], QUESTIONS[0]), "yes"), (Item(photos[1], QUESTIONS[5]), "none")]
+        clipvqa.tune(labels, adapter, pipeline=Pipeline(**settings), method="head", force=True)
+        adapter.with_name("default.curve.png").unlink()
+    return replies(Pipeline(adapter=adapter, **settings), photos)
+
+
 def adapter_replies(name, photos):
     """The first of these photos was among the labelled ones."""
     return replies(tiny(adapter=name and STORED / "adapters" / name), photos[7:11])

@@ -3,11 +3,15 @@
 import csv
 import json
 import shutil
+from contextlib import chdir
+from pathlib import Path
 
 import pytest
 import release_cases as cases
 from conftest import read_rows
 from release_cases import STORED
+
+from clipvqa import Entailer, Pipeline, tune
 
 
 def recorded(name):
@@ -60,6 +64,26 @@ def test_each_stored_adapter_gives_the_releases_answers(photos, name):
     assert not name or recorded("answers")[name] != recorded("answers")["tiny"]
 
 
+def test_a_stored_adapter_brings_its_model_and_its_scoring(shared, caplog):
+    assert_same_answers(cases.default_model_replies(shared), "default")
+    assert "another" not in caplog.text
+
+
+def test_with_its_model_named_it_keeps_its_scoring_for_its_own_questions(shared):
+    found, stored = cases.default_model_replies(shared, model=cases.SIGLIP), recorded("answers")["default"]
+    assert [found[n] for n in (9, 14)] == [pytest.approx(stored[n], abs=0.002) for n in (9, 14)]
+    assert found[10] != pytest.approx(stored[10], abs=0.002)  # "Is there no person?" gets today's
+
+
+def test_a_stored_profile_and_entailment_head_bring_their_models(photos):
+    assert Pipeline(profile=STORED / "profile.json").recipe.embedder.name == cases.SIGLIP
+    with chdir(STORED.parents[1]):  # from where the head names its model
+        found = Entailer(Path("release/4a901b2/entailment.head"), Pipeline(precision="fp32")).predict(
+            photos[0], "a red dot"
+        )
+    assert {found.label: found.confidence} == pytest.approx(recorded("answers")["entailment"][0], abs=0.002)
+
+
 def test_a_stored_entailment_head_gives_the_releases_labels(photos):
     assert_same_answers(cases.entailments(photos), "entailment")
 
@@ -76,8 +100,6 @@ def test_stored_results_open_whole(cli, photos, tmp_path, suffix):
 
 
 def test_stored_templates_and_picked_labels_open_whole(photos, tmp_path):
-    from clipvqa import tune
-
     rows = list(csv.DictReader((tmp_path / "templates.csv").read_text().splitlines()))
     found = cases.tiny(templates=tmp_path / "templates.csv").templates(row["question"] for row in rows)
     assert [(s.template, s.negated or "", s.source) for s in found] == [

@@ -148,8 +148,8 @@ def test_an_adapter_is_refused_on_another_base_or_damaged(models, labelled, tmp_
     next(path.glob("text-*")).write_bytes(b"half a copy")
     with pytest.raises(ClipVQAError, match="damaged"):
         base(models["vit"], adapter=path)
-    (path / "adapter.json").write_text(json.dumps({"version": 2}))
-    with pytest.raises(ClipVQAError, match="version 2"):
+    (path / "adapter.json").write_text(json.dumps({"version": 3}))
+    with pytest.raises(ClipVQAError, match="version 3"):
         base(models["vit"], adapter=path)
 
 

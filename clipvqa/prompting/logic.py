@@ -1,0 +1,196 @@
+"""Questions that ask whether things are there, read as an expression over the things sought.
+
+The rules use closed word classes alone, so that an answer doesn't depend on which parser is installed.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from clipvqa.data.vqa_metric import NUMBER_WORDS
+from clipvqa.prompting.english import AUXILIARIES, COLORS, PREPOSITIONS, WH_WORDS, join_words, singular, words_of
+from clipvqa.prompting.wrappers import PHOTO, THIS_PHOTO
+
+MAX_THINGS = 32
+
+_BE = "(?:is|are|was|were)"
+_NOT = "(?P<no>not )?"
+_SHOWN = "(?:visible|present|shown|pictured|depicted|seen|to be seen|in view|in sight|around|there|showing)"
+_FORMS = [
+    rf"{_BE} there {_NOT}(?P<things>.+)",
+    rf"(?:there {_BE}|(?:can|could|might) there be) {_NOT}(?P<things>.+)",
+    rf"(?:do|did|can|could) (?:you|we|i|one) {_NOT}(?:see|spot|find|detect|notice|make out|have) (?P<things>.+)",
+    rf"(?:does {THIS_PHOTO}|does (?:it|this|that)(?! (?:not )?have)) {_NOT}"
+    r"(?:contain|show|have|include|feature|depict|capture|display) (?P<things>.+)",
+    rf"(?:{THIS_PHOTO} )?(?:contains|shows|includes|has(?= (?:an?|any) )) (?P<things>.+)",
+    rf"(?:does {THIS_PHOTO} (?P<no>lack)) (?P<things>.+)",
+    rf"is (?:{THIS_PHOTO}|it|this) (?P<no>free of|free from|empty of|devoid of|without|missing) (?P<things>.+)",
+    rf"is (?:this|it|that) an? {PHOTO} (?P<no>without|lacking) (?P<things>.+)",
+    rf"is (?:this|it|that) {_NOT}an? {PHOTO} (?:with|containing|showing|that (?:has|contains|shows)) (?P<things>.+)",
+    rf"is (?:(?:this|it|that) {_NOT}an? {PHOTO}|{THIS_PHOTO}) of (?P<things>either .+|(?!.* or ).+)",
+    rf"{_BE} (?!(?:it|this|that|these|those|they|he|she)\b)(?P<things>.+?) {_NOT}(?:clearly )?{_SHOWN}",
+    rf"{_BE} (?P<things>(?:an?|any) .+?) (?P<no>absent|missing)",
+    rf"(?:can|could) (?P<things>.+?) {_NOT}be (?:seen|found|spotted)",
+    rf"(?P<this>is (?:this|that|it)|this is) {_NOT}(?P<things>an? (?:[\w-]+ ){{0,2}}(?!{PHOTO}$|day$|night$)[\w-]+)",
+    rf"(?:do|does) (?P<things>.+?) {_NOT}(?:appear|exist|show up)",
+    rf"{_BE} (?P<things>(?:(?:any|some|no) ?(?:one|body)|(?:any|some) (?:\w+ )?\w+|people|an? \w+) \w+ing\b.*)",
+    r"(?P<things>(?:any|no) .+|(?:any|some)(?:one|body)\b.*)",
+    r"(?P<things>.+) (?:present|visible)",
+]
+_SOME = re.compile(
+    r"^(?:(?:even|also|still|currently|really|actually|maybe|possibly) )?(?:(?:at least (?:one|1|an?)|one or more|"
+    r"an? single|(?:an?|any|some) (?:kind|sort|type|sign|trace|pair|piece|slice)s? of|signs? of|an?|any|some|the) )*"
+)
+_SOMEONE = re.compile(r"^(?:any|some)(?:one|body)\b")
+_NOT_A_THING = {
+    *"more less fewer many much only enough several few lot lots multiple most all every each same than not".split(),
+    *"something anything nothing everything it this that these those them him her other another if exactly".split(),
+    *NUMBER_WORDS,
+    *WH_WORDS - {"who", "which"},
+}
+_ENDS_A_NAME = PREPOSITIONS | {"that", "who", "which", "made", "parked", "dressed", "covered", "filled", "attached"}
+_NAMES_IN_ING = re.compile(r"(?:build|paint|draw|ceil|cloth|th|r|w|sw|str|ic|frost|rail|awn|pudd|wedd|earr|duckl)ings?")
+
+
+@dataclass(frozen=True)
+class Expression:
+    operator: str  # "thing", "not", "and" or "or"
+    parts: tuple["Expression", ...] = ()
+    thing: str = ""  # such as "red car" or "person eating": in the singular, and without an article
+
+    @property
+    def things(self) -> tuple[str, ...]:
+        return (self.thing,) if self.thing else tuple(dict.fromkeys(t for part in self.parts for t in part.things))
+
+    def __str__(self) -> str:
+        inner = [f"({part})" if part.operator in ("and", "or") else str(part) for part in self.parts]
+        return self.thing or (f"no {inner[0]}" if self.operator == "not" else f" {self.operator} ".join(inner))
+
+
+@dataclass(frozen=True)
+class Sought:
+    expression: Expression
+    statement: str  # what yes asserts
+    negated: str
+
+
+def thing(name: str) -> Expression:
+    return Expression("thing", thing=name)
+
+
+def negation(part: Expression) -> Expression:
+    return part.parts[0] if part.operator == "not" else Expression("not", (part,))
+
+
+def joined(operator: str, parts: list[Expression]) -> Expression:
+    distinct = tuple(dict.fromkeys(parts))
+    return distinct[0] if len(distinct) == 1 else Expression(operator, distinct)
+
+
+@lru_cache(maxsize=1 << 12)
+def read_sought(sentence: str) -> Sought | None:
+    """From one tidy question or statement without wrappers. None if it asks anything else."""
+    text = re.sub(rf"^({_BE}|do|does|can) not ", r"\1 ", sentence.rstrip("?.! "))  # "isn't there" asks whether there is
+    found = next(filter(None, (re.fullmatch(form, text) for form in _FORMS)), None)
+    if not found:
+        return None
+    things = re.sub(
+        rf"(?: (?:{_SHOWN}|anywhere|somewhere|at all|in it|here|(?<!not )both))+(?=$|,| (?:and|or|but))",
+        "",
+        found["things"],
+    )
+    if found.groupdict().get("no") and not re.match(r"an? |any|either |both ", things):
+        things = f"any {things}"
+    if not (expression := _expression(things)) or len(expression.things) > MAX_THINGS:
+        return None
+    said = re.sub(r"(?<!without )\bany(?=\b|one|body)", "some", things)
+    plural = singular(first := _name(words_of(re.split(r",| and | or | but ", said)[0]))) != first
+    there = "there are" if plural or said.startswith("both") else "there is"
+    statement, negated = f"{there} {said}.", f"it is not true that {there} {said}."
+    if found.groupdict().get("this"):
+        if expression.operator != "thing":  # "is this a boy or girl" offers a choice
+            return None
+        statement, negated = f"this is {said}.", f"this is not {said}."
+    elif expression.operator == "thing" and not _SOMEONE.match(said):
+        negated = f"{there} no {_SOME.sub('', said)}."
+    elif expression.operator == "not" and said.startswith("no ") and not said.startswith("no one"):
+        negated = f"{there} some {said[3:]}."
+    if found.groupdict().get("no"):
+        return Sought(negation(expression), negated, statement)
+    return Sought(expression, statement, negated)
+
+
+def read_thing(phrase: str) -> str | None:
+    """What a noun phrase names. None if it needs counting or comparing, or names nothing."""
+    words = words_of(_SOMEONE.sub("person", _SOME.sub("", phrase.strip() + " ").strip()))
+    clause = any(word in ("that", "who", "which") for word in words[1:])
+    unfit = _NOT_A_THING - {"that"} if clause else _NOT_A_THING | AUXILIARIES - {"can"}
+    if not words or words[0] in PREPOSITIONS | {"that"} or words[0].isdigit() or unfit.intersection(words):
+        return None
+    if not words[0][0].isalnum() and words[0] != '"':
+        return None
+    name = _name(words)
+    return join_words([singular(name), *words[len(words_of(name)) :]]).strip()
+
+
+def _name(words: list[str]) -> str:
+    """The words up to the noun: "red cars" of "red cars parked on the street"."""
+    for at, word in enumerate(words[1:], 1):
+        takes_more = at + 1 == len(words) or words[at + 1] in PREPOSITIONS | {"a", "an", "the", "any"}
+        follows_noun = singular(words[at - 1]) != words[at - 1] or words[at - 1] in ("person", "man", "woman", "child")
+        is_verb = word.endswith("ing") and not _NAMES_IN_ING.fullmatch(word) and (takes_more or follows_noun)
+        if word in _ENDS_A_NAME or is_verb:
+            return join_words(words[:at])
+    return join_words(words)
+
+
+def _expression(text: str) -> Expression | None:
+    """ "But" and "without" bind loosest, then "or", then "and"."""
+    text = re.sub(r"\bno ?(one|body)\b", "no person", text).replace("and/or", "or").replace(" as well as ", " and ")
+    text = re.sub(r"(?<=\w\w)/(?=\w\w)", " or ", text).replace(" & ", " and ")
+    if (rest := re.sub(r",? but not both$", "", text)) != text:
+        either = _expression(rest)
+        return either and joined("and", [either, negation(joined("and", list(either.parts) or [either]))])
+    first, *others = re.split(r",? (?:but |and )?(?=without )|,? but |,? (?:and|with) (?=not? )", text)
+    parts = [_list(first), *(_list(re.sub(r"^(?:not|without) ", "no ", other)) for other in others)]
+    return joined("and", [part for part in parts if part]) if all(parts) else None
+
+
+def _list(text: str) -> Expression | None:
+    none = re.match(r"neither |no (?!.* or no )", text)
+    text = re.sub(r"^(?:both|either|neither) ", "", text[none.end() :] if none else text)
+    text = re.sub(r",? nor ", " or ", text).replace(", no ", ", ") if none else text
+    text = re.sub(r",(?! (?:and|or) )", " or" if " or " in text or (none and " and " not in text) else " and", text)
+    for color in COLORS:  # "a black and white dog" is one thing
+        text = re.sub(rf"\b{color} and (?={'|'.join(COLORS)})\b", f"{color}\0", text)
+    groups = [re.split(r",? and ", group) for group in re.split(r",? or ", text)]
+    phrases = iter(_completed([phrase.replace("\0", " and ") for group in groups for phrase in group]))
+    leaves = [[_leaf(next(phrases)) for _ in group] for group in groups]
+    if not all(map(all, leaves)):
+        return None
+    found = joined("or", [joined("and", [leaf for leaf in group if leaf]) for group in leaves])
+    if none and found.operator == "and":  # "no dogs and cats" means neither
+        found = joined("or", list(found.parts))
+    return negation(found) if none else found
+
+
+def _completed(phrases: list[str]) -> list[str]:
+    """Each with what it shares: "a red or blue car", "a dog or a cat on a sofa", "someone eating or drinking"."""
+    first, last = (words_of(_SOME.sub("", phrase + " ")) or [""] for phrase in (phrases[0], phrases[-1]))
+    place = join_words(last[len(words_of(_name(last))) :])
+    done = []
+    for n, phrase in enumerate(phrases):
+        words = words_of(_SOME.sub("", phrase + " ")) or [""]
+        if n < len(phrases) - 1 and words[-1] in COLORS - {"orange"} and last[0] in COLORS and len(last) > 1:
+            phrase += " " + join_words(last[1:])
+        elif n and words[0].endswith("ing") and (actor := _name(first)) != join_words(first):
+            phrase = f"{actor} {phrase}"
+        elif place.partition(" ")[0] in PREPOSITIONS - {"of", "with"} and _name(words) == join_words(words):
+            phrase += f" {place}"
+        done.append(phrase)
+    return done
+
+
+def _leaf(phrase: str) -> Expression | None:
+    name = read_thing(phrase.removeprefix("no "))
+    return None if not name else negation(thing(name)) if phrase.startswith("no ") else thing(name)

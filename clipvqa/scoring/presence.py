@@ -1,0 +1,99 @@
+"""Questions that are answered from what is there: presence with its logic, catch-alls, and qualities of the photo."""
+
+from functools import cached_property, reduce
+
+import numpy as np
+
+from clipvqa.data.arrays import Array, like, log_softmax, namespace
+from clipvqa.prompting.alternatives import is_catch_all
+from clipvqa.prompting.logic import Expression
+from clipvqa.prompting.prompts import styled
+from clipvqa.prompting.subjects import things_of
+from clipvqa.scoring.compiled import CompiledQuestion, Scores, log_of, with_absence
+from clipvqa.scoring.detector import view_matches
+
+
+def probability(expression: Expression, present: dict[str, Array]) -> Array:
+    """ "Or" is the likeliest of its parts and "and" the least likely, so each agrees with its parts' own answers."""
+    if expression.operator == "thing":
+        return present[expression.thing]
+    parts = [probability(part, present) for part in expression.parts]
+    xp = namespace(parts[0])
+    return (
+        1 - parts[0]
+        if expression.operator == "not"
+        else reduce(xp.maximum if expression.operator == "or" else xp.minimum, parts)
+    )
+
+
+class PresenceQuestion(CompiledQuestion):
+    """ "Is there a dog?", "Is there an animal but no person?" """
+
+    @cached_property
+    def things(self) -> tuple[str, ...]:
+        return self.query.sought.things if self.query.sought else ()
+
+    @cached_property
+    def statements(self) -> list[str]:
+        return [self.detector.caption(self.things[0])] * 2
+
+    def texts(self, shortlist: Array) -> list[str]:
+        return self.probes
+
+    def forward(self, images: Array) -> Scores:
+        assert self.query.sought
+        xp, found = namespace(images), self.detect(images)
+        yes = probability(self.query.sought, {thing: detection.probability for thing, detection in found.items()})
+        log_probs = log_of(xp.stack([yes if answer.lower() == "yes" else 1 - yes for answer in self.answers], axis=1))
+        whole = view_matches(images[:, :1], self.embed(self.statements))[:, 0]
+        return self.scores(log_probs, whole, np.ones(whole.shape, bool), found=found)
+
+
+class CatchAllQuestion(CompiledQuestion):
+    """ "Is it a dog, a bear, or neither?" The catch-all wins when none of the rest is there."""
+
+    @cached_property
+    def things(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(filter(None, self._thing_of)))
+
+    @cached_property
+    def statements(self) -> list[str]:
+        return [self.detector.caption(thing or self.things[0]) for thing in self._thing_of]
+
+    def texts(self, shortlist: Array) -> list[str]:
+        return self.probes
+
+    def forward(self, images: Array) -> Scores:
+        xp, found = namespace(images), self.detect(images)
+        present = xp.stack([found[thing or self.things[0]].probability for thing in self._thing_of], axis=1)
+        absent = [not thing for thing in self._thing_of]
+        log_probs = with_absence(log_of(present) - log_of(1 - present), absent, xp.max(present, axis=1))
+        whole = view_matches(images[:, :1], self.embed(self.statements))[:, 0]
+        return self.scores(log_probs, whole, np.ones(whole.shape, bool), found=found)
+
+    @cached_property
+    def _thing_of(self) -> list[str]:
+        """For each answer; empty for a catch-all."""
+        things = things_of(self.query.question, self.answers)
+        return ["" if is_catch_all(answer) else thing for answer, thing in zip(self.answers, things, strict=True)]
+
+
+class QualityQuestion(CompiledQuestion):
+    """ "Is the photo blurry?" Regions would mislead: most sharp photos have a blurry one, and most days a dark one."""
+
+    @cached_property
+    def statements(self) -> list[str]:
+        return [styled(self.style, side[0]) for side in self.query.sides]
+
+    def texts(self, shortlist: Array) -> list[str]:
+        return [styled(self.style, caption) for side in self.query.sides for caption in side]
+
+    def evidence(self, images: Array) -> dict[str, Array]:
+        sizes = [len(side) for side in self.query.sides]
+        means = np.repeat(np.diag(1 / np.array(sizes)), sizes, axis=0)  # [captions, sides]
+        return {"caption": view_matches(images[:, :1], self.embed(self.texts(None)))[:, 0] @ like(images, means)}
+
+    def forward(self, images: Array) -> Scores:
+        whole = view_matches(images[:, :1], self.embed(self.statements))[:, 0]
+        logits = self.weigh("quality", self.evidence(images), images)
+        return self.scores(log_softmax(logits), whole, np.ones(whole.shape, bool))
