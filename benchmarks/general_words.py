@@ -2,7 +2,7 @@
 
 A general word gets the commonest nouns of the default vocabulary that have one of their first senses below it. A word
 that WordNet's counts show to be mostly a verb or an adjective is left out, as is one that means something else in a
-photo, or that names people by their origin.
+photo.
 """
 
 import sys
@@ -14,15 +14,9 @@ from clipvqa.data.vocabulary import default_vocabulary
 from clipvqa.prompting.english import singular
 
 MOST = 32
+MOST_PEOPLE = 5  # the next ones are roles, and "skier" or "conductor" matches snow or a train with nobody there
 GENERAL = {  # a word with its synonyms: its senses in WordNet, how many of a noun's senses count, and those left out
-    "person, human, human being": (
-        "person.1",
-        1,
-        "controller nobody asian caucasian friend twin trailer boxer german yankee smoothie camper dodger owner korean "
-        "cub mexican macaroni checker someone "
-        "hot_dog blonde pitcher comforter bunny tiger alto diner hood husband mom "
-        "speaker vegetarian bleacher dalmatian indian ostrich persian",
-    ),
+    "person, human, human being": ("person.1", 1, "hot_dog blonde photographer controller"),
     "child, kid": ("juvenile.1 child.2", 3, "monkey puppy"),
     "animal, creature": ("animal.1", 2, "male female beef adult teal skate head giant snowbird queen feeder poster"),
     "bird": ("bird.1", 2, "teal snowbird"),
@@ -76,7 +70,9 @@ def narrower(names: list[str], roots: str, depth: int, left_out: str) -> list[st
     fitting = [
         word for word, key in nouns.items() if any(tops & above(s) for s in senses[key][:depth]) and len(word) > 2
     ]
-    return [word for word in fitting if nouns[word] not in left_out.split() and word not in names][:MOST]
+    return [word for word in fitting if nouns[word] not in left_out.split() and word not in names][
+        : MOST_PEOPLE if "person" in names else MOST
+    ]
 
 
 path = Path(__file__).parents[1] / "templates" / "general_words.txt"

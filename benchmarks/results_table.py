@@ -1,4 +1,4 @@
-"""The results table of docs/results.md: python benchmarks/results_table.py [ROW ...] [--slow-questions N]
+"""The results table of docs/results.md: python benchmarks/results_table.py [ROW ...] [--slow-questions N] [--split train]
 
 The cache makes a run resumable. Each finished row is saved in results/accuracy.json, and the table is printed
 from that file. The slow rows take the first N questions of one seeded order, so a larger N extends a smaller one.
@@ -15,6 +15,7 @@ from public_data import RESULTS, VQA, save_result
 from clipvqa import Item, Pipeline
 from clipvqa.data.items import read_labelled
 from clipvqa.data.vocabulary import default_vocabulary
+from clipvqa.encoders.registry import SIGLIP
 from clipvqa.evaluation.intervals import Resampler
 from clipvqa.evaluation.metrics import MIX, answer_type, evaluate, score
 from clipvqa.scoring.profile import UNFITTED
@@ -22,8 +23,7 @@ from clipvqa.scoring.profile import UNFITTED
 FREQUENT = [answer for answer in default_vocabulary() if answer not in ("yes", "no")][:200]
 FAST_ROWS = {
     "fused": {},
-    "fused, T5 templates alone": {"template_method": "t5"},
-    "fused, parse templates alone": {"template_method": "parse"},
+    "fused, SigLIP": {"model": SIGLIP},
     "fused, no profile": {},
     "fused, shuffled images": {},
     "fused, fp32": {"precision": "fp32"},
@@ -43,8 +43,8 @@ def with_wrong_images(items: list[Item]) -> list[Item]:
     return [replace(item, image=following[str(item.image)]) for item in items]
 
 
-def measure(name: str, slow_questions: int) -> dict:
-    rows = read_labelled(VQA / "val.jsonl")
+def measure(name: str, slow_questions: int, split: str) -> dict:
+    rows = read_labelled(VQA / f"{split}.jsonl")
     if name in SLOW_ROWS:
         random.Random(0).shuffle(rows)
         rows = rows[:slow_questions]
@@ -54,29 +54,37 @@ def measure(name: str, slow_questions: int) -> dict:
         pipeline.recipe = replace(pipeline.recipe, profile=UNFITTED)
     asked = with_wrong_images(items) if name == "fused, shuffled images" else items
     answers = [result.answer for result in pipeline.answer_many(asked)]
-    defaults = [result.answer for result in Pipeline().answer_many(items)]
+    defaults = answers if name in SLOW_ROWS else [result.answer for result in Pipeline().answer_many(items)]
     gaps = [score(a, label) - score(b, label) for a, b, label in zip(answers, defaults, labels, strict=True)]
     resampler = Resampler([str(item.image) for item in items])
     report = evaluate(items, labels, answers)
     gap = resampler.figure(np.array(gaps), [answer_type(label) for label in labels], MIX)
     by_type = {kind: figure.accuracy for kind, figure in report.answer_types.items()}
     precision = pipeline.recipe.embedder.hardware.precision
-    return {"mix": asdict(report.mix), **by_type, "against fused": asdict(gap), "floats": precision}
+    return {"mix": asdict(report.mix), **by_type, "floats": precision} | (
+        {} if name in SLOW_ROWS else {"against fused": asdict(gap)}
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help=f"default: all of {[*FAST_ROWS, *SLOW_ROWS]}")
     parser.add_argument("--slow-questions", type=int, default=200)
+    parser.add_argument("--split", choices=["train", "val"], default="val", help="train is for choosing settings")
     options = parser.parse_args()
+    file_name = "accuracy.json" if options.split == "val" else "accuracy_train.json"
     for name in options.rows or FAST_ROWS | SLOW_ROWS:
-        save_result("accuracy.json", name, measure(name, options.slow_questions))
-    saved = json.loads((RESULTS / "accuracy.json").read_text())
+        save_result(file_name, name, measure(name, options.slow_questions, options.split))
+    saved = json.loads((RESULTS / file_name).read_text())
     print("| run | questions | mix | yes/no | number | other | mix against `fused`, paired |\n" + "| --- " * 7 + "|")
     for name in (name for name in FAST_ROWS | SLOW_ROWS if name in saved):
         row = saved[name]
         mix = "{questions} | {accuracy:.1f} ({low:.1f} to {high:.1f})".format(**row["mix"])
-        gap = "" if name == "fused" else "{accuracy:+.1f} ({low:+.1f} to {high:+.1f})".format(**row["against fused"])
+        gap = (
+            ""
+            if name == "fused" or name in SLOW_ROWS
+            else "{accuracy:+.1f} ({low:+.1f} to {high:+.1f})".format(**row["against fused"])
+        )
         print(f"| {name} | {mix} | {' | '.join(f'{row[kind]:.1f}' for kind in MIX)} | {gap} |")
 
 

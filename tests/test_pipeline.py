@@ -12,6 +12,7 @@ from clipvqa import ClipVQAError, Item, Pipeline
 from clipvqa.encoders.registry import SIGLIP
 from clipvqa.encoders.transformers_encoder import TransformersEncoder
 from clipvqa.prompting.t5 import T5
+from clipvqa.scoring.detector import BACKGROUND_WORDS
 from clipvqa.scoring.profile import UNFITTED
 
 ANSWERED = [
@@ -170,8 +171,8 @@ def test_a_fresh_batch_agrees_with_single_answers_and_embeds_each_thing_once(pip
     monkeypatch.setattr(TransformersEncoder, "encode_image", lambda e, x: images.extend(x) or encode_image(e, x))
     fresh = Pipeline(t5=SMALL_T5, vocab=VOCABULARY, keep=8, cache_dir=tmp_path)
 
-    fresh.answer(photos / "cat.jpg", "Is this a cat?")
-    assert (len(images), sorted(texts)) == (1, ["this is a cat.", "this is not a cat."])
+    fresh.answer(photos / "cat.jpg", "Is there a cat?")
+    assert (len(images), len(texts), {"cat", "a photo of a cat"} < set(texts)) == (1, 2 + BACKGROUND_WORDS, True)
 
     batch = list(fresh.answer_many(Item(photos / name, question) for name, question, _ in ANSWERED))
     assert (len(images), len(texts)) == (4, len(set(texts)))

@@ -15,8 +15,8 @@ from clipvqa.prompting.english import words_of
 from clipvqa.prompting.lexicon import Lexicon, Side, default_lexicon
 from clipvqa.prompting.logic import Expression, Sought, negation, read_sought
 from clipvqa.prompting.qualities import is_about_the_photo, read_quality, sides_of
-from clipvqa.prompting.question import SLOT, Kind, Question, read_question
-from clipvqa.prompting.template import Template, as_typed, fallback
+from clipvqa.prompting.question import SLOT, Kind, Question, plain_text, read_question
+from clipvqa.prompting.template import Template, fallback
 from clipvqa.prompting.templater import user_template
 from clipvqa.prompting.wrappers import unwrapped
 
@@ -85,8 +85,8 @@ def _about_the_photo(
             edited, opposite = (read_sought(folded(text or "")) for text in own)
             if not edited or (own[1] and not (opposite and opposite.expression == negation(edited.expression))):
                 return None
-            return _presence(found.expression, edited, "user", choices)
-        return _presence(found.expression, found, "parse", choices)
+            return _presence(found.expression, edited, choices, own[0])
+        return _presence(found.expression, found, choices)
     if polar and question.kind is Kind.YES_NO and (quality := read_quality(sentence, lexicon)):
         name, yes, no = quality
         template = Template(f"the photo is {name}.", "parse", f"the photo is not {name}.".replace("not not ", ""))
@@ -99,13 +99,17 @@ def _about_the_photo(
     return None if is_edited else Request(question, template, choices, sides=sides)
 
 
-def _presence(asked: Expression, sought: Sought, source: str, choices: tuple[str, ...]) -> Request:
+def _presence(asked: Expression, sought: Sought, choices: tuple[str, ...], own: str = "") -> Request:
     """Every wording becomes one question, so that an adapter's labels serve them all."""
     negative = asked.operator == "not"
     core = ("is", "there", *words_of(str(negation(asked) if negative else asked)))
     question = Question(f"is there {asked}?", Kind.YES_NO, "", core, negative=negative)
-    text, negated = (as_typed(text, "") if source == "user" else text for text in (sought.statement, sought.negated))
-    return Request(question, Template(text, source, negated), choices, sought.expression)
+    template = (
+        Template(plain_text(own), "user", sought.negated)
+        if own
+        else Template(sought.statement, "parse", sought.negated)
+    )
+    return Request(question, template, choices, sought.expression)
 
 
 def _is_unchanged(own: tuple[str, str | None], text: str, negated: str | None) -> bool:

@@ -38,16 +38,21 @@ def rows(statements):
     return [(s.question, s.template, s.negated) for s in statements]
 
 
+def word_for_word(**options):
+    """The default recipe drops wrappers, and needs neither route for a question of presence."""
+    return Pipeline("tapc", t5="google/flan-t5-base", **options)
+
+
 def test_t5_route(monkeypatch):
     forbid(monkeypatch, Parser, "parse")
-    found = list(Pipeline(template_method="t5").templates(question for question, _, _ in BOTH_ROUTES))
+    found = list(word_for_word(template_method="t5").templates(question for question, _, _ in BOTH_ROUTES))
     assert rows(found) == BOTH_ROUTES
     assert all(s.source == "t5" and 0 < s.confidence <= 1 for s in found)
 
 
 def test_parse_route(with_parser, monkeypatch):
     forbid(monkeypatch, Rewriter, "templates")
-    found = list(Pipeline(template_method="parse").templates(question for question, _, _ in BOTH_ROUTES))
+    found = list(word_for_word(template_method="parse").templates(question for question, _, _ in BOTH_ROUTES))
     assert rows(found) == BOTH_ROUTES
     assert {s.source for s in found} == {"parse"}
 
@@ -71,7 +76,7 @@ def test_the_tree_decides_where_the_subject_ends():
 
 
 def test_the_ensemble_goes_from_t5_to_the_parser_to_the_fallback(with_parser):
-    sure, unsure, no_demonstration, neither = Pipeline().templates(
+    sure, unsure, no_demonstration, neither = word_for_word().templates(
         [
             "What color is the bus?",
             "What are the roles of the three men in this picture?",
@@ -168,4 +173,4 @@ def test_faulty_prompt_files_are_refused(tmp_path, name, text, cause):
     ],
 )
 def test_a_negation_stays_with_its_auxiliary(with_parser, question, template):
-    assert next(Pipeline().templates([question])).template == template
+    assert next(word_for_word().templates([question])).template == template

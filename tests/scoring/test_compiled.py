@@ -50,4 +50,4 @@ def test_a_statement_is_embedded_when_a_photo_first_shortlists_it(models, images
     assert texts == compiled.captions
     for _ in range(2):
         compiled.logits(images[:1])
-    assert len(texts) == len(WORDS) + 10
+    assert len([text for text in texts if not text.startswith("a photo of")]) == 10
