@@ -1,4 +1,4 @@
-"""The results table of docs/results.md: python benchmarks/results_table.py [ROW ...] [--slow-questions N] [--split train]
+"""Accuracy on VQA: python benchmarks/results_table.py [ROW ...] [--slow-questions N] [--split train]
 
 The cache makes a run resumable. Each finished row is saved in results/accuracy.json, and the table is printed
 from that file. The slow rows take the first N questions of one seeded order, so a larger N extends a smaller one.

@@ -60,7 +60,9 @@ def evaluate_items(
         if unused := [*settings.keys() - {"cache_dir"}, *adapting, *(["output"] if output else [])]:
             raise ClipVQAError(f"--{unused[0].replace('_', '-')} has no effect with --predictions. Leave out one.")
         found = read_predictions(predictions, rows)
-        answers, guesses = list(map(answer_of, found)), list(map(guess_of, found))
+        answers, guesses = [_meant(item, answer_of(row)) for item, row in zip(rows, found, strict=True)], []
+        for item, guess in zip(rows, map(guess_of, found), strict=True):
+            guesses.append(guess and (_meant(item, guess[0]) or "", guess[1]))
         with official_results(vqa_results, rows) as write:
             for text in answers:
                 write(text)
@@ -84,6 +86,10 @@ def evaluate_items(
             raise ClipVQAError("No prediction has a confidence from 0 to 1, so there is no plot. Add that column.")
         plots.draw_reliability(plot, report.calibration)
     summary.finish(output)
+
+
+def _meant(item: Item, answer: str | None) -> str | None:
+    return answer and as_meant(item, Label((answer,))).answers[0]
 
 
 def _read_with_labels(items: Path, annotations: Path | None, images: Path | None) -> tuple[list[Item], list[Label]]:

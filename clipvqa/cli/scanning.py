@@ -32,7 +32,7 @@ from clipvqa.encoders.blocks import photo_blocks
 from clipvqa.errors import ClipVQAError
 from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
 from clipvqa.results import result_columns, wide_columns
-from clipvqa.store.index import drop_indexes
+from clipvqa.store.index import drop_indexes, list_indexes
 
 Folder = Annotated[Path, Argument(help="A folder of photos. Its subfolders count too.")]
 
@@ -96,15 +96,20 @@ def index(
             for error in errors:
                 summary.add(error)
             bar.update(len(errors))
-    log.warning("Photos in the index of %s: %d.", printable(str(folder)), summary.rows - summary.failed)
+    stored = sum(info.photos for info in list_indexes(embedder.cache.indexes, top, embedder.index(top).catalog.folder))
+    if not stored and summary.rows > summary.failed:
+        raise ClipVQAError(
+            f"Nothing could be stored in {embedder.cache.indexes}. Free some space, or give --cache-dir."
+        )
+    log.warning("Photos in the index of %s: %d.", printable(str(folder)), stored)
     summary.finish(None)
 
 
 def _indexed_on_ray(settings: Settings, questions: Sequence[Item], folder: Path, count: int) -> Pipeline:
     """The cluster embeds, and this machine scores. A faulty question is refused before Ray starts."""
-    device = settings.get("device", "auto").lower()
-    cluster.check_usable(device)
-    pipeline = Pipeline(**{key: value for key, value in settings.items() if key != "device" or device == "cpu"})
+    cluster.check_usable(device := settings.get("device", "auto").lower())
+    here: Settings = {"device": "cpu" if device == "cpu" or settings.get("precision", "").lower() == "int8" else "auto"}
+    pipeline = Pipeline(**settings | here)
     for embedder in dict.fromkeys(q.embedder.owner("image") for q in pipeline.compile_for_scan(questions)):
         cluster.fill_index(embedder, folder, count, device)
     return pipeline

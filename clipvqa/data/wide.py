@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from clipvqa.data.progress import log
 from clipvqa.data.text import PathLike
 from clipvqa.errors import ClipVQAError
 
@@ -20,7 +21,7 @@ def long_form(rows: list[dict[str, Any]], path: PathLike) -> list[dict[str, Any]
     A column counts if its header is a question, or if it has a confidence beside it, as `scan --wide` writes an id's.
     """
     columns = dict.fromkeys(name for row in rows for name in row)
-    if "question" in columns or "image" not in columns:
+    if {"question", "answer", "answers"}.intersection(columns):
         return []
     confidences = {_CONFIDENCE.sub("", name): name for name in columns if _CONFIDENCE.search(name)}
     asked = [
@@ -28,6 +29,12 @@ def long_form(rows: list[dict[str, Any]], path: PathLike) -> list[dict[str, Any]
         for name in columns
         if name not in confidences.values() and (name in confidences or is_question(name) or name.endswith("?"))
     ]
+    if asked and "image" not in columns:
+        raise ClipVQAError(f"{path} has questions as columns, and no column named image. Add it, or rename one.")
+    if asked and (
+        others := [name for name in columns if name not in (*asked, *confidences.values(), "image", "error")]
+    ):
+        log.warning("These columns of %s are ignored, since they are no questions: %r.", path, ", ".join(others))
     found = [
         {"image": row.get("image"), "question": name, "answer": row.get(name), "error": row.get("error")}
         | {"confidence": row.get(confidences.get(name, ""))}

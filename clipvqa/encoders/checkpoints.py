@@ -55,9 +55,9 @@ def weight_files(path: Path) -> list[Path]:
 
 
 def tower_files(path: Path, tower: str) -> list[Path]:
-    """The files beside the weights that a tower's vectors depend on."""
+    """Besides `weight_files`, the files that a tower's vectors depend on."""
     tokenizer = ["token*", "vocab*", "merges.txt", "*.model", "special_tokens_map.json", "added_tokens.json"]
-    patterns = [*_CONFIGS, *(["*processor_config.json"] if tower == "image" else tokenizer)]
+    patterns = [*_CONFIGS, "open_clip_*model*", *(["*processor_config.json"] if tower == "image" else tokenizer)]
     return sorted({file for pattern in patterns for file in path.glob(pattern) if file.is_file()})
 
 

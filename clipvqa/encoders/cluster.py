@@ -3,9 +3,10 @@
 import logging
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 from clipvqa.data.batches import batched
 from clipvqa.data.folders import photos_in
 from clipvqa.data.images import Picture
-from clipvqa.data.progress import progress_bar
+from clipvqa.data.progress import log, progress_bar
 from clipvqa.encoders.device import Hardware
 from clipvqa.encoders.embedder import Embedder, Weights
 from clipvqa.encoders.ray_session import connected, ray_address
@@ -49,13 +50,15 @@ def fill_index(embedder: Embedder, folder: Path, count: int, device: str) -> Non
     """Embed what the index lacks, on the cluster at RAY_ADDRESS or else on a Ray instance that lasts as long."""
     own, hardware, index = embedder.owner("image"), embedder.hardware, embedder.index(folder)
     missing = _missing(own, index, folder)
-    if (first := next(missing, None)) is None:
+    first = list(islice(missing, SEGMENT))
+    if len(first) < SEGMENT and not any(map(_is_readable, first)):  # a faulty photo is never in the index
         return
     how = ("cpu", "int8") if hardware.int8 else (device, hardware.precision)
     tower = _Tower(_absolute(own.name), own.weights, own.cache.path.parent.absolute(), *how, hardware.precision)
+    unread = 0
     with connected() as ray:
         try:
-            dataset, total = _dataset(ray, tower, chain([first], missing), count)
+            dataset, total = _dataset(ray, tower, chain(first, missing), count)
             with progress_bar("image vectors", total) as bar:
                 for block in dataset.iter_batches(batch_size=SEGMENT, batch_format="pyarrow"):
                     rows = block.to_pylist()
@@ -63,6 +66,9 @@ def fill_index(embedder: Embedder, folder: Path, count: int, device: str) -> Non
                         raise ClipVQAError(error)
                     index.catalog.add({row["digest"]: _matrix(row) for row in rows if row["views"]})
                     bar.update(len(rows))
+                    unread += sum(not row["views"] for row in rows)
+            if unread:
+                log.warning("Ray's machines could not read %d of %d photos, so this one tries them.", unread, total)
         except ray.exceptions.RayError as error:
             raise ClipVQAError(
                 f"Ray failed: {first_line(getattr(error, 'cause', error))}. Check that each machine has clipvqa "
@@ -71,12 +77,20 @@ def fill_index(embedder: Embedder, folder: Path, count: int, device: str) -> Non
 
 
 def _missing(embedder: Embedder, index: FolderIndex, folder: Path) -> Iterator[Picture]:
+    given: set[str] = set()
     for paths in batched(photos_in(folder), SEGMENT):
         digests = index.digests(paths)
         stored = index.catalog.vectors([digest for digest in digests if isinstance(digest, str)])
         pictures = pictures_of(paths, digests, set(stored))
         cached = embedder.cached_images(pictures)
-        yield from (picture for picture in pictures if picture.digest not in cached)
+        yield from (picture for picture in pictures if picture.digest not in cached and picture.digest not in given)
+        given.update(picture.digest for picture in pictures)
+
+
+def _is_readable(picture: Picture) -> bool:
+    with suppress(RowError):
+        return bool(picture.decode())
+    return False
 
 
 class _Actor:

@@ -35,7 +35,7 @@ _CPU_TEXTS = 12  # small passes stay in a processor's own cache
 
 @dataclass(frozen=True)
 class Weights:
-    """AdaptedRecipe parameters for the "image" tower, the "text" tower or both."""
+    """Tuned parameters for the "image" tower, the "text" tower or both."""
 
     digests: dict[str, str]  # by tower
     load: Callable[[str], dict[str, Floats]]  # a tower's tensors, under the model's own names

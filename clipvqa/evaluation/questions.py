@@ -51,7 +51,7 @@ def _entry(rows: list[Outcome]) -> Entry:
     labels = Counter(label for label, _ in pairs)
     shares = {"accuracy": (sum(row.score for row in rows), len(rows)), "majority": (max(labels.values()), len(rows))}
     extras: Entry = {}
-    if is_polar := set(labels) <= {"yes", "no"}:
+    if is_polar := 2 * (labels["yes"] + labels["no"]) > len(rows):  # a label such as "n/a" counts as not yes
         hits, said, true = pairs.count(("yes", "yes")), sum(given == "yes" for _, given in pairs), labels["yes"]
         shares |= {"precision": (hits, said), "recall": (hits, true), "f1": (hits, said + true - hits)}
         chances = [_chance_of_yes(row) for row in rows]

@@ -17,6 +17,11 @@ POSSESSIVES = frozenset("my your his her its our their".split())
 PRONOUNS = frozenset("i you he she it we they there".split())
 DETERMINERS = ARTICLES | DEMONSTRATIVES | POSSESSIVES | frozenset("any some all both each every".split())
 COLORS = frozenset("red orange yellow green blue purple pink brown black white gray grey silver gold".split())
+ADJECTIVES = COLORS | frozenset(  # common ones that no ending gives away
+    """big small large little tall short long high low old new young full empty wet dry clean dirty hot cold warm open
+    dark light bright clear calm sharp tan beige ripe fresh raw wild male female real fake good bad sad safe alive dead
+    asleep awake alone lit broken wooden round square flat thick thin wide narrow""".split()
+)
 PARTICLES = frozenset("up down out off away back".split())
 PREPOSITIONS = frozenset(
     """aboard about above across against along alongside among amongst around at atop before behind below beneath beside

@@ -8,7 +8,17 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from clipvqa.data.vqa_metric import NUMBER_WORDS
-from clipvqa.prompting.english import AUXILIARIES, COLORS, PREPOSITIONS, WH_WORDS, join_words, singular, words_of
+from clipvqa.prompting.alternatives import is_compound
+from clipvqa.prompting.english import (
+    ADJECTIVES,
+    AUXILIARIES,
+    COLORS,
+    PREPOSITIONS,
+    WH_WORDS,
+    join_words,
+    singular,
+    words_of,
+)
 from clipvqa.prompting.wrappers import PHOTO, THIS_PHOTO
 
 MAX_THINGS = 32
@@ -18,8 +28,11 @@ _NOT = "(?P<no>not )?"
 _SHOWN = "(?:visible|present|shown|pictured|depicted|seen|to be seen|in view|in sight|around|there|showing)"
 _FORMS = [
     rf"{_BE} there {_NOT}(?P<things>.+)",
-    rf"(?:there {_BE}|(?:can|could|might) there be) {_NOT}(?P<things>.+)",
-    rf"(?:do|did|can|could) (?:you|we|i|one) {_NOT}(?:see|spot|find|detect|notice|make out|have) (?P<things>.+)",
+    rf"(?:there {_BE}|(?:can|could|might) there be|(?:do|does) there (?:appear|seem) to be) {_NOT}(?P<things>.+)",
+    rf"(?:(?:has {THIS_PHOTO} got|is {THIS_PHOTO} showing)|does (?:it|this|that) have(?=.* in it$)) (?P<things>.+)",
+    rf"(?:{_BE} )(?P<things>(?:any|some)(?:one|body)) in it",
+    rf"(?:do|did|can|could) (?:you|we|i|one) {_NOT}(?:see|spot|find|identify|detect|notice|make out|have)"
+    r" (?P<things>.+)",
     rf"(?:does {THIS_PHOTO}|does (?:it|this|that)(?! (?:not )?have)) {_NOT}"
     r"(?:contain|show|have|include|feature|depict|capture|display) (?P<things>.+)",
     rf"(?:{THIS_PHOTO} )?(?:contains|shows|includes|has(?= (?:an?|any) )) (?P<things>.+)",
@@ -28,23 +41,29 @@ _FORMS = [
     rf"is (?:this|it|that) an? {PHOTO} (?P<no>without|lacking) (?P<things>.+)",
     rf"is (?:this|it|that) {_NOT}an? {PHOTO} (?:with|containing|showing|that (?:has|contains|shows)) (?P<things>.+)",
     rf"is (?:(?:this|it|that) {_NOT}an? {PHOTO}|{THIS_PHOTO}) of (?P<things>either .+|(?!.* or ).+)",
-    rf"{_BE} (?!(?:it|this|that|these|those|they|he|she)\b)(?P<things>.+?) {_NOT}(?:clearly )?{_SHOWN}",
+    rf"{_BE} (?!(?:it|this|that|these|those|they|he|she)\b)(?P<things>.+?)(?<! a)(?<!ing) {_NOT}(?:clearly )?{_SHOWN}",
     rf"{_BE} (?P<things>(?:an?|any) .+?) (?P<no>absent|missing)",
     rf"(?:can|could) (?P<things>.+?) {_NOT}be (?:seen|found|spotted)",
     rf"(?P<this>is (?:this|that|it)|this is) {_NOT}(?P<things>an? (?:[\w-]+ ){{0,2}}(?!{PHOTO}$|day$|night$)[\w-]+)",
     rf"(?:do|does) (?P<things>.+?) {_NOT}(?:appear|exist|show up)",
     rf"{_BE} (?P<things>(?:(?:any|some|no) ?(?:one|body)|(?:any|some) (?:\w+ )?\w+|people|an? \w+) \w+ing\b.*)",
     r"(?P<things>(?:any|no) .+|(?:any|some)(?:one|body)\b.*)",
-    r"(?P<things>.+) (?:present|visible)",
+    rf"(?!{_BE} )(?P<things>.+) (?:present|visible)",
 ]
 _SOME = re.compile(
     r"^(?:(?:even|also|still|currently|really|actually|maybe|possibly) )?(?:(?:at least (?:one|1|an?)|one or more|"
-    r"an? single|(?:an?|any|some) (?:kind|sort|type|sign|trace|pair|piece|slice)s? of|signs? of|an?|any|some|the) )*"
+    r"an? single|(?:an?|any|some) (?:kind|sort|type|sign|trace|pair|piece|slice)s? of|signs? of|"
+    r"an?|any|some|the|other) )*"
+)
+_TAILS = re.compile(  # that add nothing to what is sought
+    rf"(?:,? (?:(?<!\ba )(?<!birthday )(?<!christmas )(?<!ing ){_SHOWN}|anywhere|somewhere|at all|in it|here|"
+    r"(?:or )?(?<!not )both|too|also|as well|right now|now|currently|even part(?:ial)?ly))+(?=$|,| (?:and|or|but) )"
 )
 _SOMEONE = re.compile(r"^(?:any|some)(?:one|body)\b")
 _NOT_A_THING = {
     *"more less fewer many much only enough several few lot lots multiple most all every each same than not".split(),
-    *"something anything nothing everything it this that these those them him her other another if exactly".split(),
+    *"something anything nothing everything everyone everybody it this that these those them him her".split(),
+    *"other another if exactly neither none both else".split(),
     *NUMBER_WORDS,
     *WH_WORDS - {"who", "which"},
 }
@@ -94,11 +113,7 @@ def read_sought(sentence: str) -> Sought | None:
     found = next(filter(None, (re.fullmatch(form, text) for form in _FORMS)), None)
     if not found:
         return None
-    things = re.sub(
-        rf"(?: (?:{_SHOWN}|anywhere|somewhere|at all|in it|here|(?<!not )both))+(?=$|,| (?:and|or|but))",
-        "",
-        found["things"],
-    )
+    things = re.sub(rf" (or|and|but) {_BE} there ", r" \1 ", _TAILS.sub("", found["things"]))
     if found.groupdict().get("no") and not re.match(r"an? |any|either |both ", things):
         things = f"any {things}"
     if not (expression := _expression(things)) or len(expression.things) > MAX_THINGS:
@@ -147,6 +162,11 @@ def _name(words: list[str]) -> str:
 def _expression(text: str) -> Expression | None:
     """ "But" and "without" bind loosest, then "or", then "and"."""
     text = re.sub(r"\bno ?(one|body)\b", "no person", text).replace("and/or", "or").replace(" as well as ", " and ")
+    examples = r" \((?:(?:e\.g\.|such as|like),? )?([^()]+)\)|,? (?:such as|for example|e\.g\.),? (.+)|, like (.+)"
+    text = re.sub(examples, lambda found: f" or {found[found.lastindex or 0]}", text)
+    text = re.sub(r",? (?:etc|and so on)\b\.?$", "", text.replace(",", " or") if " etc" in text else text).removesuffix(
+        " or"
+    )
     text = re.sub(r"(?<=\w\w)/(?=\w\w)", " or ", text).replace(" & ", " and ")
     if (rest := re.sub(r",? but not both$", "", text)) != text:
         either = _expression(rest)
@@ -160,11 +180,11 @@ def _list(text: str) -> Expression | None:
     none = re.match(r"neither |no (?!.* or no )", text)
     text = re.sub(r"^(?:both|either|neither) ", "", text[none.end() :] if none else text)
     text = re.sub(r",? nor ", " or ", text).replace(", no ", ", ") if none else text
-    text = re.sub(r",(?! (?:and|or) )", " or" if " or " in text or (none and " and " not in text) else " and", text)
-    for color in COLORS:  # "a black and white dog" is one thing
-        text = re.sub(rf"\b{color} and (?={'|'.join(COLORS)})\b", f"{color}\0", text)
+    # "A big, black dog" and "a black and white dog" are one thing each.
+    text = re.sub(r"(\w+)(,| and) (?=(\w+))", lambda found: _glued(*found.groups()) or found[0], text)
+    text = re.sub(r",(?! (?:and|or) )", " and" if " and " in text and " or " not in text else " or", text)
     groups = [re.split(r",? and ", group) for group in re.split(r",? or ", text)]
-    phrases = iter(_completed([phrase.replace("\0", " and ") for group in groups for phrase in group]))
+    phrases = iter(_completed([phrase.replace("\0", " and ") for group in groups for phrase in group], len(groups) > 1))
     leaves = [[_leaf(next(phrases)) for _ in group] for group in groups]
     if not all(map(all, leaves)):
         return None
@@ -174,19 +194,29 @@ def _list(text: str) -> Expression | None:
     return negation(found) if none else found
 
 
-def _completed(phrases: list[str]) -> list[str]:
-    """Each with what it shares: "a red or blue car", "a dog or a cat on a sofa", "someone eating or drinking"."""
-    first, last = (words_of(_SOME.sub("", phrase + " ")) or [""] for phrase in (phrases[0], phrases[-1]))
-    place = join_words(last[len(words_of(_name(last))) :])
-    done = []
-    for n, phrase in enumerate(phrases):
-        words = words_of(_SOME.sub("", phrase + " ")) or [""]
-        if n < len(phrases) - 1 and words[-1] in COLORS - {"orange"} and last[0] in COLORS and len(last) > 1:
+def _glued(word: str, link: str, following: str) -> str | None:
+    if word in ADJECTIVES and following in ADJECTIVES and (link == " and" or not {word, following} <= COLORS):
+        return f"{word}\0" if link == " and" else f"{word} "
+    return None
+
+
+def _completed(phrases: list[str], is_choice: bool) -> list[str]:
+    """Each with what it shares: "a red or blue car", "a dog or a cat on a sofa", "someone riding a bike or a horse"."""
+    parts = [words_of(_SOME.sub("", phrase + " ")) or [""] for phrase in phrases]
+    tails = [words[len(words_of(_name(words))) :] for words in parts]
+    bare = [not _SOME.match(phrase + " ")[0] for phrase in phrases]  # type: ignore[index]
+    first, last, done = parts[0], parts[-1], []
+    for n, (phrase, words) in enumerate(zip(phrases, parts, strict=True)):
+        modifies = (words[0] in ADJECTIVES and last[0] in ADJECTIVES) or is_compound([*words, *last[1:]])
+        if n < len(parts) - 1 and len(words) == 1 < len(last) and bare[-1] and modifies:
             phrase += " " + join_words(last[1:])
-        elif n and words[0].endswith("ing") and (actor := _name(first)) != join_words(first):
-            phrase = f"{actor} {phrase}"
-        elif place.partition(" ")[0] in PREPOSITIONS - {"of", "with"} and _name(words) == join_words(words):
-            phrase += f" {place}"
+        elif n and tails[0] and bare[n] and words[0].endswith("ing"):
+            phrase = f"{_name(first)} {phrase}"
+        elif n and len(tails[0]) > 1 and not tails[n] and (bare[n] or (is_choice and tails[0][0].endswith("ing"))):
+            if tails[0][0] != "of" and not phrase.startswith("no "):
+                phrase = f"{_name(first)} {tails[0][0]} {phrase}"
+        elif not tails[n] and tails[-1][:1] and tails[-1][0] in PREPOSITIONS - {"of", "with"}:
+            phrase += " " + join_words(tails[-1])
         done.append(phrase)
     return done
 

@@ -4,23 +4,24 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from clipvqa.data.answers import folded
 from clipvqa.data.items import Item
 from clipvqa.data.tables import cell_list, cell_text, is_blank, read_table
 from clipvqa.data.text import PathLike
 from clipvqa.data.vocabulary import MAX_ANSWER_CHARACTERS, distinct
 from clipvqa.errors import ClipVQAError, RowError
+from clipvqa.prompting.alternatives import is_catch_all
 from clipvqa.prompting.answer_filter import YES_NO
-from clipvqa.prompting.english import words_of
+from clipvqa.prompting.english import content_stems, words_of
 from clipvqa.prompting.lexicon import Lexicon, Side, default_lexicon
 from clipvqa.prompting.logic import Expression, Sought, negation, read_sought
-from clipvqa.prompting.qualities import is_about_the_photo, read_quality, sides_of
+from clipvqa.prompting.qualities import read_quality, read_sides
 from clipvqa.prompting.question import SLOT, Kind, Question, plain_text, read_question
 from clipvqa.prompting.template import Template, fallback
 from clipvqa.prompting.templater import user_template
 from clipvqa.prompting.wrappers import unwrapped
 
 MAX_CHOICES = 5000
+_RESTATING = f"there it the photo no not yes one someone somebody nobody true {SLOT} . , ?"
 
 OwnTemplates = dict[str, tuple[str, str | None]]  # template and negation, by the question's tidy text
 
@@ -63,7 +64,7 @@ def read_request(item: Item, own_templates: OwnTemplates, lexicon: Lexicon | Non
     own = stored if is_blank(item.template) else (str(item.template), negated)
     if negated and (is_blank(item.template) or SLOT in str(item.template).lower()):
         raise RowError(f"`negated` goes with a template that has no {SLOT}. Give such a template, or empty `negated`.")
-    if lexicon and (request := _about_the_photo(question, choices, own, lexicon)):
+    if lexicon and (request := _about_the_photo(question, item.question, choices, own, lexicon)):
         return request
     if is_yes_no(choices) or (own and own[1]):
         question = read_question(typed, polar=True)
@@ -76,27 +77,28 @@ def read_request(item: Item, own_templates: OwnTemplates, lexicon: Lexicon | Non
 
 
 def _about_the_photo(
-    question: Question, choices: tuple[str, ...], own: tuple[str, str | None] | None, lexicon: Lexicon
+    question: Question, typed: str, choices: tuple[str, ...], own: tuple[str, str | None] | None, lexicon: Lexicon
 ) -> Request | None:
-    """For a question of presence or quality. A template that says something else is the user's, and is obeyed."""
-    sentence, polar = question.text[len(question.lead) :].strip(), not choices or is_yes_no(choices)
-    if polar and (found := read_sought(sentence)):
-        if own and not _is_unchanged(own, found.statement, found.negated):
-            edited, opposite = (read_sought(folded(text or "")) for text in own)
-            if not edited or (own[1] and not (opposite and opposite.expression == negation(edited.expression))):
-                return None
-            return _presence(found.expression, edited, choices, own[0])
-        return _presence(found.expression, found, choices)
-    if polar and question.kind is Kind.YES_NO and (quality := read_quality(sentence, lexicon)):
+    """For a question of quality or presence. A template that says something else is the user's, and is obeyed."""
+    sentence, named = question.text[len(question.lead) :].strip(), [c.lower() for c in choices if not is_catch_all(c)]
+    polar = not choices or is_yes_no(named)
+    if polar and len(choices) <= 2 and (quality := read_quality(sentence, lexicon)):
         name, yes, no = quality
         template = Template(f"the photo is {name}.", "parse", f"the photo is not {name}.".replace("not not ", ""))
         sides = tuple(yes if answer.lower() == "yes" else no for answer in choices or YES_NO)
-    elif is_about_the_photo(sentence) and (named := sides_of(choices or question.options, lexicon)):
-        template, sides = Template(f"the photo is {SLOT}.", "parse"), named
+        request = Request(read_question(question.text, polar=True), template, choices, sides=sides)
+    elif scale := read_sides(question, choices, lexicon):
+        request = Request(scale[0], Template(f"the photo is {SLOT}.", "parse"), choices, sides=scale[1])
+    elif polar and (found := read_sought(sentence)):
+        request = _presence(found.expression, found, choices)
     else:
         return None
-    is_edited = own and not _is_unchanged(own, template.text, template.negated)
-    return None if is_edited else Request(question, template, choices, sides=sides)
+    if not own or _restates(own, typed, request):
+        return request
+    edited, opposite = (read_sought(unwrapped(text or "")) for text in own)
+    if request.sought and edited and (not own[1] or (opposite and opposite.expression == negation(edited.expression))):
+        return _presence(found.expression, edited, choices, own[0])  # type: ignore[union-attr]
+    return None
 
 
 def _presence(asked: Expression, sought: Sought, choices: tuple[str, ...], own: str = "") -> Request:
@@ -112,8 +114,15 @@ def _presence(asked: Expression, sought: Sought, choices: tuple[str, ...], own: 
     return Request(question, template, choices, sought.expression)
 
 
-def _is_unchanged(own: tuple[str, str | None], text: str, negated: str | None) -> bool:
-    return folded(own[0]) == text and folded(own[1] or negated or "") == (negated or "")
+def _restates(own: tuple[str, str | None], typed: str, request: Request) -> bool:
+    """Whether a template only says what its question asks, as any does that this or an earlier release wrote."""
+    assert request.template
+    made, negations = request.template, r"\b(?:no|not|nobody|without|neither)\b"
+    words = content_stems(f"{typed} {made.text} {made.negated or ''} {_RESTATING}")
+    needed = content_stems(made.text) - content_stems(_RESTATING)
+    same_sign = len(re.findall(negations, own[0].lower())) % 2 == len(re.findall(negations, made.text)) % 2
+    says_all = SLOT in own[0].lower() or (same_sign and needed <= content_stems(own[0]))
+    return says_all and content_stems(f"{own[0]} {own[1] or ''}") <= words
 
 
 def read_choices(given: str | Sequence[str] | None) -> tuple[str, ...]:

@@ -3,11 +3,20 @@
 import re
 from functools import lru_cache
 
-from clipvqa.prompting.english import AUXILIARIES, MODALS, PRONOUNS, WH_WORDS
+from clipvqa.prompting.english import (
+    ADJECTIVES,
+    ARTICLES,
+    AUXILIARIES,
+    MODALS,
+    PARTICLES,
+    PREPOSITIONS,
+    PRONOUNS,
+    WH_WORDS,
+)
 from clipvqa.prompting.question import plain_text
 
-PHOTO = r"(?:photo(?:graph)?|image|img|picture|pic|frame|scene|shot|snapshot)"
-THIS_PHOTO = rf"(?:(?:th(?:e|is|at)|my|our) (?:(?:given|attached|following|above|provided|whole) )?{PHOTO})"
+PHOTO = r"(?:photo(?:graph)?|image|img|picture|pic|frame|scene|shot|snapshot|screenshot)"
+THIS_PHOTO = rf"(?:(?:th(?:e|is|at)|my|y?our) (?:(?:given|attached|following|above|provided|whole|video) )?{PHOTO})"
 
 _OPENS = "|".join(sorted(AUXILIARIES | WH_WORDS))
 _BE = "is|are|was|were"
@@ -27,7 +36,10 @@ _AROUND = [  # in this order, each until it no longer applies
     (rf"^{_ORDER}(?:[.?!:,]+| -| and) (?=\w)", ""),
     (rf"(?<=[?.!]) ?{_ORDER}(?:[,:] ?(?:{_ORDER}|[^.?!]*))?(?:[.?!]+|$)", ""),
     (rf"(?:,| -|:) (?:(?:please )?answer )?(?:{_YES_NO}|please|thanks)(?=\W*$)", ""),
-    (r"\bthere's\b", "there is"),
+    (r"\b(there|what|who|where)'s\b", r"\1 is"),
+    (r"^(is|are|was|were)n't (?=an? |any)", r"\1 "),
+    (rf"(?<=\w) (?:please )?answer (?:with )?{_YES_NO}(?=\W*$)", ""),
+    (rf"(?<=missing| absent) from {THIS_PHOTO}", ""),
     (
         r"^(?:(?:can|could|would|will) you |i (?:want|need|would like) (?:you )?to |i'd like to )?(?:please )?"
         r"(?:tell(?: me)?|let me know|say|check|see|confirm|verify|determine|decide|find out|know|do you know|"
@@ -39,7 +51,8 @@ _AROUND = [  # in this order, each until it no longer applies
     (rf"^(?:in|on|from|for|based on|looking at|according to) {THIS_PHOTO}[,:]? ", ""),
 ]
 _IN_PHOTO = re.compile(
-    rf",? (?:(?:any|some)where )?(?:(?:in|on|within|inside) (?:{THIS_PHOTO}|frame|shot|{PHOTO}(?=\W*$))|here)"
+    rf",? (?:(?:any|some)where )?"
+    rf"(?:(?:in|on|within|inside) (?:{THIS_PHOTO}|this one|here|frame|shot|{PHOTO}(?=\W*$))|here)"
     rf"(?: above| below)?(?: (?:any|some)where| at all)?(?!'|-|\w| (?:frame|of|on|hanging)\b)"
 )
 _SHOWN = re.compile(
@@ -68,6 +81,8 @@ def _inverted(statement: str) -> str:
     verbs = {"is", "are", "was", "were"} | MODALS
     if at := next((n for n, word in enumerate(words) if word in verbs), 0):
         return " ".join([words[at], *words[:at], *words[at + 1 :]]) + "?"
+    if found := re.fullmatch(r"(.+) (appear|exist)s?( .*)?", statement):
+        return f"does {found[1]} {found[2]}{found[3] or ''}?"
     if found := re.match(rf"({THIS_PHOTO}|it|this) (has|\w+s) (.*)", statement):
         return f"does {found[1]} {'have' if found[2] == 'has' else found[2][:-1]} {found[3]}?"
     return f"do {statement}?" if words[0] in ("you", "we") else f"{statement}?"
@@ -83,9 +98,19 @@ def _without_place(before: str, after: str) -> str:
     subject = words[1:2] if words and re.fullmatch(_BE, words[0]) else []
     indefinite = subject and subject[0] not in PRONOUNS | {"this", "that", "these", "those", "the", "not"}
     is_shown = re.search(r"\b(visible|present|shown|pictured|depicted|seen|missing|absent|all|everyone)\b", before)
-    if ends and not is_shown and (indefinite or (subject == ["the"] and len(words) == 3)):
+    if ends and subject in (["everyone"], ["everybody"], ["everything"]) and len(words) == 2:
+        return f"{before} visible{after}"
+    if ends and not is_shown and (indefinite or (subject == ["the"] and _is_a_name(words[2:]))):
         return f"{lead}{words[0]} there {' '.join(words[1:])}{after}"
     return before + after
+
+
+def _is_a_name(words: list[str]) -> bool:
+    """As "red car" is, and "sky blue", "man smiling" and "cat on a bed" are not."""
+    if len(words) < 2 or (ARTICLES | PREPOSITIONS | {"or"}).intersection(words):
+        return len(words) == 1
+    describes = words[-1] in ADJECTIVES | PARTICLES or re.search(r"(ing|ed|ful|ous|[ai]ble|[^aeo]y)$", words[-1])
+    return not describes and not any(word.endswith("ing") for word in words[1:])
 
 
 def _pointing(asked: str, verb: str | None) -> str:

@@ -31,7 +31,6 @@ class Matches(NamedTuple):
     whole: Array
     best: Array  # with the view that suits the text best, so that a small thing can be seen in a busy photo
     contrast: Array  # likewise, less what each view matches anyway; 0 if the profile has no use for it
-    mean: Array  # over the views: what fills the photo
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,9 @@ class CompiledQuestion:
 
     def logits(self, images: Array) -> Array:
         """Each answer's log-probability, [photos, answers]."""
-        return self.forward(images).log_probs
+        xp = namespace(images)
+        block = xp.astype(images, xp.float32)  # a copy, since the detector remembers a block that it has seen
+        return self.forward(block).log_probs if len(block) else like(block, np.empty((0, len(self.answers))))
 
     def score(self, images: Array) -> Scores:
         """`forward`, brought to the processor, with confidences."""
@@ -168,7 +169,7 @@ class CompiledQuestion:
     def matches(self, images: Array, texts: Array, contrast: bool = False) -> Matches:
         xp, views = namespace(images), view_matches(images, texts)
         against = xp.max(views - self.detector.background(images), axis=1) if contrast else 0 * views[:, 0]
-        return Matches(views[:, 0], xp.max(views, axis=1), against, xp.mean(views, axis=1))
+        return Matches(views[:, 0], xp.max(views, axis=1), against)
 
     def statement_matches(self, images: Array, shortlist: NDArray[np.bool_], contrast: bool = False) -> Matches:
         """A statement that no photo shortlists is not embedded, and its column means nothing."""

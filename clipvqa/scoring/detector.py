@@ -51,7 +51,7 @@ class Detector:
         self._last: tuple[Array, Array] = (None, None)
 
     def background(self, images: Array) -> Array:
-        """[photos, views, 1]: what each view matches anyway, as a soft maximum over the vocabulary's commonest words."""
+        """[photos, views, 1]: what each view matches anyway, as a soft maximum over common words."""
         last = self._last
         if last[0] is not images:
             xp, scaled = namespace(images), view_matches(images, self._background)

@@ -13,7 +13,7 @@ from clipvqa.prompting.english import content_stems, singular
 from clipvqa.prompting.logic import read_thing
 from clipvqa.prompting.subjects import asks_for_a_category, asks_for_a_thing, counted, counts_all, subjects_of
 from clipvqa.scoring.compiled import CompiledQuestion, Matches, Scores, log_of, only, with_absence
-from clipvqa.scoring.detector import Detection, Evidence
+from clipvqa.scoring.detector import Detection, Evidence, view_matches
 
 SHORTLIST = 10
 
@@ -131,7 +131,11 @@ class ChoiceQuestion(WeightedQuestion):
         return subjects_of(self.query.question, self.query.fixed_answers, self.detector.lexicon)
 
     def evidence(self, images: Array, statement: Matches, found: dict[str, Detection]) -> Evidence:
-        return self.reranking(self.shortlist_evidence(images), statement)
+        evidence = self.reranking(self.shortlist_evidence(images), statement)
+        if self.part == "category":
+            views = view_matches(images, self.embed_captions(self.captions))
+            evidence["caption_mean"] = namespace(images).mean(views, axis=1)
+        return evidence
 
     def fit(self, found: dict[str, Detection]) -> Array:
         """Probabilities only compare candidates. They shrink where the subject is hardly likely to be there."""
@@ -154,7 +158,6 @@ class ChoiceQuestion(WeightedQuestion):
             "caption": caption.whole,
             "caption_region": caption.best,
             "caption_contrast": caption.contrast,
-            "caption_mean": caption.mean,
         }
 
     def reranking(self, retrieval: Evidence, statement: Matches) -> Evidence:

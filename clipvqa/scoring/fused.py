@@ -7,7 +7,7 @@ from clipvqa.data.answers import count_of
 from clipvqa.encoders.registry import DEFAULT_MODEL
 from clipvqa.prompting.alternatives import is_catch_all
 from clipvqa.prompting.answer_filter import Candidates
-from clipvqa.prompting.query import Query
+from clipvqa.prompting.query import Query, is_yes_no
 from clipvqa.prompting.question import Kind
 from clipvqa.scoring.compiled import CompiledQuestion, form_of
 from clipvqa.scoring.evidence import ChoiceQuestion, CountQuestion, OpenQuestion, YesNoQuestion
@@ -44,7 +44,8 @@ class Fused(Recipe):
         form, fixed = form_of(query, candidates.answers), query.fixed_answers
         if form != "open" or not fixed or not self.reads_presence:
             return _FORMS[form]
-        return CatchAllQuestion if 0 < sum(map(is_catch_all, fixed)) < len(fixed) else ChoiceQuestion
+        named = [answer for answer in fixed if not is_catch_all(answer)]
+        return CatchAllQuestion if 0 < len(named) < len(fixed) and not is_yes_no(named) else ChoiceQuestion
 
     @property
     def reads_presence(self) -> bool:

@@ -35,7 +35,7 @@ class PresenceQuestion(CompiledQuestion):
 
     @cached_property
     def statements(self) -> list[str]:
-        return [self.detector.caption(self.things[0])] * 2
+        return [self.detector.caption(self.things[0])] * len(self.answers)
 
     def texts(self, shortlist: Array) -> list[str]:
         return self.probes
@@ -44,7 +44,9 @@ class PresenceQuestion(CompiledQuestion):
         assert self.query.sought
         xp, found = namespace(images), self.detect(images)
         yes = probability(self.query.sought, {thing: detection.probability for thing, detection in found.items()})
-        log_probs = log_of(xp.stack([yes if answer.lower() == "yes" else 1 - yes for answer in self.answers], axis=1))
+        log_probs = log_of(
+            xp.stack([{"yes": yes, "no": 1 - yes}.get(a.lower(), 0 * yes) for a in self.answers], axis=1)
+        )
         whole = view_matches(images[:, :1], self.embed(self.statements))[:, 0]
         return self.scores(log_probs, whole, np.ones(whole.shape, bool), found=found)
 

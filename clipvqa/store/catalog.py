@@ -19,13 +19,15 @@ from clipvqa.store.segments import Halves, read_segment, write_segment
 FILE_NAME = "catalog.sqlite"
 _SCHEMA = [
     "TABLE IF NOT EXISTS folders (id INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB UNIQUE, model TEXT, precision TEXT)",
-    "TABLE IF NOT EXISTS files (folder INT, path BLOB, stamp TEXT, digest TEXT, PRIMARY KEY (folder, path))",
+    "TABLE IF NOT EXISTS files (folder INT, path BLOB, stamp TEXT, digest TEXT NOT NULL, PRIMARY KEY (folder, path))",
     "INDEX IF NOT EXISTS files_by_digest ON files (digest)",
     "TABLE IF NOT EXISTS vectors (digest TEXT PRIMARY KEY, segment TEXT) WITHOUT ROWID",
     "INDEX IF NOT EXISTS vectors_by_segment ON vectors (segment)",
     "TABLE IF NOT EXISTS segments (name TEXT PRIMARY KEY, rows INT)",
+    "TABLE IF NOT EXISTS unclaimed (digest TEXT PRIMARY KEY)",  # from a lost catalog, until their folder is read again
 ]
-_UNUSED = "FROM vectors WHERE NOT EXISTS (SELECT 1 FROM files WHERE files.digest = vectors.digest)"
+_CLAIMED = "FROM unclaimed WHERE digest IN (SELECT digest FROM files) OR NOT EXISTS (SELECT 1 FROM folders)"
+_UNUSED = "FROM vectors WHERE digest NOT IN (SELECT digest FROM files) AND digest NOT IN unclaimed"
 _THINNED = "SELECT name FROM segments WHERE rows > (SELECT count(*) FROM vectors WHERE segment = name)"
 
 
@@ -61,11 +63,8 @@ class Catalog(Database):
     def tidy(self) -> None:
         """Delete the vectors that no file has, and the Arrow files that a kill left."""
         with self.guard():
-            with self.transaction() as database:
-                unused = database.execute(f"SELECT 1 {_UNUSED}").fetchone()
-            if unused:
-                with self.transaction("IMMEDIATE") as database:
-                    database.execute(f"DELETE {_UNUSED}")
+            self.delete_rows(_CLAIMED)
+            self.delete_rows(_UNUSED)
             with self.transaction() as database:
                 thinned, stray = database.execute(_THINNED).fetchall(), self._strays(database)
             for (name,) in thinned:
@@ -78,6 +77,14 @@ class Catalog(Database):
             if stray:
                 self._delete_strays(stray)
 
+    def delete_rows(self, rows: str, *values: object) -> None:
+        """The write lock is taken only if there are any, so that a read-only index gives no notice."""
+        with self.transaction() as database:
+            found = database.execute(f"SELECT 1 {rows}", values).fetchone()
+        if found:
+            with self.transaction("IMMEDIATE") as database:
+                database.execute(f"DELETE {rows}", values)
+
     def _start(self, database: sqlite3.Connection) -> None:
         """A new catalog takes over any Arrow files that are there, so that losing one costs no image pass."""
         for statement in _SCHEMA:
@@ -86,6 +93,7 @@ class Catalog(Database):
             self.notice("is damaged, and is rebuilt")
             if digests := list(read_segment(self.folder / name)):
                 _register(database, name, digests)
+                database.executemany("INSERT OR IGNORE INTO unclaimed VALUES (?)", zip(digests))
 
     def _strays(self, database: sqlite3.Connection) -> list[str]:
         listed = {name for (name,) in database.execute("SELECT name FROM segments")}

@@ -36,7 +36,7 @@ class Database:
         with self.lock:
             try:
                 yield
-            except (sqlite3.Error, OSError, UnicodeError) as error:
+            except (sqlite3.Error, OSError, UnicodeError, TypeError) as error:
                 self.faults += 1
                 self.close()  # the next call tries afresh: another process may have cleared the cache
                 # Stray bytes give errors that have no code.

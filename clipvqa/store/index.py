@@ -85,15 +85,12 @@ class FolderIndex:
 
     def finish(self) -> None:
         """The photos that were not read have left the folder. After a fault, which those are is not known."""
-        gone = "FROM files WHERE folder = ? AND path NOT IN seen"
         if not self.catalog.faults:
             with self.catalog.guard():
                 with self.catalog.transaction() as database:
                     database.execute("CREATE TEMP TABLE IF NOT EXISTS seen (path BLOB)")
-                    any_gone = database.execute(f"SELECT 1 {gone}", [self._id(database)]).fetchone()
-                if any_gone:
-                    with self.catalog.transaction("IMMEDIATE") as database:
-                        database.execute(f"DELETE {gone}", [self._id(database)])
+                    own = self._id(database)
+                self.catalog.delete_rows("FROM files WHERE folder = ? AND path NOT IN seen", own)
                 self.catalog.tidy()
         self.catalog.close()
 
@@ -109,9 +106,9 @@ def pictures_of(paths: Sequence[str], digests: Sequence[str | RowError], done: s
     return [Picture(path, digest, Path(path)) for digest, path in left.items()]
 
 
-def list_indexes(top: Path) -> list[IndexInfo]:
+def list_indexes(top: Path, folder: Path | None = None, only: Path | None = None) -> list[IndexInfo]:
     found = []
-    for catalog in _catalogs(top):
+    for catalog in _catalogs(top, only):
         with catalog.guard(), catalog.transaction() as database:
             size = sum(file.stat().st_size for file in catalog.folder.glob("*.arrow"))
             each = size / max(1, database.execute("SELECT total(rows) FROM segments").fetchone()[0])
@@ -119,28 +116,27 @@ def list_indexes(top: Path) -> list[IndexInfo]:
             for number, path, model, precision in database.execute("SELECT * FROM folders").fetchall():
                 photos, distinct = database.execute(count, [number]).fetchone()
                 found.append(IndexInfo(os.fsdecode(path), model, precision, photos, round(distinct * each)))
-    return found
+    return [info for info in found if folder is None or info.folder == str(folder.resolve())]
 
 
 def drop_indexes(top: Path, folder: Path, only: Path | None = None) -> int:
     """Delete the folder's index under every model, or `only` that one. The folder itself may be gone."""
     dropped, path = 0, [os.fsencode(folder.resolve())]
-    for catalog in _catalogs(top):
-        if only in (None, catalog.folder):
-            with catalog.guard():
-                with catalog.transaction("IMMEDIATE") as database:
-                    database.execute("DELETE FROM files WHERE folder IN (SELECT id FROM folders WHERE path = ?)", path)
-                    count = database.execute("DELETE FROM folders WHERE path = ?", path).rowcount
-                if count:
-                    dropped += 1
-                    catalog.tidy()
-                    with catalog.transaction() as database:
-                        database.executescript("VACUUM")
+    for catalog in _catalogs(top, only):
+        with catalog.guard():
+            with catalog.transaction("IMMEDIATE") as database:
+                database.execute("DELETE FROM files WHERE folder IN (SELECT id FROM folders WHERE path = ?)", path)
+                count = database.execute("DELETE FROM folders WHERE path = ?", path).rowcount
+            if count:
+                dropped += 1
+                catalog.tidy()
+                with catalog.transaction() as database:
+                    database.executescript("VACUUM")
     return dropped
 
 
-def _catalogs(top: Path) -> Iterator[Catalog]:
-    for path in sorted(top.glob(f"*/{FILE_NAME}")):
+def _catalogs(top: Path, only: Path | None) -> Iterator[Catalog]:
+    for path in sorted(top.glob(f"{only.name if only else '*'}/{FILE_NAME}")):
         yield (catalog := Catalog(path.parent))
         catalog.close()
 

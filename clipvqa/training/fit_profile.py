@@ -68,6 +68,8 @@ def fit_profile(examples: Sequence[Example], recipe: Recipe, faults: Faults) -> 
     with progress_bar("parts", len(_PARTS)) as bar:
         for part, (kinds, fit) in _PARTS.items():
             own = [row for row in rows if type(row.question) in kinds]
+            if part == "presence":
+                own = [row for row in own if len(row.question.things) == 1]
             if part in ("choice", "category"):
                 own = [row for row in own if isinstance(row.question, ChoiceQuestion) and row.question.part == part]
             if counts.setdefault(part, len(own)) >= FEWEST:
@@ -81,9 +83,8 @@ def _fit_presence(rows: list[Row], profile: Profile, part: str) -> Profile:
     """From the questions that seek one thing. A general word's best match depends on the weights, so twice."""
     by_question = defaultdict(list)
     for row in rows:
-        if len(row.question.things) == 1:
-            by_question[row.question].append(row)
-    for _ in range(2 * bool(by_question)):
+        by_question[row.question].append(row)
+    for _ in range(2):
         features, targets = [], []
         for question, own in by_question.items():
             (found,) = question.detect(np.concatenate([row.images for row in own])).values()

@@ -63,9 +63,8 @@ def test_ray_gives_the_same_rows_and_stays_on_loopback(cli, tmp_path, monkeypatc
     ]
     monkeypatch.setattr(TransformersEncoder, "encode_image", lambda *_: pytest.fail("Ray left the index empty"))
     assert cli(*scan, "-o", "again.jsonl", "--cache-dir", "cache").status == 3
-    (tmp_path / "photos" / "100.png").unlink()
     monkeypatch.setattr("clipvqa.encoders.cluster.connected", lambda: pytest.fail("Ray started with nothing to do"))
-    assert cli(*scan, "--ray", "-o", "again.jsonl", "--cache-dir", "cache").status == 0
+    assert cli(*scan, "--ray", "-o", "again.jsonl", "--cache-dir", "cache").status == 3
 
 
 def test_without_the_extra_the_message_names_it(cli, photos, tmp_path, monkeypatch):
@@ -84,5 +83,6 @@ def test_a_cluster_that_wants_a_token_or_one_named_gpu_is_a_clear_error(cli, mod
     monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:1")
     questions = write_rows(tmp_path / "q.jsonl", [QUESTION])
     scan = ["scan", photos, "--questions", questions, "--model", models["clip"], "--ray", "-o", tmp_path / "out.csv"]
+    scan += ["--cache-dir", tmp_path]  # which lacks these photos
     assert "RAY_AUTH_TOKEN" in cli(*scan).err
     assert "auto, cpu or cuda" in cli(*scan, "--device", "cuda:1").err

@@ -4,7 +4,7 @@ import openpyxl
 import pytest
 from conftest import write_rows
 
-from clipvqa.data.items import read_labelled
+from clipvqa.data.items import read_labelled, read_labels
 from clipvqa.evaluation.questions import average_precision, wilson
 
 DOG, PET = "Is there a dog?", "Which pet is it? | cat, dog"
@@ -68,3 +68,16 @@ def test_a_wide_workbook_reads_as_its_csv(labels, tmp_path):
 def test_ties_share_a_precision_and_few_rows_keep_an_interval_wide():
     assert average_precision([1, 1, 1, 1], [True, False, False, False]) == 0.25
     assert wilson(3, 3) == pytest.approx((0.4385, 1), abs=1e-3)
+
+
+def test_true_and_false_are_yes_and_no_in_predictions_too(cli, labels, tmp_path):
+    (tmp_path / "p.csv").write_text(
+        f"image,{DOG}\n" + "".join(f"{n}.jpg,{n < 2}\n".upper().replace("JPG", "jpg") for n in range(5))
+    )
+    run = cli("eval", labels, "--predictions", tmp_path / "p.csv", "--json")
+    assert (run.json["by_question"][0]["f1"], "'notes'" in run.err) == (100, True)
+
+
+def test_a_table_with_a_column_answer_is_not_wide(tmp_path):
+    (tmp_path / "t.csv").write_text("image,answer,Was this checked?\na.jpg,dog,yes\n")
+    assert [label.answers for label in read_labels(tmp_path / "t.csv")] == [("dog",)]

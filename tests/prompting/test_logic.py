@@ -28,7 +28,10 @@ def request(question, **fields):
     In this image, is there a dog?|Is there at least one dog?|Is this a photo of a dog?|Isn't there a dog?
     Does a dog appear in the photo?|Can a dog be seen in this image?|Look at the photo. Is there a dog?
     Is there a dog? Answer the question using a single word or phrase.|Hi, is there a dog in it? Thanks!
-    I wonder if there's a dog|Does the photo have a dog in it?|Are dogs present?|1. Is there a dog?""".replace(
+    I wonder if there's a dog|Does the photo have a dog in it?|Are dogs present?|Is there a dog, too?
+    Does there appear to be a dog?|Is this image showing a dog?|Has this photo got a dog?|Can you identify a dog?
+    Is there a dog in this screenshot?|Tell me if a dog appears in the photo|Is there a dog answer yes or no
+    Isn't a dog in the photo?|Is there a dog in your photo right now?|1. Is there a dog?""".replace(
         "\n    ", "|"
     ).split("|"),
 )
@@ -39,6 +42,29 @@ def test_every_wording_is_one_question(typed):
 
 LOGIC = [
     ("Is anyone in the photo?", "person"),
+    ("Is the stop sign in the photo?", "stop sign"),
+    ("Is the red car in the picture?", "red car"),
+    ("Is there a person in here?", "person"),
+    ("Is anyone in it?", "person"),
+    ("Does this have a person in it?", "person"),
+    ("Are there any people in the photo, even partially?", "person"),
+    ("Is there a big, black dog?", "big black dog"),
+    ("Is there a black and tan dog?", "black and tan dog"),
+    ("Are there any dogs, cats, etc.?", "dog or cat"),
+    ("Is there a vehicle (car, bus, truck)?", "vehicle or car or bus or truck"),
+    ("Is there a dog on a sofa or bed?", "dog on a sofa or dog on bed"),
+    ("Is someone riding a bike or a horse?", "person riding a bike or person riding a horse"),
+    ("Is there a small or large dog?", "small dog or large dog"),
+    ("Is there a red, green or blue car?", "red car or green car or blue car"),
+    ("Is there a tennis or soccer ball?", "tennis ball or soccer ball"),
+    ("Is there a dog or teddy bear?", "dog or teddy bear"),
+    ("Is there a bus on the road or a parking meter?", "bus on the road or parking meter"),
+    ("Is there a dog or a cat or both?", "dog or cat"),
+    ("Is there a dog or is there a cat?", "dog or cat"),
+    ("Is there a dog or other animal?", "dog or animal"),
+    ("Is a dog missing from the photo?", "no dog"),
+    ("Is this a birthday present?", "birthday present"),
+    ("Is there a dog? | yes, no, n/a", "dog"),
     ("Is this a kitchen?", "kitchen"),
     ("Is it not a teddy bear?", "no teddy bear"),
     ("Is someone eating?", "person eating"),
@@ -90,6 +116,10 @@ def test_the_logic_and_its_template_asked_again(typed, logic):
         "Is there a dog not on a leash?",
         "Does it have wheels?",
         "Is this a boy or girl?",
+        "Is there a dog, a cat, or neither?",
+        "Is the boy opening a present?",
+        "Is the man looking around?",
+        "Is the man happy in the photo?",
         "Is it a sunny day?",
         "Is the dog asleep?",
     ],
@@ -98,17 +128,38 @@ def test_other_questions_seek_nothing(typed):
     assert request(typed).sought is None
 
 
+@pytest.mark.parametrize(
+    ("typed", "template", "negated"),
+    [
+        ("Is there a person in the photo?", "There is a person in the photo.", "There is no person in the photo."),
+        ("Does the image contain a person?", "The image contains a person.", "The image does not contain a person."),
+        ("Can you see any people?", "You can see some people.", "You can not see any people."),
+        ("Is anyone eating?", "Someone is eating.", "No one is eating."),
+        ("Is there a dog or a cat?", "There is a [mask].", None),
+        ("Is it day or night?", "It is [mask].", None),
+        ("Is it blurry?", "It is blurry.", "It is not blurry."),
+    ],
+)
+def test_a_template_that_the_release_wrote_counts_as_unedited(typed, template, negated):
+    assert request(typed, template=template, negated=negated) == request(typed)
+
+
 def test_an_edited_template_is_obeyed():
     assert str(request("Is there a dog?", template="There is a puppy.").sought) == "puppy"
     for fields in ({"template": "A dog sleeps."}, {"template": "There is a dog.", "negated": "There is a cat."}):
         found = request("Is there a dog?", **fields)
         assert (found.sought, found.template.text) == (None, fields["template"])
+    assert str(request("Is there a red car?", template="There is a car.").sought) == "car"
+    assert str(request("Is there a car?", template="There is no car.").sought) == "no car"
     assert not request("Is it blurry?", template="The lens is dirty.").sides
 
 
 @pytest.mark.parametrize(
     ("typed", "plain"),
     [
+        ("What's in this picture?", "what is this?"),
+        ("Is it cold in here?", "is it cold?"),
+        ("Is everyone in the photo?", "is everyone visible?"),
         ("What is in the picture?", "what is this?"),
         ("What animal can you see in this photo?", "what animal is this?"),
         ("How many people are in the picture?", "how many people are there?"),
@@ -153,6 +204,14 @@ def test_a_list_keeps_all_its_options(typed, options):
         ("Is this a black and white photo?", "a black and white photo"),
         ("Is this pic in black and white or color?", "a black and white photo"),
         ("Is the photo old?", "an old photo"),
+        ("Is it a bit blurry?", "an out of focus photo"),
+        ("Blurry?", "an out of focus photo"),
+        ("Is it dark outside?", "a dimly lit photo"),
+        ("Is the photo in focus or out of focus?", "a photo in focus"),
+        ("Is it day, night, or neither?", "a photo taken during the day"),
+        ("Is this a light or dark beer?", None),
+        ("Is this chocolate dark or light?", None),
+        ("What shade is my shirt? | dark, light", None),
         ("Is the shirt dark or light?", None),
         ("Is the dog black and white?", None),
     ],

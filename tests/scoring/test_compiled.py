@@ -51,3 +51,12 @@ def test_a_statement_is_embedded_when_a_photo_first_shortlists_it(models, images
     for _ in range(2):
         compiled.logits(images[:1])
     assert len([text for text in texts if not text.startswith("a photo of")]) == 10
+
+
+def test_an_array_that_is_filled_again_half_floats_and_no_photos(pipelines, images):
+    compiled, buffer = pipelines["fused"].recipe.compile("Is there a dot?"), images[:2].copy()
+    compiled.logits(buffer)
+    buffer[:] = images[2:4]
+    for block in (buffer, buffer.astype(np.float16)):
+        np.testing.assert_allclose(compiled.logits(block), compiled.logits(images)[2:4], atol=1e-3)
+    assert compiled.logits(images[:0]).shape == (0, 2)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from conftest import QUESTION, base, python, read_rows, write_rows
 from PIL import Image
+from safetensors.numpy import load_file, save_file
 
 from clipvqa.data.digests import digest
 from clipvqa.data.images import open_picture
@@ -167,6 +168,27 @@ def test_an_index_that_cannot_be_written_costs_one_notice(job):
     job.cache.mkdir()
     (job.cache / "indexes-v1").touch()
     assert (len(job.scan()), job.last.err.count("can't be written")) == (PHOTOS, 1)
+    assert (job.run("index", job.folder).status, "Nothing could be stored" in job.last.err) == (2, True)
+
+
+def test_a_lost_catalog_costs_another_folder_no_image_pass(job, tmp_path):
+    (other := tmp_path / "other").mkdir()
+    paint(other / "a.bmp", 99)
+    job.scan(), job.scan(other)
+    next(job.cache.glob("*/*/*.sqlite")).write_bytes(b"damaged" * 100)
+    job.scan(other), job.scan(other), job.scan()
+    assert not job.passes
+    (job.folder / "00.bmp").unlink()
+    job.scan()
+    assert job.stored() == PHOTOS
+
+
+def test_changed_open_clip_weights_beside_other_weights_get_new_vectors(job, models, tmp_path):
+    job.model = shutil.copytree(models["vit"], tmp_path / "both")
+    weights = load_file(shutil.copy(job.model / "open_clip_model.safetensors", job.model / "model.safetensors"))
+    first = job.scan()
+    save_file(weights | {"visual.proj": -weights["visual.proj"]}, job.model / "open_clip_model.safetensors")
+    assert job.scan() != first
 
 
 def test_unreadable_photos_and_their_copies_each_name_themselves(job, tmp_path):
