@@ -10,6 +10,7 @@ generated, and take those photos' vectors in turn. The release comes from git. R
 """
 
 import argparse
+import hashlib
 import os
 import shutil
 import subprocess
@@ -31,6 +32,7 @@ from clipvqa.data.folders import photos_in
 from clipvqa.data.images import open_picture
 from clipvqa.encoders import feeding
 from clipvqa.encoders.embedder import IMAGE_VECTORS
+from clipvqa.encoders.registry import SIGLIP
 
 ROOT, RELEASE = Path(__file__).parents[1], "4a901b2"
 ONE_MORE = "Is there a bicycle?"
@@ -53,7 +55,7 @@ def scan(code: Path, folder: Path, cache: Path, questions=QUESTIONS, **environme
     return {"seconds": round(seconds, 2), "GB": round(int(peak.read_text()) * 1024 / 1e9, 3)}
 
 
-def generated(folder: Path, count: int, vectors: np.ndarray, cache: Path, for_release: Path | None = None) -> Path:
+def generated(folder: Path, count: int, vectors: np.ndarray, cache: Path) -> Path:
     """A folder of small distinct files, indexed with the given vectors."""
     folder.mkdir()
     for n in range(count):
@@ -61,10 +63,7 @@ def generated(folder: Path, count: int, vectors: np.ndarray, cache: Path, for_re
     embedder, turns = Pipeline(cache_dir=cache).recipe.embedder, cycle(vectors)
     index = embedder.index(folder)
     for paths in batched(photos_in(folder), 256):
-        found = index.read(paths, lambda part: list(islice(turns, len(part))))
-        if for_release:
-            old, settings = type(embedder.cache)(for_release), [embedder.model.revision, embedder.hardware.precision]
-            old.through(IMAGE_VECTORS, settings, index.digests(paths), lambda _, f=found: f, batch_size=256)
+        index.read(paths, lambda part: list(islice(turns, len(part))))
     index.finish()
     return folder
 
@@ -78,8 +77,13 @@ def cold(top: Path, scale: float) -> dict:
     photos = [Path(shutil.copy(photo, first)) for photo in sample(round(1000 * scale))]
     old, new = top / "old cache", top / "cache"
     found = {"cold, release": scan(release, first, old), "cold": scan(ROOT, first, new)}
-    vectors = Pipeline(cache_dir=new).recipe.embedder.embed_images(list(map(open_picture, photos)))
-    many = generated(top / "many", round(10_000 * scale), vectors, new, for_release=old)
+    pictures, released = list(map(open_picture, photos)), Pipeline(cache_dir=old, model=SIGLIP).recipe.embedder
+    vectors = Pipeline(cache_dir=new).recipe.embedder.embed_images(pictures)
+    many = generated(top / "many", round(10_000 * scale), vectors, new)
+    settings, turns = [released.model.revision, released.hardware.precision], cycle(released.embed_images(pictures))
+    for paths in batched(photos_in(many), 256):
+        digests = [hashlib.sha256(Path(path).read_bytes()).hexdigest() for path in paths]
+        released.cache.through(IMAGE_VECTORS, settings, digests, lambda p: list(islice(turns, len(p))), batch_size=256)
     scan(ROOT, many, new)
     segments = sorted(new.glob("*/*/*.arrow"))
     warm = [scan(ROOT, many, new, CLIPVQA_CACHE_LIMIT_GB="0.05") for _ in range(3)]  # a fifth of their vectors

@@ -206,7 +206,7 @@ def test_a_list_keeps_all_its_options(typed, options):
         ("Is the photo old?", "an old photo"),
         ("Is it a bit blurry?", "an out of focus photo"),
         ("Blurry?", "an out of focus photo"),
-        ("Is it dark outside?", "a dimly lit photo"),
+        ("Is it dark outside?", "a low light photo"),
         ("Is the photo in focus or out of focus?", "a photo in focus"),
         ("Is it day, night, or neither?", "a photo taken during the day"),
         ("Is this a light or dark beer?", None),
