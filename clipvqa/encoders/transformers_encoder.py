@@ -1,10 +1,11 @@
 """CLIP and SigLIP checkpoints in the transformers format."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from PIL.Image import Image
+from sentencepiece import SentencePieceProcessor
 from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 
 from clipvqa.encoders.checkpoints import Checkpoint, load_whole
@@ -13,10 +14,23 @@ from clipvqa.encoders.packing import PackedLinear, pack_linears
 from clipvqa.encoders.regions import pool_views
 
 
+def _tokenizer(checkpoint: Checkpoint) -> tuple[Callable[[str], list[int]], int]:
+    """What gives a text's tokens, and the token that pads them."""
+    pieces = checkpoint.path / "tokenizer.model"
+    settings = checkpoint.config("tokenizer_config.json") if pieces.exists() else {}
+    if settings.get("tokenizer_class") == "GemmaTokenizer":  # SigLIP 2's, which transformers takes seconds to build
+        own = SentencePieceProcessor(
+            str(pieces), add_bos=settings.get("add_bos_token", True), add_eos=settings.get("add_eos_token", False)
+        )
+        return own.encode, own.pad_id()
+    tokenizer = AutoTokenizer.from_pretrained(checkpoint.path)
+    return lambda text: list(tokenizer(text, verbose=False).input_ids), tokenizer.pad_token_id
+
+
 class TransformersEncoder:
     def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> None:
         self.model = load_whole(AutoModel, checkpoint, dtype).to(device)
-        self.tokenizer = AutoTokenizer.from_pretrained(checkpoint.path)
+        self._encode, self._padding = _tokenizer(checkpoint)
         self.processor = AutoImageProcessor.from_pretrained(checkpoint.path, backend="pil")
         self.context_length: int = self.model.config.text_config.max_position_embeddings
         self._causal = self.model.config.model_type == "clip"
@@ -27,7 +41,7 @@ class TransformersEncoder:
             last.mlp.register_forward_pre_hook(lambda _, inputs: inputs[0][:, -1:])
 
     def tokenize(self, text: str) -> list[int]:
-        return list(self.tokenizer(text.lower(), verbose=False).input_ids)
+        return self._encode(text.lower())
 
     def preprocess(self, image: Image) -> torch.Tensor:
         """SigLIP's processor only resizes and scales, which is quicker done in place."""
@@ -46,7 +60,7 @@ class TransformersEncoder:
         rows = [self.tokenize(text) for text in texts]
         # A causal tower never sees its padding. SigLIP does: it was trained on full rows, with no attention mask.
         length = max(map(len, rows)) if self._causal else self.context_length
-        ids = torch.tensor([row + [self.tokenizer.pad_token_id] * (length - len(row)) for row in rows])
+        ids = torch.tensor([row + [self._padding] * (length - len(row)) for row in rows])
         return torch.as_tensor(self.model.get_text_features(input_ids=ids.to(self.model.device)).pooler_output)
 
     def encode_image(self, pixels: torch.Tensor) -> torch.Tensor:

@@ -5,14 +5,16 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 from tiny_models import copy_siglip_tokenizer, open_clip_folder, tiny_model, tiny_open_clip
+from transformers import AutoTokenizer
 
 from clipvqa import ClipVQAError, Pipeline
 from clipvqa.data.images import open_picture
+from clipvqa.data.vocabulary import default_vocabulary
 from clipvqa.encoders.device import Hardware, has_onednn
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.encoders.int8 import Int8Linear, Quantiser
 from clipvqa.encoders.open_clip_encoder import OpenClipEncoder
-from clipvqa.encoders.registry import SIGLIP
+from clipvqa.encoders.registry import DEFAULT_MODEL, SIGLIP
 from clipvqa.store.cache import Cache, NoCache
 
 TEXTS = ["a cat", "a photo of a small striped cat that looks at the camera, from very close"]
@@ -144,9 +146,18 @@ def test_the_openai_tag_brings_quick_gelu(tmp_path):
 
 def test_a_transformers_clip_is_cut_at_its_end_token_without_change(cache, hardware, tmp_path):
     clip = Embedder(tiny_model("clip", tmp_path), cache, hardware)
-    padded = clip.encoder.tokenizer(TEXTS, padding="max_length", max_length=77, return_tensors="pt")
+    tokenizer = AutoTokenizer.from_pretrained(clip.model.path)
+    padded = tokenizer(TEXTS, padding="max_length", max_length=77, return_tensors="pt")
     expected = torch.nn.functional.normalize(clip.load().model.get_text_features(**padded).pooler_output)
     np.testing.assert_allclose(clip.embed_texts(TEXTS), expected, atol=1e-5)
+
+
+def test_siglip_2s_tokens_are_those_of_transformers(cache, hardware):
+    embedder = Embedder(DEFAULT_MODEL, cache, hardware)
+    tokenizer = AutoTokenizer.from_pretrained(embedder.model.path)
+    texts = [*default_vocabulary(), "", "a café's 1.5 [m]  sign,\n猫 🐕"]
+    assert list(map(embedder.encoder.tokenize, texts)) == tokenizer([text.lower() for text in texts]).input_ids
+    assert embedder.encoder._padding == tokenizer.pad_token_id
 
 
 def test_no_layer_is_swapped_for_a_kernel_from_the_hub(siglip):
