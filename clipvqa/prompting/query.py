@@ -94,6 +94,9 @@ def _about_the_photo(
     else:
         return None
     if not own or _restates(own, typed, request):
+        if own and request.sought and request.template and not own[1] and SLOT not in own[0].lower():
+            # No release wrote a statement without its negation, so this one is shown as the user's.
+            return replace(request, template=Template(plain_text(own[0]), "user", request.template.negated))
         return request
     edited, opposite = (read_sought(unwrapped(text or "")) for text in own)
     if request.sought and edited and (not own[1] or (opposite and opposite.expression == negation(edited.expression))):

@@ -119,7 +119,7 @@ def test_a_users_template_is_checked_and_gets_a_negation(pipeline):
     )
     assert (good.template, good.source) == ("A [mask] bus.", "user")
     assert "exactly one [mask]" in no_slot.error
-    assert statement.negated == "There is no dog."
+    assert statement.negated == "there is no dog."
 
 
 def test_an_edited_templates_file_feeds_back(cli, small, photos, tmp_path):
