@@ -94,9 +94,10 @@ def _about_the_photo(
     else:
         return None
     if not own or _restates(own, typed, request):
-        if own and request.sought and request.template and not own[1] and SLOT not in own[0].lower():
+        made, alone = request.template, own[0] if own and not own[1] and SLOT not in own[0].lower() else ""
+        if alone and made and request.sought and alone.lower() != made.text:
             # No release wrote a statement without its negation, so this one is shown as the user's.
-            return replace(request, template=Template(plain_text(own[0]), "user", request.template.negated))
+            return replace(request, template=Template(plain_text(alone), "user", made.negated))
         return request
     edited, opposite = (read_sought(unwrapped(text or "")) for text in own)
     if request.sought and edited and (not own[1] or (opposite and opposite.expression == negation(edited.expression))):
