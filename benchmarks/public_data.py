@@ -1,8 +1,10 @@
 """Where the benchmarks find their data, how they time, and where they keep their results."""
 
+import io
 import json
 import os
 import time
+from contextlib import redirect_stdout
 from pathlib import Path
 
 SHARED = Path(os.environ.get("CLIPVQA_SHARED", Path(__file__).parents[2] / "shared"))
@@ -45,3 +47,12 @@ def timed(run) -> tuple[object, float]:
     """What `run` returns, and its seconds."""
     start = time.perf_counter()
     return run(), round(time.perf_counter() - start, 4)
+
+
+def command(*arguments: object) -> str:
+    """What a command of clipvqa prints. It runs in this process."""
+    from clipvqa.cli import app
+
+    with redirect_stdout(io.StringIO()) as printed:
+        app(list(map(str, arguments)), standalone_mode=False)
+    return printed.getvalue()

@@ -5,6 +5,9 @@ from clipvqa.data.items import Item
 from clipvqa.entailment.entailer import Entailer, Entailment
 from clipvqa.entailment.training import EntailmentTraining, train_entailment
 from clipvqa.errors import ClipVQAError
+from clipvqa.exporting.export import Export, export
+from clipvqa.exporting.frames import to_pandas
+from clipvqa.folder.finding import Found, find
 from clipvqa.pipeline import Pipeline
 from clipvqa.results import Answer, Candidate, Match, Statement
 from clipvqa.training.tuning import Tuning, tune
@@ -19,12 +22,17 @@ __all__ = [
     "Entailer",
     "Entailment",
     "EntailmentTraining",
+    "Export",
+    "Found",
     "Item",
     "Match",
     "Pipeline",
     "Statement",
     "Tuning",
     "VisualQuestionAnswering",
+    "export",
+    "find",
+    "to_pandas",
     "train_entailment",
     "tune",
 ]

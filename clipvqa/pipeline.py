@@ -1,22 +1,25 @@
 """The stages, composed: options in, answers out."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
+import numpy as np
 from PIL.Image import Image
 
-from clipvqa.adapters.adapter import AdaptedRecipe
+from clipvqa.adapters.adapter import Adapters
 from clipvqa.adapters.files import model_of_adapter, read_adapter
 from clipvqa.data.arrays import Floats
-from clipvqa.data.batches import row_by_row
+from clipvqa.data.batches import batched, in_turns, row_by_row
 from clipvqa.data.images import ImageInput, open_picture
-from clipvqa.data.items import Item
+from clipvqa.data.items import Item, names_a_file, read_questions
 from clipvqa.data.text import PathLike, user_path
 from clipvqa.data.vocabulary import read_vocabulary
-from clipvqa.encoders.blocks import photo_blocks
+from clipvqa.encoders.blocks import Tick, photo_blocks
 from clipvqa.encoders.device import Hardware
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.encoders.passes import within_memory
@@ -34,14 +37,17 @@ from clipvqa.scoring.compiled import CompiledQuestion, Scores, score_rows
 from clipvqa.scoring.profile import bundled_profile, read_profile
 from clipvqa.scoring.registry import find_recipe
 from clipvqa.store.cache import Cache
+from clipvqa.store.provenance import record_provenance
 
 DEFAULT_TOP_K = 5
+
+Questions = PathLike | Mapping[int | str, str | Item] | Iterable[str | Item]
 
 
 class Pipeline:
     """Answers questions about images. A model loads when a stage first misses the cache.
 
-    The arguments are the command line's options of the same names.
+    The arguments are the command line's options of the same names. Threads may share one: they take turns.
     """
 
     def __init__(
@@ -56,7 +62,7 @@ class Pipeline:
         templates: PathLike | None = None,
         prompts: PathLike | None = None,
         profile: PathLike | None = None,
-        adapter: PathLike | None = None,
+        adapter: PathLike | Sequence[PathLike] | None = None,
         min_confidence: float = 0.0,
         device: str = "auto",
         precision: str = "auto",
@@ -76,7 +82,8 @@ class Pipeline:
         demonstrations, wordings = read_prompt_folder(prompts)
         scalars, fitted_for = read_profile(profile) if profile else (None, None)
         self.has_own_model = model is not None
-        model = model or (fitted_for if adapter is None else model_of_adapter(adapter)) or kind.default_model
+        paths = [adapter] if isinstance(adapter, str | os.PathLike) else list(adapter or ())
+        model = model or (model_of_adapter(paths[0]) if paths else fitted_for) or kind.default_model
         embedder = Embedder(str(model), cache, hardware)
         language = T5(str(t5 or kind.default_t5), cache, hardware)
         templater = Templater(Rewriter(language, demonstrations, cache), Parser(cache), template_method.lower())
@@ -84,13 +91,19 @@ class Pipeline:
         usual = scalars or (bundled_profile(embedder.known) if kind.uses_profile else {})
         own, words = read_templates(templates) if templates else {}, (wordings, read_lexicon(prompts))
         self.recipe = kind(embedder, templater, own, answer_filter, *words, usual, keep or kind.default_keep)
-        self.adapted = None
-        if adapter is not None:
-            learned = read_adapter(adapter, self.recipe, scalars)
-            if not self.has_own_model:
-                self.recipe = replace(self.recipe, profile=learned.profile or usual)
-            self.adapted = AdaptedRecipe(self.recipe, learned)
-        self._min_confidence = min_confidence
+        learned = [read_adapter(path, self.recipe, scalars) for path in paths]
+        if learned and not self.has_own_model:
+            self.recipe = replace(self.recipe, profile=learned[0].profile or usual)
+        self.adapters = Adapters(self.recipe, learned)
+        self.min_confidence, self._own_profile, self.lock = min_confidence, scalars, threading.RLock()
+
+    def with_adapter(self, path: PathLike) -> "Pipeline":
+        """This pipeline and one more adapter. The two share their loaded models."""
+        other = copy(self)
+        with self.lock:
+            added = read_adapter(path, self.recipe, self._own_profile)
+            other.adapters = Adapters(self.recipe, [*(adapted.adapter for adapted in self.adapters.each), added])
+        return other
 
     def answer(
         self,
@@ -109,20 +122,36 @@ class Pipeline:
         return row_by_row(items, lambda part: self._answer(part, top_k), failed_answer)
 
     def scan(
-        self, images: PathLike | Iterable[ImageInput], questions: Iterable[str | Item], *, top_k: int = DEFAULT_TOP_K
+        self, images: PathLike | Iterable[ImageInput], questions: Questions, *, top_k: int = DEFAULT_TOP_K
     ) -> Iterator[list[Answer]]:
         """For each photo in a folder, or each of several images, the answers to all questions.
 
+        `questions` may be a file of them, or a dict from ids to them.
         An unusable image gets answers with `error` set. An unusable question raises ClipVQAError.
         """
         _check_top_k(top_k)
         for block in self.scan_blocks(images, list(_as_items(questions))):
             yield from block.answers(top_k)
 
-    def templates(self, questions: Iterable[str | Item]) -> Iterator[Statement]:
+    def templates(self, questions: Questions) -> Iterator[Statement]:
         """The template stage alone: one statement for each question, in order."""
         items = _as_items(questions)
         return row_by_row(items, self._statements, lambda item, error: Statement(item.question, error=error))
+
+    def embed_images(self, images: ImageInput | Iterable[ImageInput], *, regions: bool = False) -> Floats:
+        """The base model's unit vectors, [images, width]. With `regions`, [images, views, width], the whole first."""
+        found = []
+        for part in batched(_several(images), 32):
+            with self.lock:
+                vectors = self.recipe.embedder.embed_images(list(map(open_picture, part)))
+            found.append(vectors if regions else vectors[:, 0].copy())
+        return np.concatenate(found) if found else np.empty((0,) * (2 + regions), np.float32)
+
+    def embed_texts(self, texts: str | Iterable[str]) -> Floats:
+        """Unit vectors in the images' space, [texts, width]."""
+        with self.lock:
+            found = self.recipe.embedder.embed_texts([texts] if isinstance(texts, str) else list(texts))
+        return found if len(found) else np.empty((0, 0), np.float32)
 
     def heatmap(self, image: ImageInput, answer: Answer) -> Image:
         """The image, lit where it supports an answer about it: the likeliest thing sought, or the best candidate."""
@@ -130,12 +159,18 @@ class Pipeline:
 
         if not answer.candidates:
             raise ClipVQAError("This answer has no candidate to show. Give one without an error.")
-        embedder = self._embedder(*self._covered([Item(image, answer.question, answer.choices)]))
+        (embedder,) = self.adapters.embedders([Item(image, answer.question, answer.choices)])
         found = max(answer.sought, key=lambda match: match.probability) if answer.logic else None
-        (statement,) = embedder.embed_texts([found.prompt if found else answer.candidates[0].prompt])
-        with within_memory(embedder.name):
+        with self.lock, within_memory(embedder.name):
+            (statement,) = embedder.embed_texts([found.prompt if found else answer.candidates[0].prompt])
             marks = (f"{found.thing}: {found.probability:.0%}", found.region) if found else ("", 0)
             return draw(embedder.encoder, open_picture(image).decode(), statement, *marks)
+
+    def sign(self, results: PathLike) -> None:
+        """Remember that this pipeline wrote the file, so that an export can name the model and the adapters."""
+        adapters = [user_path(adapted.adapter.name).name for adapted in self.adapters.each]
+        facts = {"model": self.recipe.embedder.name, "recipe": self.recipe.name, "adapters": adapters}
+        record_provenance(results, self.recipe.embedder.cache, facts)
 
     def download(self) -> list[Path]:
         """Fetch the models that this pipeline may need, so that it works without a network."""
@@ -145,62 +180,58 @@ class Pipeline:
 
     def compile(self, items: Sequence[Item]) -> list[CompiledQuestion]:
         """An adapter answers the questions in its scope, and the plain recipe answers the others."""
-        found: dict[int, CompiledQuestion] = {}
-        covered = self._covered(items)
-        for side, recipe in ((False, self.recipe), (True, self.adapted)):
-            if recipe and (own := {n: item for n, item in enumerate(items) if covered[n] is side}):
-                found.update(zip(own, recipe.compile_many(list(own.values())), strict=True))
-        return [found[n] for n in range(len(items))]
+        with self.lock:
+            return self.adapters.compile_many(items)
 
     def score(self, items: Sequence[Item]) -> list[Scores]:
         """Each item's photo under its own question. A faulty question or photo fails before T5 loads."""
-        embedders = list(map(self._embedder, self._covered(items)))
+        embedders = self.adapters.embedders(items)
         pictures = [open_picture(item.source) for item in items]
         images: dict[int, Floats] = {}
-        for embedder in dict.fromkeys(embedders):
-            own = [n for n, used in enumerate(embedders) if used is embedder]
-            images.update(zip(own, embedder.embed_images([pictures[n] for n in own]), strict=True))
-        return score_rows(self.compile(items), [images[n] for n in range(len(items))])
+        with self.lock:
+            for embedder in dict.fromkeys(embedders):
+                own = [n for n, used in enumerate(embedders) if used is embedder]
+                images.update(zip(own, embedder.embed_images([pictures[n] for n in own]), strict=True))
+            return score_rows(self.compile(items), [images[n] for n in range(len(items))])
 
     def compile_for_scan(self, questions: Sequence[Item]) -> list[CompiledQuestion]:
         """An unusable question would fail for every photo, so it is refused here."""
         if not questions:
             raise ClipVQAError("There is no question to ask. Give at least one.")
         list(row_by_row(questions, self.recipe.requests, _refuse))
-        return list(row_by_row(questions, lambda part: [q.checked() for q in self.compile(part)], _refuse))
+        with self.lock:
+            return list(row_by_row(questions, lambda part: [q.checked() for q in self.compile(part)], _refuse))
 
-    def scan_blocks(self, images: PathLike | Iterable[ImageInput], questions: Sequence[Item]) -> Iterator[Block]:
+    def scan_blocks(
+        self, images: PathLike | Iterable[ImageInput], questions: Sequence[Item], tick: Tick | None = None
+    ) -> Iterator[Block]:
         """Each question is compiled once, each photo is embedded once, and they meet a block at a time."""
         compiled = self.compile_for_scan(questions)
         embedders = list(dict.fromkeys(question.embedder.owner("image") for question in compiled))
-        if isinstance(images, str | os.PathLike):
-            source: Path | Iterable[ImageInput] = user_path(images)
-        else:
-            source = [images] if isinstance(images, bytes) or not isinstance(images, Iterable) else images
-        for photos, errors, vectors in photo_blocks(source, embedders):
-            placed = {embedder: embedder.hardware.place(block) for embedder, block in vectors.items()}
-            scores = [q.score(placed[q.embedder.owner("image")]) for q in compiled] if placed else []
-            yield Block(photos, errors, questions, scores, self._min_confidence)
+
+        def blocks() -> Iterator[Block]:
+            source = user_path(images) if isinstance(images, str | os.PathLike) else _several(images)
+            for photos, errors, vectors in photo_blocks(source, embedders, tick):
+                placed = {embedder: embedder.hardware.place(block) for embedder, block in vectors.items()}
+                scores = [q.score(placed[q.embedder.owner("image")]) for q in compiled] if placed else []
+                yield Block(photos, errors, questions, scores, self.min_confidence)
+
+        yield from in_turns(blocks(), self.lock)
 
     def result(self, item: Item, scores: Scores | str, top_k: int) -> Answer:
         """In place of one photo's scores there may be what went wrong."""
         _check_top_k(top_k)
         if isinstance(scores, str):
             return failed_answer(item, scores)
-        return next(answers_of(item, [item.path], scores, top_k, self._min_confidence))
+        return next(answers_of(item, [item.path], scores, top_k, self.min_confidence))
 
     def _answer(self, items: list[Item], top_k: int) -> list[Answer]:
         _check_top_k(top_k)
         return [self.result(item, scores, top_k) for item, scores in zip(items, self.score(items), strict=True)]
 
     def _statements(self, items: list[Item]) -> list[Statement]:
-        return list(map(statement_of, items, self.recipe.queries(items)))
-
-    def _covered(self, items: Sequence[Item]) -> list[bool]:
-        return self.adapted.covers(items) if self.adapted else [False for _ in self.recipe.requests(items)]
-
-    def _embedder(self, covered: bool) -> Embedder:
-        return (self.adapted.recipe if covered and self.adapted else self.recipe).embedder
+        with self.lock:
+            return list(map(statement_of, items, self.recipe.queries(items)))
 
 
 def _refuse(question: Item, error: str) -> NoReturn:
@@ -208,9 +239,17 @@ def _refuse(question: Item, error: str) -> NoReturn:
     raise ClipVQAError(f"Can't ask {name}: {error}")
 
 
-def _as_items(questions: Iterable[str | Item]) -> Iterator[Item]:
+def _as_items(questions: Questions) -> Iterator[Item]:
+    if isinstance(questions, os.PathLike) or (isinstance(questions, str) and names_a_file(questions)):
+        return iter(read_questions(questions))
+    if isinstance(questions, Mapping):
+        return (replace(item, id=name) for name, item in zip(questions, _as_items(questions.values()), strict=True))
     given = [questions] if isinstance(questions, str) else questions
     return (item if isinstance(item, Item) else Item("", item) for item in given)
+
+
+def _several(images: ImageInput | Iterable[ImageInput]) -> Iterable[ImageInput]:
+    return [images] if isinstance(images, str | bytes) or not isinstance(images, Iterable) else images
 
 
 def _check_top_k(top_k: int) -> None:

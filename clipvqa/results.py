@@ -9,14 +9,15 @@ import numpy as np
 from clipvqa.data.arrays import softmax
 from clipvqa.data.images import ImageInput
 from clipvqa.data.items import Item
+from clipvqa.data.result_files import CANNOT_TELL
 from clipvqa.data.tables import cell_list, cell_text, is_blank
+from clipvqa.data.wide import ASKED, is_question
 from clipvqa.errors import ClipVQAError
 from clipvqa.prompting.query import Query
 from clipvqa.prompting.template import as_typed
 from clipvqa.scoring.compiled import Scores
 from clipvqa.scoring.detector import Detector
 
-CANNOT_TELL = "cannot tell"
 _DIGITS = 6
 _OPTIONAL_COLUMNS = ("id", "choices")  # only where the input had them
 _COLUMNS = ("id", "image", "question", "choices", "answer", "confidence", "candidates", "template", "error")
@@ -123,6 +124,17 @@ def wide_columns(questions: Sequence[Item]) -> dict[str, object]:
                 raise ClipVQAError(f"Two columns would be named {column!r}. Give each question its own `id`.")
             columns[column] = kind
     return columns | {"error": str}
+
+
+def wide_notes(questions: Sequence[Item]) -> dict[str, Any]:
+    """What the columns' names leave out of their questions. The first row holds it, so that the table reads back."""
+    notes: dict[str, Any] = {}
+    for asked in questions:
+        name, parts = _column_name(asked), {part: getattr(asked, part) for part in ASKED}
+        parts["choices"] = list(map(cell_text, cell_list(asked.choices))) or None
+        parts["question"] = None if name == asked.question and is_question(name) else asked.question
+        notes |= {f"{name} {part}": value for part, value in parts.items() if not is_blank(value)}
+    return notes
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,15 @@
 """The commands of the README and the tutorial, as they stand there, with the default models."""
 
 import csv
+import json
 import re
 import shlex
 import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 import pytest
 from conftest import ROOT, python
@@ -73,3 +79,20 @@ def test_the_tutorial_ends_in_a_better_scan(run, tmp_path):
 
     run("".join(blocks("docs/tutorial.md", "sh")).splitlines())
     assert right("answers.csv") < right("better.csv") == 40
+
+
+def test_the_example_of_a_service(photos):
+    def ask(name):
+        try:
+            with urlopen(f"{address}?q=Is+there+a+cat?", (photos / name).read_bytes()) as response:
+                return json.load(response)["answer"]
+        except HTTPError as error:
+            return error.code
+
+    with subprocess.Popen([sys.executable, ROOT / "examples" / "service.py", "0"], stdout=subprocess.PIPE) as service:
+        try:
+            address = service.stdout.readline().decode().strip()
+            with ThreadPoolExecutor(3) as pool:
+                assert list(pool.map(ask, ["cat.jpg", "bus.png", "vocab.txt"])) == ["yes", "no", 400]
+        finally:
+            service.terminate()

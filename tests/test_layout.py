@@ -10,7 +10,7 @@ LAYERS = [  # a part may import itself and the lines below it
     "__main__ __init__",
     "cli",
     "web",
-    "tta",
+    "tta folder exporting",
     "training entailment compat",
     "labeling",
     "evaluation pipeline",

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 
 from clipvqa.adapters.head import Head
+from clipvqa.adapters.probe import Probe
 from clipvqa.adapters.scope import Scope
 from clipvqa.data.answers import count_of
 from clipvqa.data.items import Item
-from clipvqa.encoders.embedder import Weights
+from clipvqa.encoders.embedder import Embedder, Weights
+from clipvqa.errors import ClipVQAError
 from clipvqa.prompting.shots import Shot
 from clipvqa.scoring.compiled import CompiledQuestion
 from clipvqa.scoring.confidence import Calibration
@@ -29,30 +32,92 @@ class Adapter:
     style: str | None = None
     photos: frozenset[str] = frozenset()  # the digests of those that it learned from
     profile: Profile | None = None  # that it was tuned with; None keeps the recipe's
+    probes: dict[str, Probe] = field(default_factory=dict)  # by question; each takes the place of the head
+    beneath: dict[str, str] = field(default_factory=dict)  # the adapters whose answers it corrects: digest to name
+    name: str = ""  # as the user gave it
+    digest: str = ""  # of its files
+
+    def apply(self, question: CompiledQuestion) -> CompiledQuestion:
+        """What it adds to a question that its own recipe compiled."""
+        text = question.query.question.text
+        if text in self.probes:
+            return self.probes[text].apply(question)
+        if self.head:
+            return self.head.apply(question, calibration=self.calibration)
+        labelled = [] if question.query.fixed_answers else self.answers.get(text, [])
+        fitting = [answer for answer in labelled if question.form == "open" or count_of(answer) is not None]
+        return replace(question, candidates=question.candidates.with_answers(fitting), calibration=self.calibration)
+
+    def without(self, questions: set[str], families: set[str]) -> "Adapter":
+        """These keep their base's answers."""
+        wide = None if self.scope.families is None else self.scope.families - families
+        scope = Scope(self.scope.questions - questions, wide, self.scope.excepted | questions)
+        return replace(self, scope=scope, probes={q: probe for q, probe in self.probes.items() if q not in questions})
 
 
 class AdaptedRecipe:
-    def __init__(self, recipe: Recipe, adapter: Adapter) -> None:
+    def __init__(self, recipe: Recipe, adapter: Adapter, beneath: Sequence[Adapter] = ()) -> None:
         embedder = recipe.embedder.tuned(adapter.weights) if adapter.weights else recipe.embedder
         taught, profile = (
             recipe.answer_filter.taught(adapter.shots),
             adapter.balance.apply(adapter.profile or recipe.profile),
         )
         self.recipe = replace(recipe, embedder=embedder, answer_filter=taught, profile=profile, style=adapter.style)
-        self.adapter = adapter
+        self.adapter, self.beneath = adapter, Adapters(self.recipe, beneath)
 
     def covers(self, items: Sequence[Item]) -> list[bool]:
         return [self.adapter.scope.covers(request.question) for request in self.recipe.requests(items)]
 
     def compile_many(self, items: Sequence[Item]) -> list[CompiledQuestion]:
         """Whatever their scope."""
-        plain = self.recipe.compile_many(items)
-        adapted = {question: self._adapted(question) for question in dict.fromkeys(plain)}
+        plain = self.beneath.compile_many(items)
+        adapted = {question: self.adapter.apply(question) for question in dict.fromkeys(plain)}
         return [adapted[question] for question in plain]
 
-    def _adapted(self, question: CompiledQuestion) -> CompiledQuestion:
-        labelled = [] if question.query.fixed_answers else self.adapter.answers.get(question.query.question.text, [])
-        fitting = [answer for answer in labelled if question.form == "open" or count_of(answer) is not None]
-        widened = question.candidates.with_answers(fitting)
-        question = replace(question, candidates=widened, calibration=self.adapter.calibration)
-        return self.adapter.head.apply(question) if self.adapter.head else question
+
+class Adapters:
+    """A recipe with any number of adapters. Each answers the questions in its scope, and the recipe the others."""
+
+    def __init__(self, recipe: Recipe, adapters: Sequence[Adapter]) -> None:
+        given = {adapter.digest: adapter for adapter in adapters}
+        for adapter in given.values():
+            if lacking := [name for digest, name in adapter.beneath.items() if digest not in given]:
+                raise ClipVQAError(
+                    f"The adapter {adapter.name} corrects the answers of {lacking[0]}, as that was then. "
+                    "Give both with --adapter, or tune again."
+                )
+        for one, other in combinations(given.values(), 2):
+            stacked = one.digest in other.beneath or other.digest in one.beneath
+            if not stacked and (both := one.scope.overlap(other.scope)):
+                raise ClipVQAError(
+                    f"The adapters {one.name} and {other.name} both answer {both}. "
+                    "Give one of them, or tune one adapter on the labels of both."
+                )
+        self.recipe = recipe
+        topmost_first = sorted(given.values(), key=lambda adapter: -len(adapter.beneath))
+        self.each = [AdaptedRecipe(recipe, a, [given[digest] for digest in a.beneath]) for a in topmost_first]
+
+    def owners(self, items: Sequence[Item]) -> list[AdaptedRecipe | None]:
+        """An adapter that has a question's labels comes before one that only knows its family. No model loads."""
+        found: list[AdaptedRecipe | None] = [None for _ in self.recipe.requests(items)]
+        for adapted in reversed(self.each):
+            scope = adapted.adapter.scope
+            for n, request in enumerate(adapted.recipe.requests(items)):
+                free = not (other := found[n]) or other.adapter.digest in adapted.adapter.beneath
+                if request.question.text in scope.questions or (free and scope.covers(request.question)):
+                    found[n] = adapted
+        return found
+
+    def embedders(self, items: Sequence[Item]) -> list[Embedder]:
+        return [
+            owner.beneath.embedders([item])[0] if owner else self.recipe.embedder
+            for item, owner in zip(items, self.owners(items), strict=True)
+        ]
+
+    def compile_many(self, items: Sequence[Item]) -> list[CompiledQuestion]:
+        found: dict[int, CompiledQuestion] = {}
+        owners = self.owners(items)
+        for owner in dict.fromkeys(owners):
+            own = {n: item for n, item in enumerate(items) if owners[n] is owner}
+            found.update(zip(own, (owner or self.recipe).compile_many(list(own.values())), strict=True))
+        return [found[n] for n in range(len(items))]

@@ -1,6 +1,7 @@
 """An adapter on disk: a folder with adapter.json, and the safetensors files that it names."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +16,7 @@ import safetensors.numpy
 from clipvqa.adapters.adapter import Adapter
 from clipvqa.adapters.head import Head, Labels
 from clipvqa.adapters.kernel import KernelWeights, Topic
+from clipvqa.adapters.probe import Probe
 from clipvqa.adapters.scope import Scope
 from clipvqa.data.arrays import Floats
 from clipvqa.data.digests import digest
@@ -28,9 +30,10 @@ from clipvqa.scoring.confidence import Calibration
 from clipvqa.scoring.profile import UNFITTED_1, Balance, Profile, bundled_profile, content_of, profile_of
 from clipvqa.scoring.recipe import Recipe
 
-VERSION = 2  # which adds the profile. Version 1 has only its digest.
+VERSION = 3  # which adds probes, the adapters beneath and a checksum. Version 1 has only a digest of its profile.
 FILE_NAME = "adapter.json"
-_OWN_FILE = re.compile(r"(image|text|head)-[0-9a-f]{16}\.safetensors|\..*\.partial")
+_PROBE_TENSORS = ("center", "weights", "photos", "targets")
+_OWN_FILE = re.compile(r"(image|text|head|probes)-[0-9a-f]{16}\.safetensors|\..*\.partial")
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,8 @@ def check_destination(path: PathLike) -> None:
     with suppress(ClipVQAError, ValueError, TypeError):
         if {"version", "base", "files"} <= set(json.loads(read_text(folder / FILE_NAME))):
             return
+    if folder.is_dir() and any(_OWN_FILE.fullmatch(file.name) for file in folder.glob("*.safetensors")):
+        return  # a damaged one
     if folder.exists() and not (folder.is_dir() and all(_OWN_FILE.fullmatch(file.name) for file in folder.iterdir())):
         raise ClipVQAError(f"{path} exists and is not an adapter. Give a new name: an adapter is a folder of its own.")
 
@@ -67,6 +72,9 @@ def write_adapter(path: PathLike, adapter: Adapter, base: Base, record: dict[str
     if head:
         labels = {"images": head.labels.images, "targets": head.labels.targets}
         parts["head"] = {"weights": head.weights, "votes": head.votes, **labels}
+    if adapter.probes:
+        probes = enumerate(adapter.probes.values())
+        parts["probes"] = {f"{n}.{name}": getattr(probe, name) for n, probe in probes for name in _PROBE_TENSORS}
     files = {}
     for part, tensors in parts.items():
         data = safetensors.numpy.save({name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()})
@@ -86,12 +94,16 @@ def write_adapter(path: PathLike, adapter: Adapter, base: Base, record: dict[str
         "scope": {
             "questions": sorted(adapter.scope.questions),
             "families": None if families is None else sorted(families),
+            "excepted": sorted(adapter.scope.excepted),
         },
         "photos": sorted(adapter.photos),
         "answers": adapter.answers,
         "shots": list(map(asdict, adapter.shots)),
         "head": head and _describe(head),
+        "probes": [{"question": q, "answers": p.answers, "slope": p.slope} for q, p in adapter.probes.items()],
+        "beneath": adapter.beneath,
     }
+    content["checksum"] = digest(json.loads(json.dumps(content)))
     with replacing(folder / FILE_NAME) as text:
         json.dump(content, text, indent=1, allow_nan=False)
     for old in folder.iterdir():
@@ -103,6 +115,12 @@ def write_adapter(path: PathLike, adapter: Adapter, base: Base, record: dict[str
 def model_of_adapter(path: PathLike) -> str:
     with _reading(path) as (_, content):
         return str(content["base"]["model"])
+
+
+def record_of(path: PathLike) -> dict[str, Any]:
+    """Its adapter.json, which holds its verdict."""
+    with _reading(path) as (_, content):
+        return content
 
 
 def read_adapter(path: PathLike, recipe: Recipe, profile: Profile | None = None) -> Adapter:
@@ -122,10 +140,11 @@ def read_adapter(path: PathLike, recipe: Recipe, profile: Profile | None = None)
         digests = {part: file_digest(file, recipe.embedder.cache) for part, file in files.items()}
         if changed := [file.name for part, file in files.items() if digests[part][:16] not in file.name]:
             raise ValueError(f"{changed[0]} is not as it was written")
-        towers = {part: value for part, value in digests.items() if part != "head"}
-        families = content["scope"]["families"]
+        towers = {part: value for part, value in digests.items() if part in ("image", "text")}
+        questions, families = (content["scope"][name] for name in ("questions", "families"))
+        excepted = frozenset(content["scope"].get("excepted", ()))
         return Adapter(
-            Scope(frozenset(content["scope"]["questions"]), None if families is None else frozenset(families)),
+            Scope(frozenset(questions), None if families is None else frozenset(families), excepted),
             Weights(towers, partial(_tensors, files)) if towers else None,
             _head(content["head"], _tensors(files, "head")) if content["head"] else None,
             tuple(Shot(**shot) for shot in content["shots"]),
@@ -135,6 +154,10 @@ def read_adapter(path: PathLike, recipe: Recipe, profile: Profile | None = None)
             content.get("style"),
             frozenset(content.get("photos", ())),
             profile,
+            _probes(content["probes"], _tensors(files, "probes")) if content.get("probes") else {},
+            dict(content.get("beneath", {})),
+            os.fspath(path),
+            digest(content),
         )
 
 
@@ -146,8 +169,10 @@ def _reading(path: PathLike) -> Iterator[tuple[Path, dict[str, Any]]]:
         raise ClipVQAError(f"{path} is not an adapter. Give the folder that `clipvqa tune` wrote.")
     try:
         content = json.loads(read_text(folder / FILE_NAME))
-        if content["version"] not in (1, VERSION):
+        if content["version"] not in range(1, VERSION + 1):
             raise ClipVQAError(f"{path} is in version {content['version']} of the adapter format. Upgrade clipvqa.")
+        if content["version"] > 2 and content.pop("checksum") != digest(content):
+            raise ValueError(f"{FILE_NAME} is not as it was written")
         yield folder, content
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
@@ -211,3 +236,12 @@ def _head(content: dict[str, Any], tensors: dict[str, Floats]) -> Head:
     topics = [Topic(**content["topics"][n]) for n in content["topic_of_row"]]
     labels = Labels(topics, tensors["images"], content["answers"], tensors["targets"], content["level"])
     return Head(labels, KernelWeights(**content["kernel"]), tensors["weights"], tensors["votes"])
+
+
+def _probes(content: list[dict[str, Any]], tensors: dict[str, Floats]) -> dict[str, Probe]:
+    return {
+        entry["question"]: Probe(
+            tuple(entry["answers"]), slope=entry["slope"], **{name: tensors[f"{n}.{name}"] for name in _PROBE_TENSORS}
+        )
+        for n, entry in enumerate(content)
+    }

@@ -1,4 +1,4 @@
-"""A head corrects a recipe's scores from labelled rows, and leaves the models and their cached vectors as they are.
+"""A shared head: each label corrects the scores of its own question, and of related ones.
 
 logit(answer) = the recipe's + weights · features(answer) + Σ kernel(row, labelled) · votes[labelled, answer]
 """
@@ -8,17 +8,17 @@ from functools import cached_property
 
 import numpy as np
 
+from clipvqa.adapters.corrected import RECALL, SAME_PHOTO, CorrectedQuestion
 from clipvqa.adapters.kernel import Kernel, KernelWeights, Topic
 from clipvqa.data.answers import answer_key
-from clipvqa.data.arrays import Array, Floats, like, log_softmax, namespace, softmax, to_numpy
+from clipvqa.data.arrays import Array, Floats, like, log_softmax, namespace
 from clipvqa.scoring.compiled import CompiledQuestion, Scores
+from clipvqa.scoring.confidence import Calibration
 from clipvqa.scoring.detector import LOGIT_SCALE
 
 FORMS = ("open", "count", "yes/no")  # each has its own weights
 FEATURES = ("recipe", "prior", "shortlisted", "added", "caption", "caption_region", "yes", "level")
-SAME_PHOTO = 0.999  # a cosine that only copies of one photo reach
 _FLOOR = -12.0
-_RECALL = 30.0  # a logit that nothing outweighs
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,9 @@ class Head:
     weights: Floats  # [forms, features]
     votes: Floats  # [labelled, answers]
 
-    def apply(self, base: CompiledQuestion, without: Floats | None = None) -> "CorrectedQuestion":
+    def apply(
+        self, base: CompiledQuestion, without: Floats | None = None, calibration: Calibration | None = None
+    ) -> "HeadQuestion":
         """The labels of the photo whose vector is `without` add no candidate, as if it were a new one."""
         topic = Topic.of(base)
         sources = self.kernel.related(topic) if base.form == "open" else self.kernel.same(topic)
@@ -48,8 +50,8 @@ class Head:
         targets, known = self.labels.targets[sources], {column_key(answer, topic) for answer in base.answers}
         offered = np.flatnonzero((targets == targets.max(1, keepdims=True)).any(0) & (not base.query.fixed_answers))
         added = [answer for n in offered if answer_key(answer := self.labels.answers[n]) not in known]
-        candidates = base.candidates.with_answers(added)
-        return base.as_class(CorrectedQuestion, candidates=candidates, base=base, head=self, topic=topic)
+        changes = {"candidates": base.candidates.with_answers(added), "calibration": calibration}
+        return base.as_class(HeadQuestion, **changes, base=base, head=self, topic=topic)
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -61,26 +63,17 @@ class Head:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class CorrectedQuestion(CompiledQuestion):
-    """Its candidates are the base's, then those that the labels add."""
-
-    base: CompiledQuestion
+class HeadQuestion(CorrectedQuestion):
     head: Head = field(repr=False)
     topic: Topic
 
     def forward(self, images: Array) -> Scores:
         scores, logits, features = self.parts(images)
-        related, votes, _ = self._labels
+        related, votes = self._votes
         kernel = like(images, self.question_kernel[related]) * self.head.kernel.images(images[:, 0], related)
-        total = kernel @ like(images, votes) + _RECALL * self._recalled(images)
+        total = kernel @ like(images, votes) + RECALL * self.recalled(images)
         weights = like(images, self.head.weights[FORMS.index(self.base.form)])
         return replace(scores, log_probs=log_softmax(head_logits(logits, features, weights, total)))
-
-    def score(self, images: Array) -> Scores:
-        """A photo's own label leaves no doubt."""
-        scores = super().score(images)
-        certain = to_numpy(self._recalled(images)).any(1) & (scores.log_probs.max(1) > -1e-3)
-        return replace(scores, confidences=np.where(certain[:, None], softmax(scores.log_probs), scores.confidences))
 
     def parts(self, images: Array) -> tuple[Scores, Array, Array]:
         """The base's scores, its logits [photos, candidates] and their features, each scaled so that 1 is large."""
@@ -108,23 +101,6 @@ class CorrectedQuestion(CompiledQuestion):
         return list(map(self.caption, self.answers)) if needed else []
 
     @cached_property
-    def statements(self) -> list[str]:
-        return self.base.statements
-
-    @cached_property
-    def things(self) -> tuple[str, ...]:
-        return self.base.things
-
-    def texts(self, shortlist: Array) -> list[str]:
-        return self.base.texts(shortlist)
-
-    def shortlist(self, images: Array) -> Array:
-        return self.base.shortlist(images)
-
-    def finalists(self, shortlisted: Array) -> tuple[str, ...]:
-        return self.answers
-
-    @cached_property
     def columns(self) -> list[int]:
         """Each candidate's place among the labelled answers, or -1."""
         own = len(self.base.answers)
@@ -137,19 +113,18 @@ class CorrectedQuestion(CompiledQuestion):
         return self.head.kernel.questions(self.topic)
 
     @cached_property
-    def _labels(self) -> tuple[Array, Floats, tuple[Floats, Floats]]:
-        """The related labels with their votes for each candidate, and this very question's photos and targets."""
-        head, related, same = self.head, np.flatnonzero(self.question_kernel), self.head.kernel.same(self.topic)
-        votes, targets = (
-            rows[:, self.columns] * (np.array(self.columns) >= 0)
-            for rows in (head.votes[related], head.labels.targets[same])
-        )
-        return related, votes, (head.labels.images[same], targets)
+    def labelled(self) -> tuple[Floats, Floats]:
+        labels, same = self.head.labels, self.head.kernel.same(self.topic)
+        return labels.images[same], self._by_candidate(labels.targets[same])
 
-    def _recalled(self, images: Array) -> Array:
-        """[photos, candidates]: the targets of labels for these very photos."""
-        photos, targets = (like(images, part) for part in self._labels[2])
-        return like(images, images[:, 0] @ photos.T > SAME_PHOTO) @ targets
+    @cached_property
+    def _votes(self) -> tuple[Array, Floats]:
+        """The places of the related labels, and their votes for each candidate."""
+        related = np.flatnonzero(self.question_kernel)
+        return related, self._by_candidate(self.head.votes[related])
+
+    def _by_candidate(self, rows: Floats) -> Floats:
+        return rows[:, self.columns] * (np.array(self.columns) >= 0)
 
 
 def head_logits(base: Array, features: Array, weights: Array, votes: Array) -> Array:

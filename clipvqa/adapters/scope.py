@@ -14,9 +14,20 @@ _ANYTHING = {"object", "objects", "thing", "things", "item", "items"}
 class Scope:
     questions: frozenset[str]
     families: frozenset[str] | None  # None: every question
+    excepted: frozenset[str] = frozenset()  # questions that did worse, and keep their base
 
     def covers(self, question: Question) -> bool:
-        return self.families is None or question.text in self.questions or family(question) in self.families
+        wide = self.families is None or family(question) in self.families
+        return question.text not in self.excepted and (wide or question.text in self.questions)
+
+    def overlap(self, other: "Scope") -> str | None:
+        """What both claim alike, in words."""
+        if both := self.questions & other.questions:
+            return repr(min(both))
+        if self.families is None and other.families is None:
+            return "every question"
+        mine, theirs = (a.families if a.families is not None else b.families for a, b in ((self, other), (other, self)))
+        return f"the {min(kin)!r} questions" if (kin := set(mine or ()) & set(theirs or ())) else None
 
 
 def family(question: Question) -> str:

@@ -6,7 +6,18 @@ import sys
 
 import typer
 
-from clipvqa.cli import answering, entailing, evaluating, profiles, scanning, serving, teaching, upkeep
+from clipvqa.cli import (
+    answering,
+    delivering,
+    entailing,
+    evaluating,
+    picking,
+    profiles,
+    scanning,
+    serving,
+    teaching,
+    upkeep,
+)
 from clipvqa.data.progress import log
 from clipvqa.data.terminal import printable
 from clipvqa.errors import ClipVQAError
@@ -22,10 +33,12 @@ app.command()(answering.answer)
 app.command()(answering.batch)
 app.command()(scanning.scan)
 app.command()(scanning.index)
+app.command()(delivering.find)
+app.command()(delivering.export)
 app.command()(answering.templates)
 app.command("eval")(evaluating.evaluate_items)
 app.command()(teaching.tune)
-app.command()(teaching.pick)
+app.command()(picking.pick)
 app.command()(serving.ui)
 app.command()(upkeep.download)
 app.add_typer(entailing.entail, name="entail")

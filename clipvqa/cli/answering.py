@@ -92,6 +92,8 @@ def batch(
     with open_answerer(settings, adapting) as answerer:
         for result in answer_rows(answerer, rows, output, vqa_results, top_k, explain):
             summary.add(result.error)
+    if isinstance(answerer, Pipeline):
+        answerer.sign(output)
     save_adapter(answerer, adapting)
     summary.finish(output)
 

@@ -10,6 +10,8 @@ from typer import Option
 
 from clipvqa.cli.answering import answer_rows, official_results, open_answerer, save_adapter
 from clipvqa.cli.options import (
+    Asked,
+    Blank,
     Images,
     Items,
     Json,
@@ -22,14 +24,19 @@ from clipvqa.cli.options import (
 from clipvqa.cli.summary import RunSummary
 from clipvqa.data.batches import results_or_errors
 from clipvqa.data.images import open_picture
-from clipvqa.data.items import Item, Label, read_annotations, read_items, read_labelled
+from clipvqa.data.items import Item, read_annotations, read_items
 from clipvqa.data.output import refuse_to_overwrite
 from clipvqa.data.predictions import answer_of, guess_of, read_predictions
 from clipvqa.data.progress import log
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation import plots
-from clipvqa.evaluation.metrics import as_meant, evaluate, loss_by_stage
+from clipvqa.evaluation.estimates import audits_of, audits_text
+from clipvqa.evaluation.marks import answers_as_meant, as_meant, is_polar
+from clipvqa.evaluation.metrics import evaluate, loss_by_stage
 from clipvqa.evaluation.report import report_text
+from clipvqa.labeling.rescoring import with_picks_as_asked
+from clipvqa.labeling.sheets import read_label_files
+from clipvqa.labeling.verdict_text import PICKED
 from clipvqa.pipeline import Pipeline
 from clipvqa.tta.adaptive import Adaptive
 
@@ -44,6 +51,8 @@ def evaluate_items(
     annotations: Annotated[Path | None, Option(help="The official annotation file, if ITEMS has no labels.")] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="Also write the answers, as `batch` does.")] = None,
     plot: Annotated[Path | None, Option(help="Draw calibration and coverage here: .png, .svg or .pdf.")] = None,
+    question: Asked = None,
+    blank: Blank = None,
     images: Images = None,
     vqa_results: VqaResults = None,
     as_json: Json = False,
@@ -54,21 +63,32 @@ def evaluate_items(
     )
     if plot:
         plots.check_name(plot)
-    rows, labels = _read_with_labels(items, annotations, images)
+    if annotations:
+        rows = read_items(items, images)
+        labels = as_meant(rows, read_annotations(annotations, rows))
+    else:
+        rows, labels = map(list, zip(*read_label_files(items, images, question, blank), strict=True))
     summary, losses, adaptation = RunSummary(), [], {}
     if predictions:
         if unused := [*settings.keys() - {"cache_dir"}, *adapting, *(["output"] if output else [])]:
             raise ClipVQAError(f"--{unused[0].replace('_', '-')} has no effect with --predictions. Leave out one.")
         found = read_predictions(predictions, rows)
-        answers, guesses = [_meant(item, answer_of(row)) for item, row in zip(rows, found, strict=True)], []
-        for item, guess in zip(rows, map(guess_of, found), strict=True):
-            guesses.append(guess and (_meant(item, guess[0]) or "", guess[1]))
+        empty = "no" if blank and blank.lower().strip() == "no" else None
+        given = [
+            answer_of(row) or (empty if row and "error" not in row and is_polar(i) else None)
+            for i, row in zip(rows, found, strict=True)
+        ]
+        answers, best = answers_as_meant(rows, given), list(map(guess_of, found))
+        meant = answers_as_meant(rows, [guess and guess[0] for guess in best])
+        guesses = [guess and (answer or "", guess[1]) for answer, guess in zip(meant, best, strict=True)]
         with official_results(vqa_results, rows) as write:
             for text in answers:
                 write(text)
     else:
         answers, guesses = [], []
         with open_answerer(settings, adapting) as answerer:
+            pipeline = answerer.pipeline if isinstance(answerer, Adaptive) else answerer
+            rows = [item for item, _ in with_picks_as_asked(list(zip(rows, labels, strict=True)), pipeline)]
             for result, label in zip(answer_rows(answerer, rows, output, vqa_results), labels, strict=True):
                 answers.append(result.answer)
                 guesses.append(guess_of(result.to_dict()))
@@ -76,9 +96,12 @@ def evaluate_items(
                 losses.append(loss_by_stage(result, label))
         if isinstance(answerer, Adaptive):
             adaptation = {"adaptation": asdict(answerer.report)}
-        _say_if_learned(answerer.pipeline if isinstance(answerer, Adaptive) else answerer, rows)
+        _say_if_learned(pipeline, rows)
     report = evaluate(rows, labels, answers, losses, guesses)
-    print(json.dumps(asdict(report) | adaptation) if as_json else report_text(report))
+    audits, picked = audits_of(rows, labels, answers), any(label.picked for label in labels if label.answers)
+    more = {"picked": picked, "audit": list(map(asdict, audits))} | adaptation
+    text = audits_text(audits) if audits else f"{PICKED}\n\n" * picked + report_text(report)
+    print(json.dumps(asdict(report) | more) if as_json else text)
     if adaptation:
         save_adapter(answerer, adapting)
     if plot:
@@ -88,22 +111,8 @@ def evaluate_items(
     summary.finish(output)
 
 
-def _meant(item: Item, answer: str | None) -> str | None:
-    return answer and as_meant(item, Label((answer,))).answers[0]
-
-
-def _read_with_labels(items: Path, annotations: Path | None, images: Path | None) -> tuple[list[Item], list[Label]]:
-    if annotations:
-        rows = read_items(items, images)
-        labels = read_annotations(annotations, rows)
-    else:
-        labelled = read_labelled(items, images)
-        rows, labels = [item for item, _ in labelled], [label for _, label in labelled]
-    return rows, list(map(as_meant, rows, labels))
-
-
 def _say_if_learned(pipeline: Pipeline, rows: Sequence[Item]) -> None:
-    if tuned := pipeline.adapted:
+    if photos := {photo for adapted in pipeline.adapters.each for photo in adapted.adapter.photos}:
         digests = results_or_errors(rows, lambda part: [open_picture(item.source).digest for item in part])
-        if count := sum(digest in tuned.adapter.photos for digest in digests):
+        if count := sum(digest in photos for digest in digests):
             log.warning("The adapter learned from the photos of %d rows, which flatters it. Test on others.", count)

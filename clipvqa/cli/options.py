@@ -17,6 +17,7 @@ Command = Callable[..., None]
 Settings = dict[str, Any]
 
 Items = Annotated[Path, Argument(help="A table with the columns image and question, or an official VQA question file.")]
+Folder = Annotated[Path, Argument(help="A folder of photos. Its subfolders count too.")]
 Output = Annotated[
     Path, Option("--output", "-o", help="The file to write: .jsonl, .json, .csv, .tsv, .xlsx or .parquet.")
 ]
@@ -25,6 +26,10 @@ VqaResults = Annotated[Path | None, Option(help="Also write the results file of 
 TopK = Annotated[int, Option(min=1, help="How many candidates to report.")]
 Explain = Annotated[bool, Option("--explain", help="Add the template's source and each candidate's evidence.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Blank = Annotated[str | None, Option(help="What an empty label of a yes/no question means: no, or skip.")]
+Asked = Annotated[
+    str | None, Option("--question", "-q", help="What a folder's subfolders answer, or a table without questions.")
+]
 CacheDir = Annotated[Path | None, Option(help="Where stages keep their results. [default: CLIPVQA_CACHE_DIR]")]
 _METHOD_HELP = "The template route: auto, t5 or parse."
 Method = Annotated[str, Option("--method", "--template-method", help=_METHOD_HELP)]
@@ -49,7 +54,7 @@ _PIPELINE_OPTIONS = {
     "templates": Annotated[Path | None, Option(help="A file from `clipvqa templates`, perhaps edited.")],
     "prompts": Annotated[Path | None, Option(help="A folder with your own copies of the files in templates/.")],
     "profile": Annotated[Path | None, Option(help="The fused recipe's scalars, as `clipvqa profile fit` writes them.")],
-    "adapter": Annotated[Path | None, Option(help="A folder that `clipvqa tune` wrote.")],
+    "adapter": Annotated[list[Path] | None, Option(help="A folder that `clipvqa tune` wrote. Repeat it for several.")],
     "min_confidence": Annotated[float, Option(help='Answer "cannot tell" below this confidence, from 0 to 1.')],
     "device": Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")],
     "precision": Annotated[str, Option(help="auto, fp32, bf16, fp16, or int8 for quicker images on x86.")],
@@ -126,7 +131,8 @@ def _with_options(group: str, options: dict[str, Any], defaults_from: type, comm
 
 
 def files_in(settings: Settings) -> list[Path]:
-    return [value for value in settings.values() if isinstance(value, Path)]
+    values = (value for given in settings.values() for value in (given if isinstance(given, list) else [given]))
+    return [value for value in values if isinstance(value, Path)]
 
 
 def given_choices(values: list[str] | None, settings: Settings) -> str | list[str] | None:

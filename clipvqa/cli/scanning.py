@@ -1,18 +1,18 @@
 """The commands that take a folder: scan and index."""
 
 import os
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from clipvqa.cli.options import (
     ENCODER_OPTIONS,
     Explain,
+    Folder,
     Output,
     Settings,
     TopK,
@@ -21,20 +21,17 @@ from clipvqa.cli.options import (
     pipeline_options,
 )
 from clipvqa.cli.summary import RunSummary
-from clipvqa.data.folders import photos_in
-from clipvqa.data.items import Item, image_path_from, read_questions
-from clipvqa.data.output import refuse_to_overwrite, writing_rows
+from clipvqa.data.items import Item, read_questions
+from clipvqa.data.output import refuse_to_overwrite
 from clipvqa.data.progress import log, progress_bar
 from clipvqa.data.terminal import printable
 from clipvqa.data.text import user_path
 from clipvqa.encoders import cluster
 from clipvqa.encoders.blocks import photo_blocks
 from clipvqa.errors import ClipVQAError
+from clipvqa.folder.scanning import count_photos, write_scan
 from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
-from clipvqa.results import result_columns, wide_columns
 from clipvqa.store.index import drop_indexes, list_indexes
-
-Folder = Annotated[Path, Argument(help="A folder of photos. Its subfolders count too.")]
 
 
 @pipeline_options()
@@ -58,21 +55,18 @@ def scan(
     if wide and (explain or top_k != DEFAULT_TOP_K):
         raise ClipVQAError("The wide form has no candidates. Leave out --wide, or --explain and --top-k.")
     asked = _questions(question or [], questions or [], given_choices(choices, settings))
-    columns = wide_columns(asked) if wide else result_columns(asked, explain)
-    count, summary, top = _count_photos(folder), RunSummary(), user_path(folder).absolute()
-    # Paths start from the output's folder, so that the results serve as a table of items.
-    shown = Path(image_path_from(Item(str(user_path(folder)), ""), output), "_").as_posix()[:-1]
-    start = len(str(top / "_")) - 1
-    with writing_rows(output, columns, count * (1 if wide else len(asked))) as write:
-        pipeline = _indexed_on_ray(settings, asked, top, count) if ray else Pipeline(**settings)
-        with progress_bar("photos", count) as bar:
-            for block in pipeline.scan_blocks(top, asked):
-                long = (answer.to_dict(explain) for answers in block.answers(top_k) for answer in answers)
-                for row in block.wide_rows() if wide else long:
-                    row["image"] = shown + row["image"][start:].replace(os.sep, "/")
-                    write(row)
-                    summary.add(row["error"])
-                bar.update(len(block.images))
+    count, summary = count_photos(folder), RunSummary()
+
+    def pipeline() -> Pipeline:
+        return _indexed_on_ray(settings, asked, user_path(folder).absolute(), count) if ray else Pipeline(**settings)
+
+    with progress_bar("photos", count) as bar:
+        for photos, errors in write_scan(
+            pipeline, folder, count, asked, output, wide=wide, top_k=top_k, explain=explain
+        ):
+            for error in errors:
+                summary.add(error)
+            bar.update(photos)
     summary.finish(output)
 
 
@@ -90,7 +84,7 @@ def index(
             raise ClipVQAError(f"{folder} has no such index. `clipvqa cache info` lists those that there are.")
         log.warning("Dropped the index of %s. Its photos are untouched.", printable(str(folder)))
         return
-    count, summary = _count_photos(folder), RunSummary(noun="photo")
+    count, summary = count_photos(folder), RunSummary(noun="photo")
     with progress_bar("photos", count) as bar:
         for _, errors, _ in photo_blocks(top, [embedder]):
             for error in errors:
@@ -127,15 +121,3 @@ def _questions(typed: Sequence[str], files: Sequence[Path], choices: str | list[
     if len(asked) > 1 or asked[0].choices:
         raise ClipVQAError('--choices is for one question that has none. Give each its own: -q "Which? | red, green".')
     return [replace(asked[0], choices=choices)]
-
-
-def _count_photos(folder: Path) -> int:
-    skipped: Counter[str] = Counter()
-    count = sum(1 for _ in photos_in(folder, skipped))
-    others = printable(", ".join(f"{suffix} ({number:,})" for suffix, number in skipped.most_common(5)))
-    if not count:
-        held = f", only {others}" if others else ""
-        raise ClipVQAError(f"{folder} holds no photos{held}. Give a folder with files such as .jpg or .png.")
-    if others:
-        log.warning("Files that are not photos are skipped: %s.", others)
-    return count

@@ -11,20 +11,29 @@ from typer import Argument, Option
 
 from clipvqa.cli.options import Images, Settings, pipeline_options
 from clipvqa.data.progress import log
-from clipvqa.web.page import serving
+from clipvqa.errors import missing_extra
+from clipvqa.web.workspace import Workspace
 
 
 @pipeline_options()
 def ui(
     settings: Settings,
-    results: Annotated[Path | None, Argument(help="What `scan` or `batch` wrote, to review.")] = None,
+    results: Annotated[
+        Path | None, Argument(help="A folder of photos, or what `scan` or `batch` wrote. [default: the last one]")
+    ] = None,
     images: Images = None,
     port: Annotated[int | None, Option(min=1, max=65535, help="[default: the first free one from 7860]")] = None,
     browser: Annotated[bool, Option("--open", help="Open the page in your browser.")] = False,
 ) -> None:
-    """Serve a page, on this machine alone, to ask, see why, correct and teach."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that uploads are deleted then too
-    with serving(results, images, port, settings) as address, suppress(KeyboardInterrupt):
+    """Serve a page, on this machine alone, to scan, find, review, teach, export and ask."""
+    try:
+        from clipvqa.web.server import serving
+    except ImportError as error:
+        raise missing_extra("The page", "ui") from error
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    space = Workspace(settings, images)
+    space.open(results) if results else space.reopen()
+    with serving(space, port) as address, suppress(KeyboardInterrupt):
         print(address, flush=True)
         log.warning("Open that address in a browser. Ctrl-C stops the page.")
         if browser:

@@ -1,6 +1,7 @@
 """Working through rows in batches, such that a faulty row fails alone."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from itertools import islice
 from typing import TypeVar
 
@@ -16,6 +17,16 @@ def batched(items: Iterable[Row], size: int) -> Iterator[list[Row]]:
     remaining = iter(items)
     while chunk := list(islice(remaining, size)):
         yield chunk
+
+
+def in_turns(items: Iterator[Row], lock: AbstractContextManager[object]) -> Iterator[Row]:
+    """Each is made under the lock, which is free while the reader has it."""
+    while True:
+        with lock:
+            taken = list(islice(items, 1))
+        if not taken:
+            return
+        yield taken[0]
 
 
 def row_by_row(

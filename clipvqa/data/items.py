@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from clipvqa.data.answers import folded
+from clipvqa.data.folders import photos_in
 from clipvqa.data.images import SUFFIXES, ImageInput
+from clipvqa.data.progress import log
 from clipvqa.data.tables import Row, cell_list, cell_text, is_blank, read_table
 from clipvqa.data.text import PathLike, user_path
 from clipvqa.errors import ClipVQAError
@@ -52,6 +54,10 @@ class Label:
     answers: tuple[str, ...]  # empty where the row has none
     answer_type: str | None = None
     question_type: str | None = None
+    is_cell: bool = False  # of a wide table, where most may be empty
+    picked: bool = False  # for being doubtful, or for an audit: such rows are unlike their folder
+    results: str | None = None  # that it was picked from, as its table names them
+    stratum: tuple[str, str] | None = None  # in an audit: its name and size, as the table has them
 
 
 def read_items(path: PathLike, images: PathLike | None = None) -> list[Item]:
@@ -88,7 +94,16 @@ def image_path_from(item: Item, table: Path) -> str:
     """The item's image, as a table at another place must name it."""
     if Path(str(item.image)).is_absolute():
         return str(item.image)
-    return os.path.relpath(Path(str(item.source)).resolve(), user_path(table).resolve().parent)
+    return path_from(str(item.source), table)
+
+
+def path_from(path: PathLike, table: PathLike) -> str:
+    """As a table must name a file. A file that is a link keeps its own name."""
+    whole = Path(path).resolve() if Path(path).is_dir() else Path(path).parent.resolve() / Path(path).name
+    try:
+        return os.path.relpath(whole, user_path(table).resolve().parent)
+    except ValueError:  # another drive
+        return str(whole)
 
 
 def real_path(item: Item) -> str:
@@ -98,8 +113,17 @@ def real_path(item: Item) -> str:
 
 def identity(item: Item) -> tuple[str, ...]:
     """The same for one photo, question and set of choices in any table."""
-    choices = sorted(cell_text(choice).casefold() for choice in cell_list(item.choices))
-    return real_path(item), folded(item.question), *choices
+    return real_path(item), *asked_key(item)
+
+
+def asked_key(item: Item) -> tuple[str, ...]:
+    return folded(item.question), *sorted(cell_text(choice).casefold() for choice in cell_list(item.choices))
+
+
+def names_a_file(text: str) -> bool:
+    """Whether it is no question, but a file of them, even one that is missing."""
+    is_there = os.path.isfile(user_path(text))  # noqa: PTH113, since Path.is_file raises on a long name
+    return is_there or bool(re.fullmatch(r"[^?]*\.(?:[ct]sv|txt|jsonl?|xls[xm]?|parquet|gz)", text, re.IGNORECASE))
 
 
 def read_questions(path: PathLike) -> list[Item]:
@@ -112,10 +136,32 @@ def read_labels(path: PathLike) -> list[Label]:
     return [label_of(row) for row in read_table(path, ["answers|answer"], or_wide=True)]
 
 
-def read_labelled(path: PathLike, images: PathLike | None = None) -> list[tuple[Item, Label]]:
-    """In one reading, since two might each choose another sheet of a workbook."""
-    rows = read_table(path, ["question", "image|image_id", "answers|answer"], or_wide=True)
+def read_labelled(
+    path: PathLike, images: PathLike | None = None, question: str | None = None
+) -> list[tuple[Item, Label]]:
+    """A table, or a folder with a subfolder for each answer. `question` is for the rows that have none.
+
+    A table is read once, since two readings might each choose another sheet of a workbook.
+    """
+    if user_path(path).is_dir():
+        return _read_classes(user_path(path), question)
+    rows = read_table(path, [*["question"] * (not question), "image|image_id", "answers|answer"], or_wide=True)
+    rows = [{"question": question} | row for row in rows] if question else rows
     return list(zip(items_of(rows, path, images), map(label_of, rows), strict=True))
+
+
+def _read_classes(folder: Path, question: str | None) -> list[tuple[Item, Label]]:
+    if not question:
+        raise ClipVQAError(f'{folder} is a folder. Say which question its subfolders answer: -q "What is this?".')
+    photos = [Path(photo).relative_to(folder) for photo in photos_in(folder)]
+    if not (sorted_in := [photo for photo in photos if len(photo.parts) > 1]):
+        raise ClipVQAError(f"{folder} has no subfolder with photos. Make one for each answer, and name it so.")
+    if loose := len(photos) - len(sorted_in):
+        log.warning("%d photos of %s are in no subfolder, and so have no label.", loose, folder)
+    return [
+        (Item(photo.as_posix(), question, folder=folder), Label((" ".join(photo.parts[0].replace("_", " ").split()),)))
+        for photo in sorted_in
+    ]
 
 
 def read_annotations(path: PathLike, items: Sequence[Item]) -> list[Label]:
@@ -133,7 +179,16 @@ def label_of(row: Row) -> Label:
     values = cell_list(row.get("answers", single)) if is_list else [single]
     answers = (cell_text(value.get("answer") if isinstance(value, dict) else value) for value in values)
     answer_type, question_type = (cell_text(row.get(key)).lower() or None for key in ("answer_type", "question_type"))
-    return Label(tuple(filter(None, answers)), answer_type, question_type)
+    stratum = cell_text(row.get("stratum")), cell_text(row.get("stratum_size"))
+    return Label(
+        tuple(filter(None, answers)),
+        answer_type,
+        question_type,
+        "column" in row,
+        "suggestion" in row or "picked_from" in row,
+        cell_text(row.get("picked_from")) or None,
+        stratum if "chance" in row or all(stratum) else None,
+    )
 
 
 def _numbered_images(folder: Path) -> dict[str, str]:

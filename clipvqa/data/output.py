@@ -18,22 +18,33 @@ Write = Callable[[Row], None]
 
 
 @contextmanager
-def writing_rows(path: PathLike, columns: Sequence[str] | Mapping[str, object], count: int = 0) -> Iterator[Write]:
+def writing_rows(
+    path: PathLike,
+    columns: Sequence[str] | Mapping[str, object],
+    count: int = 0,
+    extras: workbooks.Extras | None = None,
+) -> Iterator[Write]:
     """A function that writes one row. The file appears, whole, when the block ends without an error.
 
     Columns may come with their types for Parquet, or else are text. `count` is the number of rows, if it is known.
+    Only a workbook has `extras`.
     """
-    suffix = Path(path).suffix.lower()
-    if suffix not in FORMATS:
-        raise ClipVQAError(f"Can't tell a format from the name {path}. End it in one of: {', '.join(FORMATS)}.")
+    suffix = check_format(path)
     if suffix == ".xlsx" and (count >= workbooks.MAX_ROWS or len(columns) > workbooks.MAX_COLUMNS):
         raise ClipVQAError(
             f"{count:,} rows of {len(columns):,} columns don't fit in a sheet, which has {workbooks.MAX_ROWS:,} "
             f"of {workbooks.MAX_COLUMNS:,}. Write .parquet or .csv instead."
         )
     types = columns if isinstance(columns, Mapping) else dict.fromkeys(columns, str)
-    with FORMATS[suffix](Path(path), types) as write:
+    with _workbook(Path(path), types, extras) if suffix == ".xlsx" else FORMATS[suffix](Path(path), types) as write:
         yield write
+
+
+def check_format(path: PathLike, *others: str) -> str:
+    """Its extension, which must be a table's or one of the others."""
+    if (suffix := Path(path).suffix.lower()) not in (known := [*FORMATS, *others]):
+        raise ClipVQAError(f"Can't tell a format from the name {path}. End it in one of: {', '.join(known)}.")
+    return suffix
 
 
 def picture_format(path: Path) -> str:
@@ -79,9 +90,8 @@ def _delimited(path: Path, types: Mapping[str, object]) -> Iterator[Write]:
 
 
 @contextmanager
-def _workbook(path: Path, types: Mapping[str, object]) -> Iterator[Write]:
-    with replacing_bytes(path) as file, workbooks.writing_sheet(file) as append:
-        append(list(types))
+def _workbook(path: Path, types: Mapping[str, object], extras: workbooks.Extras | None = None) -> Iterator[Write]:
+    with replacing_bytes(path) as file, workbooks.writing_sheet(file, list(types), extras) as append:
         yield lambda row: append([_flat(row.get(column)) for column in types])
 
 

@@ -47,14 +47,22 @@ def answer_of(row: Row) -> str | None:
 
 
 def guess_of(row: Row) -> Guess | None:
-    """None unless the row has an answer, and a confidence from 0 to 1. A decimal comma is accepted."""
-    try:
-        confidence = float(cell_text(row.get("confidence")).replace(",", "."))
-    except ValueError:
+    """None unless the row has an answer and a confidence."""
+    if (confidence := confidence_of(row.get("confidence"))) is None:
         return None
     best = next(iter(cell_list(row.get("candidates"))), None)
     answer = answer_of(best if isinstance(best, dict) else row)
-    return (answer, confidence) if answer and 0 <= confidence <= 1 else None
+    return (answer, confidence) if answer else None
+
+
+def confidence_of(cell: object) -> float | None:
+    """A number from 0 to 1, perhaps with a decimal comma, or a percentage with its sign."""
+    try:
+        text = "" if isinstance(cell, float) else cell_text(cell).replace(",", ".")
+        value = cell if isinstance(cell, float) else float(text.rstrip("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        return None
+    return value if 0 <= value <= 1 else None
 
 
 def official_ids(items: Sequence[Item]) -> list[int]:

@@ -15,7 +15,7 @@ from typing import Any
 from clipvqa.data.parquet import read_parquet
 from clipvqa.data.progress import log
 from clipvqa.data.text import PathLike, read_text, user_path
-from clipvqa.data.wide import is_question, long_form
+from clipvqa.data.wide import WideColumn, is_question, question_columns
 from clipvqa.data.workbooks import read_sheets
 from clipvqa.errors import ClipVQAError
 
@@ -39,11 +39,21 @@ def read_table(
     With `or_lines`, a file without a header is a list of values for the first needed column. With `or_wide`, a table
     with a question in each header gives a row for each photo and question.
     """
-    raw = _raw_rows(
-        user_path(path), [*needs, "image"] if or_wide and "image" not in "".join(needs) else needs, or_lines
-    )
-    if or_wide:
-        raw = long_form([{_column(name): value for name, value in row.items()} for row in raw], path) or raw
+    if not or_wide:
+        return _checked(_raw_rows(user_path(path), needs, or_lines), path, needs, or_empty)
+    rows, columns = read_long_or_wide(path, needs)
+    return _checked([column.cell(row) for row in rows for column in columns], path, needs) if columns else rows
+
+
+def read_long_or_wide(path: PathLike, needs: Sequence[str]) -> tuple[list[Row], list[WideColumn]]:
+    """A long table's rows and no columns, or a wide one's rows and question columns. `needs` is the long form's."""
+    raw = _raw_rows(user_path(path), needs if "image" in "".join(needs) else [*needs, "image"], False)
+    named = [{_column(name): value for name, value in row.items()} for row in raw]
+    columns = question_columns(named, path)
+    return list(filter(None, map(_tidy, named))) if columns else _checked(raw, path, needs), columns
+
+
+def _checked(raw: list[Row], path: PathLike, needs: Sequence[str], or_empty: bool = False) -> list[Row]:
     if not (rows := [row for row in map(_tidy, raw) if row]):
         if or_empty:
             return []

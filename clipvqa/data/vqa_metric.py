@@ -46,8 +46,12 @@ def vqa_accuracy(prediction: str, answers: Sequence[str]) -> float:
 
 
 def accuracy(prediction: str, answers: Sequence[str]) -> float:
-    """The VQA accuracy, which can't reach 1 with under four answers; with those, a match after normalising."""
-    if len(answers) >= 4:
+    """The VQA accuracy, which can't reach 1 with under four answers; with those, a match after normalising.
+
+    The official scorer takes unanimous answers letter for letter, which suits only its own lower-case data.
+    """
+    is_official = len(answers) == 10 and all(answer == answer.lower() for answer in answers)
+    if len(answers) >= 4 and (is_official or len(set(map(_trim, answers))) > 1):
         return vqa_accuracy(prediction, answers)
     return float(_comparable(prediction) in map(_comparable, answers))
 

@@ -1,47 +1,69 @@
 """Wide tables: a photo a row, and a question a column."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from clipvqa.data.progress import log
 from clipvqa.data.text import PathLike
 from clipvqa.errors import ClipVQAError
 
+ASKED = ("question", "choices", "template", "negated")  # what a column's name may not say; one row holds them
+
 _OPENS_A_QUESTION = re.compile(r"(?:is|are|was|were|do|does|did|can|has|have|what|which|who|where|how) \w+ \w", re.I)
-_CONFIDENCE = re.compile(r"[ _]confidence$", re.I)
+_COMPANION = re.compile(rf"(.+)[ _](confidence|source|{'|'.join(ASKED)})", re.I | re.S)
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class WideColumn:
+    name: str
+    confidence: str  # the name of that column, or ""
+    source: str  # likewise
+    asked: Row  # its question, and any choices and template
+
+    def cell(self, row: Row) -> Row:
+        """As a row of a long table."""
+        found = {"answer": row.get(self.name), "confidence": row.get(self.confidence), "source": row.get(self.source)}
+        return {"image": row.get("image"), **self.asked, **found, "error": row.get("error"), "column": self.name}
 
 
 def is_question(header: str) -> bool:
     return bool(re.search(r"\w.* .*\w.*\?", header) or _OPENS_A_QUESTION.match(header))
 
 
-def long_form(rows: list[dict[str, Any]], path: PathLike) -> list[dict[str, Any]]:
-    """A row for each filled cell, and for each cell of a photo that failed. Nothing unless the table is wide.
+def question_columns(rows: Sequence[Row], path: PathLike) -> list[WideColumn]:
+    """None unless the table is wide.
 
     A column counts if its header is a question, or if it has a confidence beside it, as `scan --wide` writes an id's.
     """
     columns = dict.fromkeys(name for row in rows for name in row)
     if {"question", "answer", "answers"}.intersection(columns):
         return []
-    confidences = {_CONFIDENCE.sub("", name): name for name in columns if _CONFIDENCE.search(name)}
-    asked = [
+    parts = {name: found for name in columns if (found := _COMPANION.fullmatch(name)) and found[1] in columns}
+    companions = {(found[1], found[2].lower()): name for name, found in parts.items()}
+    names = [
         name
         for name in columns
-        if name not in confidences.values() and (name in confidences or is_question(name) or name.endswith("?"))
+        if name not in parts and ((name, "confidence") in companions or is_question(name) or name.endswith("?"))
     ]
-    if asked and "image" not in columns:
+    if not names:
+        return []
+    if "image" not in columns:
         raise ClipVQAError(f"{path} has questions as columns, and no column named image. Add it, or rename one.")
-    if asked and (
-        others := [name for name in columns if name not in (*asked, *confidences.values(), "image", "error")]
-    ):
+    if others := [name for name in columns if name not in (*names, *parts, "image", "error")]:
         log.warning("These columns of %s are ignored, since they are no questions: %r.", path, ", ".join(others))
-    found = [
-        {"image": row.get("image"), "question": name, "answer": row.get(name), "error": row.get("error")}
-        | {"confidence": row.get(confidences.get(name, ""))}
-        for row in rows
-        for name in asked
-        if row.get(name) not in (None, "") or row.get("error")
-    ]
-    if asked and not found:
+    if not any(row.get(name) not in (None, "") for row in rows for name in (*names, "error")):
         raise ClipVQAError(f"No question's column of {path} is filled. Fill in the answers, and save the file.")
-    return found
+
+    def asked(name: str) -> Row:
+        own = {part: companions[name, part] for part in ASKED if (name, part) in companions}
+        given = {part: next(filter(None, (row.get(column) for row in rows)), None) for part, column in own.items()}
+        return {"question": name} | {part: value for part, value in given.items() if value}
+
+    return [
+        WideColumn(name, companions.get((name, "confidence"), ""), companions.get((name, "source"), ""), asked(name))
+        for name in names
+    ]

@@ -2,16 +2,20 @@
 
 import datetime
 import io
+import os
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
+from urllib.parse import quote
 
 from clipvqa.errors import ClipVQAError, first_line
 
 MAX_ROWS, MAX_COLUMNS, _MAX_CHARACTERS = 1_048_576, 16_384, 32_767  # Excel's own
+MAX_LINKS = 65_000
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -31,16 +35,32 @@ def read_sheets(path: Path) -> dict[str, list[list[str]]]:
     return sheets
 
 
+@dataclass(frozen=True)
+class Extras:
+    """What a workbook that is handed over has, beyond its rows."""
+
+    linked: str  # the column whose paths open their files
+    sheets: Mapping[str, Sequence[Sequence[object]]]
+
+
 @contextmanager
-def writing_sheet(file: BinaryIO) -> Iterator[Callable[[Sequence[object]], None]]:
+def writing_sheet(
+    file: BinaryIO, header: Sequence[str], extras: Extras | None = None
+) -> Iterator[Callable[[Sequence[object]], None]]:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
+    from openpyxl.styles import Font
+    from openpyxl.utils import get_column_letter
 
-    book = Workbook(write_only=True)
-    sheet = book.create_sheet()
+    book, rows = Workbook(write_only=True), 0
+    sheet = book.create_sheet("Answers" if extras else None)
     sheet.freeze_panes = "A2"
+    for n, name in enumerate(header if extras else (), 1):
+        sheet.column_dimensions[get_column_letter(n)].width = (
+            36 if name in ("image", "question") else min(40, len(name) + 5)
+        )
 
-    def cell(value: object) -> object:
+    def cell(value: object) -> Any:
         if isinstance(value, int) and abs(value) >= 10**15:  # Excel keeps 15 digits
             value = str(value)
         if not isinstance(value, str):
@@ -51,8 +71,29 @@ def writing_sheet(file: BinaryIO) -> Iterator[Callable[[Sequence[object]], None]
         text.data_type = "s"  # never a formula, nor an error value
         return text
 
+    def append(values: Sequence[object]) -> None:
+        nonlocal rows
+        cells, rows = list(map(cell, values)), rows + 1
+        if extras and rows <= MAX_LINKS and (path := values[at := header.index(extras.linked)]):
+            target = Path(str(path)).as_uri() if Path(str(path)).is_absolute() else quote(os.fsencode(str(path)))
+            cells[at].hyperlink, cells[at].style = target, "Hyperlink"
+        sheet.append(cells)
+
     try:
-        yield lambda values: sheet.append(list(map(cell, values)))
+        titles = list(map(cell, header))
+        for title in titles:
+            title.font = Font(bold=True)
+        sheet.append(titles)
+        yield append
+        if extras:
+            sheet.auto_filter.ref = f"A1:{get_column_letter(len(header))}{rows + 1}"
+            unlinked = [[], [f"Only the first {MAX_LINKS:,} rows link to their photos: Excel takes no more."]]
+            for name, lines in extras.sheets.items():
+                other = book.create_sheet(name)
+                for letter, width in zip("ABCD", (44, 44, 8, 100), strict=True):
+                    other.column_dimensions[letter].width = width
+                for line in [*lines, *unlinked * (rows > MAX_LINKS)]:
+                    other.append(list(map(cell, line)))
         book.save(zipped := io.BytesIO())  # a zip file that meets a full disk complains again as it is deleted
         file.write(zipped.getbuffer())
     finally:

@@ -4,6 +4,7 @@ import fnmatch
 import hashlib
 import json
 import shutil
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ _CONFIGS = ("config.json", "open_clip_config.json")
 _SMALL_FILES = ["*.json", "*.model", "*.txt"]
 _WEIGHTS = ["model*.safetensors", "open_clip_model.safetensors", "pytorch_model*.bin", "open_clip_pytorch_model.bin"]
 _FILE_DIGEST = json_stage("model files", 1)
+_LOADING = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,14 @@ def file_digest(path: Path, cache: Cache) -> str:
 
 @contextmanager
 def loading(name: str) -> Iterator[None]:
-    """Keep transformers quiet while a model loads, and turn the many ways of failing into one message."""
+    """One thread at a time, since transformers changes torch's global settings while it loads a model."""
+    with _LOADING, _quietly(name):
+        yield
+
+
+@contextmanager
+def _quietly(name: str) -> Iterator[None]:
+    """Keep transformers quiet, and turn the many ways of failing into one message."""
     from transformers.utils import logging
 
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()

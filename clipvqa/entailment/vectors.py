@@ -62,7 +62,7 @@ def bundled_center(embedder: Embedder) -> Floats | None:
 def embedder_of(pipeline: Pipeline | None, model: str = SIGLIP) -> Embedder:
     """`model` counts unless the pipeline was given one."""
     pipeline = pipeline or Pipeline()
-    if pipeline.adapted:
+    if pipeline.adapters.each:
         raise ClipVQAError("Entailment uses the frozen model. Give a pipeline without an adapter.")
     own = pipeline.recipe.embedder
     return own if pipeline.has_own_model else Embedder(model, own.cache, own.hardware)

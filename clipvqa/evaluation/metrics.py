@@ -2,26 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
 from clipvqa.data.items import Item, Label
 from clipvqa.data.predictions import Guess
+from clipvqa.data.result_files import CANNOT_TELL
 from clipvqa.data.vqa_metric import accuracy, normalize_answer
 from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.evaluation.intervals import Figure, Resampler
 from clipvqa.evaluation.questions import Entry, Outcome, by_question
 from clipvqa.evaluation.reliability import Reliability, reliability
-from clipvqa.prompting.lexicon import default_lexicon
-from clipvqa.prompting.query import is_yes_no, read_request
-from clipvqa.prompting.question import Kind, read_question
-from clipvqa.results import CANNOT_TELL, Answer
+from clipvqa.prompting.question import read_question
+from clipvqa.results import Answer
 
 MIX = {"yes/no": 0.376, "number": 0.131, "other": 0.493}  # the shares in VQA v2 val
 STAGES = ("vocabulary", "filter", "shortlist", "scoring", "failed")
-_YES_NO = dict.fromkeys(("yes", "y", "true", "1"), "yes") | dict.fromkeys(("no", "n", "false", "0"), "no")
 
 
 @dataclass(frozen=True)
@@ -82,20 +80,6 @@ def evaluate(
             ]
         ),
     )
-
-
-def as_meant(item: Item, label: Label) -> Label:
-    """A person's "Yes.", or a spreadsheet's TRUE, is a yes. The official metric takes many labels as they are."""
-    try:
-        request = read_request(
-            replace(item, template=None, negated=None) if not item.negated else item, {}, default_lexicon()
-        )
-    except RowError:
-        return label
-    polar = request.question.kind is Kind.YES_NO and (not request.choices or is_yes_no(request.choices))
-    if not polar or len(label.answers) >= 4:
-        return label
-    return replace(label, answers=tuple(_YES_NO.get(answer.lower().rstrip(".!"), answer) for answer in label.answers))
 
 
 def score(prediction: str | None, label: Label) -> float:

@@ -4,12 +4,14 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from functools import cache
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from clipvqa.adapters.head import SAME_PHOTO
+from clipvqa.adapters.corrected import SAME_PHOTO
 from clipvqa.data.answers import answer_key
+from clipvqa.data.arrays import Floats
 from clipvqa.data.batches import results_or_errors
 from clipvqa.data.images import Picture, open_picture
 from clipvqa.data.items import Item, Label
@@ -18,10 +20,11 @@ from clipvqa.data.tables import is_blank
 from clipvqa.data.vocabulary import MAX_ANSWER_CHARACTERS
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.errors import ClipVQAError, RowError
-from clipvqa.evaluation.metrics import answer_type, as_meant, question_type
+from clipvqa.evaluation.metrics import answer_type, question_type
 from clipvqa.prompting.answer_filter import YES_NO
 from clipvqa.prompting.query import Request
 from clipvqa.prompting.question import Kind, Question
+from clipvqa.scoring.compiled import Scores
 from clipvqa.scoring.recipe import Recipe
 
 FOLDS = 4
@@ -62,6 +65,13 @@ class Example:
         return max(self.label.answers, key=self.label.answers.count)
 
 
+class Row(NamedTuple):
+    """An example as its base sees it."""
+
+    scores: Scores
+    image: Floats  # [1, views, width]
+
+
 class Faults:
     """The rows that were left out, by their number, with the cause."""
 
@@ -89,12 +99,16 @@ class Faults:
 def examples_of(labelled: Iterable[tuple[Item, Label]], recipe: Recipe, faults: Faults) -> list[Example]:
     """Rows without a label are skipped. Of two rows for one photo and question, the later counts."""
     found: dict[object, Example] = {}
+    opened = cache(open_picture)  # a wide table names each photo many times
     for row, (item, label) in enumerate(labelled, 1):
         if not label.answers:
             continue
         try:
             (request,) = recipe.requests([item])
-            checked, picture = checked_label(as_meant(item, label), request), open_picture(item.source)
+            checked, picture = (
+                checked_label(label, request),
+                opened(str(item.source)) if item.path else open_picture(item.source),
+            )
             example = Example(row, item, checked, request.question, picture, picture.digest)
         except RowError as error:
             faults.rows[row] = str(error)
@@ -140,6 +154,12 @@ def folds(examples: Sequence[Example], seed: int) -> list[list[Example]]:
 def without(examples: Iterable[Example], fold: Sequence[Example]) -> list[Example]:
     held = set(fold)
     return [example for example in examples if example not in held]
+
+
+def share_of(examples: Sequence[Example], share: float, seed: int) -> list[Example]:
+    """With one seed, a smaller share is part of a larger."""
+    order = np.random.default_rng(seed).permutation(len(examples))
+    return [examples[n] for n in order[: max(1, round(share * len(examples)))]]
 
 
 def _shuffled_ways(examples: Sequence[Example], seed: int) -> list[list[Example]]:

@@ -1,118 +1,148 @@
-"""A results file under review: its rows by doubt, and the corrections made to them."""
+"""A result under review: its rows, their labels, and their answers since the last Teach. The result never changes."""
 
 import os
-from dataclasses import dataclass, replace
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-from clipvqa.data.items import (
-    Item,
-    Label,
-    identity,
-    image_path_from,
-    items_of,
-    label_of,
-    real_path,
-)
-from clipvqa.data.output import FORMATS, writing_rows
-from clipvqa.data.predictions import answer_of, guess_of
-from clipvqa.data.tables import Row, cell_list, cell_text, read_table
+import numpy as np
+
+from clipvqa.data.answers import answer_key
+from clipvqa.data.items import Item, Label, items_of, label_of, real_path
+from clipvqa.data.output import writing_rows
+from clipvqa.data.result_files import CANNOT_TELL, Column, ResultFile
+from clipvqa.data.tables import Row
 from clipvqa.data.text import PathLike, user_path
-from clipvqa.errors import ClipVQAError
-from clipvqa.evaluation.metrics import as_meant
+from clipvqa.data.vocabulary import distinct
+from clipvqa.errors import ClipVQAError, RowError
+from clipvqa.evaluation.marks import as_meant
 from clipvqa.labeling.examples import checked_label
+from clipvqa.labeling.review_files import ReviewFiles
+from clipvqa.labeling.sheets import asked_row
+from clipvqa.prompting.answer_filter import YES_NO
 from clipvqa.prompting.lexicon import default_lexicon
-from clipvqa.prompting.query import read_request
+from clipvqa.prompting.query import Request, read_request
+from clipvqa.prompting.question import Kind
 
-_TAUGHT = ".taught"
+SHOWN = ("unlabelled", "labelled", "changed", "all")
 
 
-@dataclass(frozen=True)
-class Entry:
-    item: Item
-    answer: str
-    confidence: float
-    candidates: tuple[str, ...]
+class Place(NamedTuple):
+    column: Column
+    row: int
 
 
 class Review:
-    """Beside RESULTS.ext it keeps RESULTS.labels.csv, RESULTS.adapter and RESULTS.taught.ext. RESULTS never changes."""
-
     def __init__(self, results: PathLike, images: PathLike | None = None) -> None:
-        self.path, self.images = user_path(results).absolute(), images
-        rows = read_table(self.path, ["image"])
-        self.items = items_of(rows, self.path, images)
-        entries = [entry for item, row in zip(self.items, rows, strict=True) if (entry := _entry(item, row))]
-        if not entries:
-            raise ClipVQAError(
-                f"No row of {results} has a question, an answer and a confidence. "
-                "Give what `scan` or `batch` wrote, not --wide."
-            )
-        if not any(_has_photo(entry.item) for entry in entries):
-            raise ClipVQAError(
-                f"No photo of {results} is there, such as {real_path(entries[0].item)}. "
-                "Start `ui` with --images and the folder from which their paths start."
-            )
-        self.entries = sorted(entries, key=lambda entry: entry.confidence)
-        self.failed = len(rows) - len(entries)
-        stem, suffix = self.path.stem.removesuffix(_TAUGHT), self.path.suffix.lower()
-        self.labels_path, self.adapter_path = (self.path.with_name(stem + end) for end in (".labels.csv", ".adapter"))
-        self.taught_path = self.path.with_name(stem + _TAUGHT + (suffix if suffix in FORMATS else ".jsonl"))
-        self._labels = self.read_labels()[1]
+        self.files = ReviewFiles.of(user_path(results).absolute())
+        self.results = ResultFile(self.files.results, images)
+        if not any(column.sound for column in self.results.columns):
+            raise ClipVQAError(f"No row of {results} has an answer and a confidence. Give what a scan wrote.")
+        self.results.require_photos()
+        self._lock = threading.RLock()
+        self.read_labels()
+        self.read_taught()
 
-    def select(self, question: str | None = None, answer: str | None = None, at_most: float = 1.0) -> list[int]:
-        """The places of the entries that match, the most doubtful first."""
-        return [
-            n
-            for n, entry in enumerate(self.entries)
-            if question in (None, entry.item.question)
-            and answer in (None, entry.answer)
-            and entry.confidence <= at_most
-        ]
+    def read_labels(self) -> None:
+        with self._lock:
+            stamp, rows = self._labels_stamp(), self.files.read_labels()
+            items = items_of(rows, self.files.labels, None)
+            self.labelled = list(zip(items, as_meant(items, list(map(label_of, rows))), strict=True))
+            self.labels, self._rows, self._stamp = self.results.labelled(self.labelled), rows, stamp
+
+    def read_taught(self) -> None:
+        """`current` has each column as it is answered now. Taught answers count unless the results are newer."""
+        files, columns = self.files, self.results.columns
+        self.answered = self.results
+        self.is_outdated = files.taught != files.results and files.taught.exists() and files.adapter.exists()
+        if self.is_outdated and files.taught.stat().st_mtime_ns >= files.results.stat().st_mtime_ns:
+            taught = ResultFile(files.taught, self.results.images)
+            if list(map(_shape, taught.columns)) == list(map(_shape, columns)):
+                self.answered, self.is_outdated = taught, False
+        self.current = dict(zip(columns, self.answered.columns, strict=True))
 
     @property
-    def label_count(self) -> int:
-        return sum(bool(label_of(row).answers) for row in self._labels.values())
+    def is_taught(self) -> bool:
+        return self.answered is not self.results
 
-    def label_of(self, place: int) -> str | None:
-        answers = label_of(self._labels.get(identity(self.entries[place].item), {})).answers
-        return max(answers, key=answers.count, default=None)
+    def select(self, columns: Sequence[Column], shown: str, at_most: float = 1.0) -> dict[Column, list[int]]:
+        """The rows that are in one of the states of SHOWN, and no more confident than that."""
+        found = {}
+        for column in columns:
+            now, labels = self.current[column], self.labels[column]
+            rows = np.array(now.sound, int)
+            rows = rows[now.confidences[rows] <= at_most]
+            if shown in ("labelled", "unlabelled"):
+                rows = rows[np.isin(rows, list(labels), invert=shown == "unlabelled")]
+            found[column] = [n for n in rows.tolist() if shown != "changed" or now.answers[n] != column.answers[n]]
+        return found
 
-    def correct(self, place: int, answer: str) -> None:
-        """It is on disk when this returns. The table is read first, so that edits made elsewhere stay."""
-        item, answer = self.entries[place].item, " ".join(answer.split())
-        if not answer:
-            raise ClipVQAError("The answer is empty. Type one, or pick a candidate.")
-        if not _has_photo(item):
-            raise ClipVQAError(f"There is no image file {real_path(item)} to learn from. Go on to another row.")
-        label = as_meant(item, Label((answer,)))
-        if answer not in self.entries[place].candidates:  # which another recipe or release may have offered
-            checked_label(
-                label, read_request(item if item.negated else replace(item, template=None), {}, default_lexicon())
-            )
-        row: Row = {"image": image_path_from(item, self.labels_path), "question": item.question}
-        row |= {"choices": item.choices} if item.choices else {}
-        rows, labels = self.read_labels()
-        if labels.setdefault(identity(item), row) is row:
-            rows.append(row)
-        labels[identity(item)].pop("answers", None)  # it would count instead
-        labels[identity(item)]["answer"] = label.answers[0]
-        with writing_rows(self.labels_path, list(dict.fromkeys(column for row in rows for column in row))) as write:
+    def candidates(self, column: Column, n: int) -> list[str]:
+        """A question's own answers keep their order, so that a key keeps its meaning."""
+        if allowed := _allowed(column.item(n)):
+            return list(allowed)
+        now = self.current[column]
+        given = [answer for answer, _ in Counter(self.labels[column].values()).most_common(4)]
+        offered = [now.guesses[n] or "", *now.candidates(n)[:5], *given, *now.commonest]
+        return list(distinct(answer for answer in offered if answer and answer != CANNOT_TELL))
+
+    def label(self, column: Column, n: int, answer: str | None) -> None:
+        """It is on disk when this returns. None takes the label back. Edits made elsewhere stay."""
+        checked = None if answer is None else self._checked(column, n, answer)
+        with self._lock:
+            self.refresh()
+            self._write(column, n, checked)
+            self.read_labels()
+
+    def refresh(self) -> None:
+        """The labels may have been edited elsewhere."""
+        if self._stamp != self._labels_stamp():
+            self.read_labels()
+
+    def _write(self, column: Column, n: int, checked: str | None) -> None:
+        places = self.results.places(item for item, _ in self.labelled)
+        own = [row for row, found in zip(self._rows, places, strict=True) if (column, n) in found]
+        rows = [row for row, found in zip(self._rows, places, strict=True) if (column, n) not in found]
+        if checked:
+            earlier: Row = {name: value for name, value in (own or [{}])[-1].items() if name != "answers"}
+            rows.append(earlier | asked_row(self.results, column, n, self.files.labels) | {"answer": checked})
+        columns = dict.fromkeys(["image", "question", "answer", *(name for row in rows for name in row)])
+        with writing_rows(self.files.labels, list(columns)) as write:
             for row in rows:
                 write(row)
-        self._labels = labels
 
-    def read_labels(self) -> tuple[list[Row], dict[tuple[str, ...], Row]]:
-        """All rows, and those that count by what they label: of repeated rows, the last."""
-        rows = read_table(self.labels_path, ["image", "question"], or_empty=True) if self.labels_path.exists() else []
-        return rows, dict(zip(map(identity, items_of(rows, self.labels_path, None)), rows, strict=True))
+    def _checked(self, column: Column, n: int, answer: str) -> str:
+        item, answer = column.item(n), " ".join(answer.split())
+        if not answer:
+            raise ClipVQAError("The answer is empty. Type one, or pick a candidate.")
+        if not os.path.isfile(str(item.source)):  # noqa: PTH113, since Path.is_file raises on a long name
+            raise ClipVQAError(f"There is no image file {real_path(item)} to learn from. Go on to another row.")
+        (label,) = as_meant([item], [Label((answer,))])
+        allowed = {answer_key(own): own for own in _allowed(item)}
+        if allowed and answer_key(label.answers[0]) not in allowed and answer not in self.current[column].candidates(n):
+            raise ClipVQAError(f"{answer[:40]!r} is none of {', '.join(allowed.values())[:200]}. Pick one of those.")
+        if not allowed and (request := _request(item)):
+            checked_label(label, request)
+        return allowed.get(answer_key(label.answers[0]), label.answers[0])
+
+    def _labels_stamp(self) -> object:
+        return self.files.labels.exists() and self.files.labels.read_bytes()
 
 
-def _entry(item: Item, row: Row) -> Entry | None:
-    candidates = cell_list(row.get("candidates"))
-    if not item.question or not (guess := guess_of(row | {"candidates": candidates})):
+def _shape(column: Column) -> tuple[object, ...]:
+    return column.asked.question, len(column), column.photo(0), column.photo(-1)
+
+
+def _request(item: Item) -> Request | None:
+    try:
+        return read_request(item if item.negated else replace(item, template=None), {}, default_lexicon())
+    except RowError:
         return None
-    listed = [cell_text(candidate.get("answer")) for candidate in candidates if isinstance(candidate, dict)]
-    return Entry(item, answer_of(row) or guess[0], guess[1], tuple(listed or guess[:1]))
 
 
-def _has_photo(item: Item) -> bool:
-    return os.path.isfile(str(item.source))  # noqa: PTH113, since Path.is_file raises on a name that is too long
+def _allowed(item: Item) -> tuple[str, ...]:
+    if not (request := _request(item)):
+        return ()
+    return request.choices or (YES_NO if request.question.kind is Kind.YES_NO else request.question.options)

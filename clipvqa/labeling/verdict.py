@@ -8,18 +8,12 @@ import numpy as np
 from clipvqa.adapters.adapter import Adapter
 from clipvqa.evaluation.intervals import Figure, Resampler
 from clipvqa.evaluation.metrics import score
-from clipvqa.evaluation.report import figures_table
 from clipvqa.labeling.examples import Example
+from clipvqa.labeling.question_verdicts import groups_of
 from clipvqa.labeling.scope import lopsided
 from clipvqa.scoring.compiled import Scores
 
 ENOUGH_ROWS, ENOUGH_PHOTOS = 30, 10  # below these, a bootstrap interval is too narrow to believe
-_OUTCOMES = {
-    "better": "The adapter does better than its base.",
-    "worse": "The adapter does worse than its base.",
-    "unclear": "The gain may be 0: these are too few labels to tell so small a difference.",
-    "too few": f"Too few labels to tell: a verdict needs {ENOUGH_ROWS} held-out rows on {ENOUGH_PHOTOS} photos.",
-}
 
 
 @dataclass(frozen=True)
@@ -79,18 +73,12 @@ def cautions(learned: Learned) -> Iterator[str]:
         yield "Nearly every yes/no label is a mistake, which teaches the opposite answer. Add right rows too."
     if len(learned.before) >= ENOUGH_ROWS and min(points(learned.before)) == 1:
         yield "Every held-out label is the model's own answer. If this is a file of results, give the labels instead."
-    for kin, answer in lopsided(dict.fromkeys([*learned.support, *learned.before])).items():
+    groups = groups_of(list(dict.fromkeys([*learned.support, *learned.before])))
+    pooled = (example for group in groups if group.family or learned.adapter.weights for example in group.examples)
+    for kin, answer in lopsided(pooled).items():
         yield (
             f"Nearly every label of the {kin!r} questions is {answer!r}, so the adapter leans to that answer. "
             "If others are more common than here, label some."
         )
     if len(learned.after) >= ENOUGH_ROWS and not learned.in_scope:
         yield "No held-out question is in the adapter's scope. Label each on several photos, or add --scope all."
-
-
-def verdict_text(verdict: Verdict) -> str:
-    figures = {"before": verdict.before, "after": verdict.after, "gain": verdict.gain}
-    parts = (
-        [figures_table("held-out accuracy", [(name, f) for name, f in figures.items() if f])] if verdict.gain else []
-    )
-    return "\n\n".join([*parts, _OUTCOMES[verdict.outcome]])

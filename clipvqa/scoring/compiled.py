@@ -45,7 +45,8 @@ class Scores:
     found: Array  # [photos, things, 3]: each thing's `Detection.summary`
     confidences: Array = None  # `score` adds them
 
-    def __getitem__(self, photo: int) -> "Scores":
+    def __getitem__(self, photo: int | None) -> "Scores":
+        """None turns one photo's scores into a block's."""
         arrays = self.log_probs, self.cosines, self.shortlisted, self.fit, self.found, self.confidences
         return Scores(self.question, *(array[photo] for array in arrays))
 

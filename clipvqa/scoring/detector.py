@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from clipvqa.data.arrays import Array, Floats, like, namespace, sigmoid, to_numpy
+from clipvqa.data.digests import digest
 from clipvqa.data.vocabulary import default_vocabulary
 from clipvqa.prompting.english import COLORS, with_article
 from clipvqa.prompting.lexicon import Lexicon
@@ -58,6 +59,11 @@ class Detector:
             last = self._last = images, TEMPERATURE * xp.log(xp.mean(xp.exp(scaled), axis=2, keepdims=True))
         return last[1]
 
+    def recall_background(self, images: Array, stored: Callable[[str, Callable[[], Floats]], Floats]) -> None:
+        """It is most of a question's cost, and the same for all. `stored` keeps it under a name for the words."""
+        values = stored(self._name, lambda: to_numpy(self.background(images)))
+        self._last = images, like(images, values.reshape(len(images), -1, 1))
+
     def probes(self, thing: str) -> list[str]:
         """Two texts for each word that counts as the thing, then for a colored thing its rivals in other colors."""
         words = [*self.lexicon.words(thing), *_in_other_colors(thing)]
@@ -89,6 +95,10 @@ class Detector:
             probability = probability * xp.exp(at_best[:, 0] - xp.max(at_best, axis=1))
         best = {name: values[photo, word] for name, values in evidence.items()}
         return Detection(probability, best | constants, xp.permute_dims(contrasts, (0, 2, 1))[photo, word], word)
+
+    @cached_property
+    def _name(self) -> str:
+        return digest(self._background.tobytes())
 
     @cached_property
     def _background(self) -> Floats:

@@ -41,9 +41,11 @@ class FolderIndex:
         self._prefix = os.path.join(folder, "").removeprefix(f".{os.sep}")  # noqa: PTH118, as photos_in's paths start
         self._row = os.fsencode(folder.resolve()), model.encode(errors="backslashreplace").decode(), precision
 
-    def read(self, paths: Sequence[str], embed: Embed) -> list[Halves | RowError]:
+    def read(
+        self, paths: Sequence[str], embed: Embed, digests: Sequence[str | RowError] = ()
+    ) -> list[Halves | RowError]:
         """Each photo's vectors, or its fault. Only content that the index lacks goes to `embed`."""
-        digests = self.digests(paths)
+        digests = digests or self.digests(paths)
         found: dict[str, Halves] = self.catalog.vectors([digest for digest in digests if isinstance(digest, str)])
         faults: dict[str, RowError] = {}
         while missing := pictures_of(paths, digests, {*found, *faults}):  # again for the copies of a faulty file
@@ -97,6 +99,15 @@ class FolderIndex:
     def _id(self, database: sqlite3.Connection) -> int | None:
         row = database.execute("SELECT id FROM folders WHERE path = ?", self._row[:1]).fetchone()
         return int(row[0]) if row else None
+
+
+def indexed_folders(catalog: Catalog) -> list[str]:
+    """Their real paths, the deepest first."""
+    found = []
+    if catalog.path.exists():
+        with catalog.guard(), catalog.transaction() as database:
+            found = [os.fsdecode(path) for (path,) in database.execute("SELECT path FROM folders")]
+    return sorted(found, key=len, reverse=True)
 
 
 def pictures_of(paths: Sequence[str], digests: Sequence[str | RowError], done: set[str]) -> list[Picture]:

@@ -1,73 +1,34 @@
-"""Fitting a head: kernel logistic regression on what the recipe gets wrong, judged by cross-validation."""
+"""Fitting a shared head: kernel logistic regression on what the recipe gets wrong."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from clipvqa.adapters.adapter import Adapter
 from clipvqa.adapters.head import FEATURES, FORMS, Head, Labels, column_key, head_logits, level_of
 from clipvqa.adapters.kernel import KernelWeights, Topic
+from clipvqa.adapters.scope import Scope
 from clipvqa.data.answers import answer_key
-from clipvqa.data.arrays import Floats
-from clipvqa.labeling.examples import Example, Faults, folds, without
-from clipvqa.labeling.scope import as_judged, scope_of
-from clipvqa.labeling.verdict import Learned, accuracy
-from clipvqa.pipeline import Pipeline
+from clipvqa.labeling.examples import Example, Row, folds, share_of, without
+from clipvqa.labeling.scope import as_judged
 from clipvqa.scoring.compiled import Scores
 from clipvqa.training.optimise import minimise, soft_cross_entropy
-from clipvqa.training.settings import Settings
-
-_ENOUGH_HELD_OUT = 500  # rows, after which no further fold is fitted
-_SHARES_OF_LABELS = (0.25, 0.5, 1.0)  # the learning curve's points
 
 
-class Row(NamedTuple):
-    scores: Scores  # the base's
-    image: Floats  # [1, views, width]
-
-
-def learn_head(examples: Sequence[Example], pipeline: Pipeline, settings: Settings, faults: Faults) -> Learned:
-    def score(part: list[Example]) -> list[Row]:
-        found = pipeline.score([example.item for example in part])
-        for example, scores in zip(part, found, strict=True):  # here, so that a label too long fails its own row
-            scores.question.embed_captions([scores.question.caption(example.best_answer)])
-        images = pipeline.recipe.embedder.embed_images([example.picture for example in part])
-        return list(map(Row, found, images[:, None]))
-
-    base = faults.sift(examples, score)
-    faults.require(base)
-    rounds = [cross_validate(base, settings, share) for share in _SHARES_OF_LABELS]
-    after = rounds[-1][1]
-    before = {example: base[example].scores for example in after}
-    curve = [(0, accuracy(before)), *((size, accuracy(held)) for size, held in rounds)] if after else []
-    scope = scope_of(list(base), settings.scope_name)
-    return Learned(Adapter(scope, head=fit_head(base)), list(base), before, after, curve)
-
-
-def cross_validate(base: dict[Example, Row], settings: Settings, share: float) -> tuple[int, dict[Example, Scores]]:
-    """Each fold as scored by a head that learned from a share of the other photos, and how many labels that is."""
+def cross_validate(base: dict[Example, Row], scope: Scope, seed: int, share: float) -> dict[Example, Scores]:
+    """Each fold as scored by a head that learned from a share of the other photos."""
     held_out: dict[Example, Scores] = {}
-    sizes = []
-    final = scope_of(list(base), settings.scope_name)
-    for fold in folds(list(base), settings.seed):
-        others = without(base, fold)
-        order = np.random.default_rng(settings.seed).permutation(len(others))
-        support = [others[n] for n in order[: max(1, round(share * len(others)))]]
-        head, scope = fit_head({example: base[example] for example in support}), as_judged(final, support)
+    for fold in folds(list(base), seed):
+        support = share_of(without(base, fold), share, seed)
+        head, judged = fit_head({example: base[example] for example in support}), as_judged(scope, support)
         for example in fold:
             scores, image = base[example]
-            held_out[example] = (
-                head.apply(scores.question).score(image)[0] if scope.covers(example.question) else scores
-            )
-        sizes.append(len(support))
-        if len(held_out) >= _ENOUGH_HELD_OUT:
-            break
-    return round(sum(sizes) / max(1, len(sizes))), held_out
+            covered = judged.covers(example.question)
+            held_out[example] = head.apply(scores.question).score(image)[0] if covered else scores
+    return held_out
 
 
 def fit_head(base: dict[Example, Row]) -> Head:

@@ -1,58 +1,128 @@
-"""Teach: a head from a review's labels, and every row answered again."""
+"""The page's loop: the next rows to label, and Teach, which learns from the labels and answers the rows again."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any
 
-from clipvqa.data.items import Item, identity, read_items, read_labels
+from clipvqa.data.batches import results_or_errors
+from clipvqa.data.items import Item, Label, asked_key
 from clipvqa.data.output import writing_rows
+from clipvqa.data.predictions import confidence_of
+from clipvqa.data.result_files import Column
+from clipvqa.data.tables import Row
+from clipvqa.encoders.listed import ListedPhotos
 from clipvqa.errors import ClipVQAError
-from clipvqa.labeling.review import Review
-from clipvqa.pipeline import Pipeline
-from clipvqa.results import Answer, result_columns
+from clipvqa.labeling.examples import Faults, examples_of
+from clipvqa.labeling.picking import doubts_of, pick_rows
+from clipvqa.labeling.question_verdicts import ENOUGH_LABELS
+from clipvqa.labeling.rescoring import as_first_asked, column_blocks, compiled_columns
+from clipvqa.labeling.review import Place, Review
+from clipvqa.labeling.unlabelled import sample_of
+from clipvqa.labeling.verdict import ENOUGH_ROWS
+from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
+from clipvqa.results import answers_of, result_columns
+from clipvqa.scoring.compiled import CompiledQuestion
+from clipvqa.training.corrections import QuestionLearner, base_rows
+from clipvqa.training.fit_probe import Folder, observe
 from clipvqa.training.tuning import Tuning, tune
 
-
-def teach(review: Review, settings: dict[str, Any]) -> tuple[Tuning, Review]:
-    """Tune a head, and unless it is withheld, answer every row again. `settings` are the Pipeline's."""
-    if not review.read_labels()[0]:
-        raise ClipVQAError("There is nothing to learn from yet. Label some rows under Review.")
-    settings = {name: value for name, value in settings.items() if name != "adapter"}
-    plain = Pipeline(**settings)
-    items = _with_own_templates_only(review.items, plain)
-    worded = {identity(item): item for item in items if item.template}
-    labelled = [worded.get(identity(item), item) for item in read_items(review.labels_path)]
-    pairs = zip(labelled, read_labels(review.labels_path), strict=True)
-    tuning = tune(pairs, review.adapter_path, pipeline=plain, method="head")
-    if tuning.adapter is None:
-        return tuning, review
-    # A scan would refuse a question that failed for every photo.
-    has_faulty_question = set(map(_asked, review.items)) > {_asked(entry.item) for entry in review.entries}
-    with writing_rows(review.taught_path, result_columns(items, False), len(items)) as write:
-        tuned = Pipeline(adapter=tuning.adapter, **settings)
-        answers = tuned.answer_many(items) if has_faulty_question else _answers(tuned, items)
-        for item, answer in zip(items, answers, strict=True):
-            write(replace(answer, image=item.path).to_dict())
-    return tuning, Review(review.taught_path, review.images)
+_FEWEST_TO_STEER = 4  # labels of a question, from which they steer its picks
 
 
-def _asked(item: Item) -> tuple[str, str]:
-    return item.question, str(item.choices)
+class Picker:
+    """Picks anew as labels come: each question's probe is fitted again, in memory alone."""
+
+    def __init__(self, review: Review, pipeline: Pipeline) -> None:
+        self._review, self._pipeline, self._photos = review, pipeline, ListedPhotos()
+        self._folders: dict[Column, Folder | None] = {}
+        self._probed: dict[Column, tuple[dict[int, str], CompiledQuestion | None]] = {}
+
+    def next_rows(self, columns: Sequence[Column], shown: Collection[Place], count: int) -> list[Place]:
+        done = {column: dict(self._review.labels[column]) for column in columns}
+        with self._pipeline.lock:
+            questions = {column: self._learned(column, labels) for column, labels in done.items()}
+            for column, n in shown:
+                done.get(column, {}).setdefault(n, column.guesses[n] or "")
+            rows = [row for c in columns for row in doubts_of(c, done[c], count, questions[c], self._photos)]
+            picked = pick_rows(rows, count, done, self._pipeline.recipe.embedder, self._photos) if rows else []
+        return [Place(row.column, row.place) for row in picked]
+
+    def _learned(self, column: Column, labels: dict[int, str]) -> CompiledQuestion | None:
+        if len(labels) >= _FEWEST_TO_STEER and self._probed.get(column, (None,))[0] != labels:
+            self._probed[column] = dict(labels), self._fitted(column, labels)
+        return self._probed[column][1] if len(labels) >= _FEWEST_TO_STEER else None
+
+    def _fitted(self, column: Column, labels: dict[int, str]) -> CompiledQuestion | None:
+        if not (question := compiled_columns([column], self._pipeline).get(column)):
+            return None
+        if column not in self._folders:
+            blocks = column_blocks(column, sample_of(column, set(), question).places, question, self._photos)
+            self._folders[column] = Folder.of([row for _, images in blocks for row in observe(question, images)])
+        items, faults = as_first_asked(list(map(column.item, labels)), self._pipeline), Faults()
+        pairs = zip(items, (Label((answer,)) for answer in labels.values()), strict=True)
+        try:
+            base = base_rows(examples_of(pairs, self._pipeline.recipe, faults), self._pipeline, faults)
+        except ClipVQAError:  # no label is usable, which Teach will say
+            return None
+        return QuestionLearner(base, self._folders[column]).fit(list(base)).apply(question)
 
 
-def _with_own_templates_only(items: Sequence[Item], pipeline: Pipeline) -> list[Item]:
-    """A template that the pipeline made is made again, since a result lacks its negation."""
-    bare = {_asked(item): Item("", item.question, item.choices) for item in items}
-    made = {asked: found.template for asked, found in zip(bare, pipeline.templates(bare.values()), strict=True)}
-    return [replace(i, template=None) if i.template == made[_asked(i)] and not i.negated else i for i in items]
+def teach(review: Review, pipeline: Pipeline) -> Tuning:
+    """Tune on top of the pipeline's adapters, and answer again. If all of it does worse, the first answers return."""
+    review.read_labels()
+    labelled, thin = _enough(review)
+    with review.files.replacing_taught(), pipeline.lock:
+        tuning = tune(labelled, review.files.adapter, pipeline=pipeline, method="head", results=review.results)
+        if tuning.adapter:
+            write_taught(review, pipeline)
+    review.read_taught()
+    left_out = [f"{question!r} is left as it was: it needs {ENOUGH_LABELS} labels." for question in thin]
+    return replace(tuning, cautions=[*tuning.cautions, *left_out])
 
 
-def _answers(pipeline: Pipeline, items: list[Item]) -> Iterator[Answer]:
-    """A scan's rows are scanned again, which reads each photo once."""
-    width = next((n for n, item in enumerate(items) if item.image != items[0].image), len(items))
-    questions = [replace(item, image="") for item in items[:width]]
-    photos = items[::width]
-    rows = (replace(question, image=photo.image) for photo in photos for question in questions)
-    if len(items) % width or any(mine != theirs for mine, theirs in zip(rows, items, strict=True)):
-        return pipeline.answer_many(items)
-    return (answer for found in pipeline.scan([photo.source for photo in photos], questions) for answer in found)
+def write_taught(review: Review, pipeline: Pipeline) -> None:
+    """The result again, with new rows for the questions that the review's adapter answers."""
+    results, taught, photos = review.results, pipeline.with_adapter(review.files.adapter), ListedPhotos()
+    owners = results_or_errors([column.asked for column in results.columns], taught.adapters.owners)
+    own = [c for c, owner in zip(results.columns, owners, strict=True) if getattr(owner, "adapter", None)]
+    names = list(dict.fromkeys([*(name for row in results.rows for name in row), "error"]))
+    changes: dict[int, Row] = {id(row): {} for row in results.rows}
+    for column in own:
+        places: dict[tuple[object, ...], list[int]] = {}
+        for n in column.sound:
+            places.setdefault((column.rows[n].get("template"), column.rows[n].get("negated")), []).append(n)
+        for rows in places.values():
+            (item,) = as_first_asked([column.item(rows[0])], taught)
+            (question,) = taught.compile([item])
+            for part, images in column_blocks(column, rows, question, photos):
+                found = answers_of(
+                    item, [None] * len(part), question.score(images), DEFAULT_TOP_K, taught.min_confidence
+                )
+                for n, answer in zip(part, found, strict=True):
+                    new, wide = answer.to_dict("kind" in names), column.wide
+                    cells = {wide.name: new["answer"], wide.confidence: new["confidence"]} if wide else new
+                    changes[id(column.rows[n])] |= {k: v for k, v in cells.items() if k not in ("id", "image")}
+    types = result_columns([Item("", "", "a,b", id=row.get("id")) for row in results.rows], "kind" in names)
+    types = {c.wide.confidence: float for c in results.columns if c.wide} if results.is_wide else types
+    with writing_rows(review.files.taught, {name: types.get(name, str) for name in names}, len(results.rows)) as write:
+        for row in results.rows:
+            cells = {name: row.get(name) for name in names} | changes[id(row)]
+            write(cells | {name: confidence_of(cells[name]) for name in names if types.get(name) is float})
+    taught.sign(review.files.taught)
+
+
+def _enough(review: Review) -> tuple[list[tuple[Item, Label]], list[str]]:
+    """The labels to learn from, and the questions that have too few. Many such questions may learn together."""
+    filled = [(item, label) for item, label in review.labelled if label.answers]
+    counts = Counter(asked_key(item) for item, _ in filled)
+    thin = [item.question for item, _ in filled if counts[asked_key(item)] < ENOUGH_LABELS]
+    thin = thin if len(thin) < ENOUGH_ROWS else []
+    if len(thin) == len(filled):
+        raise ClipVQAError(f"There is too little to learn from yet. Label {ENOUGH_LABELS} rows of a question or more.")
+    pairs = []
+    for (item, label), places in zip(
+        review.labelled, review.results.places(i for i, _ in review.labelled), strict=True
+    ):
+        asked = places[0][0].item(places[0][1]) if places else item  # with its template, which older labels lack
+        pairs.append((asked, replace(label, picked=True, answers=() if item.question in thin else label.answers)))
+    return pairs, list(dict.fromkeys(thin))

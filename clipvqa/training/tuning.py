@@ -2,25 +2,35 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from clipvqa.adapters.files import Base, check_destination, write_adapter
-from clipvqa.data.items import Item, Label, label_of, read_items, read_labelled
+from clipvqa.adapters.adapter import Adapter
+from clipvqa.adapters.files import FILE_NAME, Base, check_destination, write_adapter
+from clipvqa.data.items import Item, Label, label_of, read_items
 from clipvqa.data.progress import log
+from clipvqa.data.result_files import ResultFile
 from clipvqa.data.tables import is_blank
+from clipvqa.data.terminal import printable
 from clipvqa.data.text import PathLike, user_path
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation import plots
-from clipvqa.labeling.examples import Faults, examples_of, k_shot, with_copies_joined
-from clipvqa.labeling.verdict import Verdict, cautions, judge
+from clipvqa.evaluation.marks import as_meant
+from clipvqa.labeling.examples import Example, Faults, examples_of, k_shot, with_copies_joined
+from clipvqa.labeling.question_verdicts import QuestionVerdict
+from clipvqa.labeling.rescoring import with_picks_as_asked
+from clipvqa.labeling.ruling import rule
+from clipvqa.labeling.sheets import read_label_files
+from clipvqa.labeling.unlabelled import Unlabelled
+from clipvqa.labeling.verdict import Learned, Verdict
 from clipvqa.pipeline import Pipeline
 from clipvqa.training.settings import Settings
 
 MAX_HEAD_LABELS = 5000  # its kernel has a value for each pair
 
 Labelled = Iterable[tuple[Item, str | Sequence[str] | Label]]
+Pairs = list[tuple[Item, Label]]
 
 
 @dataclass(frozen=True)
@@ -32,10 +42,13 @@ class Tuning:
     support: list[int | str]  # the ids, or row numbers, that it learned from
     query: list[int | str]  # those that it was judged on
     failed: dict[int, str]  # the rows that were left out, by their number
+    questions: list[QuestionVerdict] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
+    picked: bool = False  # whether the labels are of picked rows, so that no figure is the folder's
 
 
 def tune(
-    labels: PathLike | Labelled,
+    labels: PathLike | Sequence[PathLike] | Labelled,
     output: PathLike,
     *,
     pipeline: Pipeline | None = None,
@@ -43,56 +56,97 @@ def tune(
     target: PathLike | Iterable[Item] | None = None,
     target_images: PathLike | None = None,
     force: bool = False,
+    results: PathLike | ResultFile | None = None,
+    question: str | None = None,
+    blank: str | None = None,
     **options: Any,
 ) -> Tuning:
-    """Learn from a labelled table, or from pairs of an item and its answer. `options` are the command line's."""
+    """Learn from labelled tables or folders, or from pairs of an item and its answer.
+
+    The keywords are the command line's options.
+    """
     settings, pipeline = Settings(**options).toward(target is not None), pipeline or Pipeline()
-    if pipeline.adapted:
-        raise ClipVQAError("An adapter can't be tuned further. Leave it out, and tune on the old and new labels.")
     check_destination(output)
-    folder = user_path(output).absolute()
-    state = folder.with_name(f".{folder.name}.resume")
-    faults = Faults()
-    unlabelled = _read_target(target, target_images)
-    examples = examples_of(_read(labels, images), pipeline.recipe, faults)
+    folder, faults = user_path(output).absolute(), Faults()
+    _check_beneath(pipeline, settings, folder)
+    state, toward = folder.with_name(f".{folder.name}.resume"), _read_target(target, target_images)
+    if results and settings.method != "head":
+        raise ClipVQAError("--results serves --method head alone. Add that, or leave it out.")
+    labelled = _read(labels, images, question, blank)
+    examples = _examples(labelled, pipeline, settings, faults)
+    if settings.method == "head":
+        from clipvqa.training.corrections import learn_corrections
+
+        unlabelled = Unlabelled(_results_of(results, labelled, images), examples, pipeline)
+        learned = learn_corrections(examples, pipeline, settings, faults, unlabelled)
+    else:
+        from clipvqa.training.few_shot import learn_towers
+
+        unlabelled = Unlabelled(None, examples, pipeline)
+        learned = learn_towers(examples, pipeline, settings, faults, state, toward)
+
+    ruling = rule(learned, unlabelled, force)
+    for caution in ruling.cautions:
+        log.warning("%s", printable(caution))
+    unit = "labels" if settings.method == "head" else "epochs"
+    picture = folder.with_name(f"{folder.name}{'' if ruling.adapter else '.withheld'}.curve.png")
+    plots.draw_curve(picture, learned.curve, unit, f"{settings.method}, {len(learned.after)} held-out rows")
+    support, query = ([example.id for example in part] for part in (learned.support, learned.after))
+    found = ruling.verdict, learned.curve, support, query, dict(sorted(faults.rows.items())), ruling.questions
+    result = Tuning(None, str(picture), *found, ruling.cautions, any(example.label.picked for example in examples))
+    if ruling.adapter is None:
+        return result  # the state stays, so that a forced run need not train again
+    record: dict[str, Any] = {"settings": asdict(settings), "verdict": asdict(ruling.verdict), "curve": learned.curve}
+    record |= {"questions": list(map(asdict, ruling.questions)), "support": support, "query": query}
+    record |= {"cautions": ruling.cautions}
+    write_adapter(output, _finished(ruling.adapter, learned, pipeline), Base.of(pipeline.recipe), record)
+    for outdated in (state, folder.with_name(f"{folder.name}.withheld.curve.png")):
+        outdated.unlink(missing_ok=True)
+    return replace(result, adapter=os.fspath(output))
+
+
+def _check_beneath(pipeline: Pipeline, settings: Settings, output: Path) -> None:
+    given = [user_path(adapted.adapter.name).resolve() for adapted in pipeline.adapters.each]
+    if given and settings.method != "head":
+        raise ClipVQAError("Only --method head learns on top of an adapter. Leave it out, and tune on all the labels.")
+    if {output.resolve(), output.resolve() / FILE_NAME}.intersection(given):
+        raise ClipVQAError("An adapter can't replace the one beneath it. Leave that out, and tune on all the labels.")
+
+
+def _examples(labelled: Pairs, pipeline: Pipeline, settings: Settings, faults: Faults) -> list[Example]:
+    examples = examples_of(with_picks_as_asked(labelled, pipeline), pipeline.recipe, faults)
     if settings.shots:
         examples = k_shot(examples, settings.shots, settings.seed)
     if settings.method == "head" and len(examples) > MAX_HEAD_LABELS:
         raise ClipVQAError(
             f"A head takes {MAX_HEAD_LABELS:,} labels, and there are {len(examples):,}. Take fewer with a low --shots."
         )
-    examples = with_copies_joined(examples, pipeline.recipe.embedder, faults)
-    if settings.method == "head":
-        from clipvqa.training.fit_head import learn_head
+    return with_copies_joined(examples, pipeline.recipe.embedder, faults)
 
-        learned = learn_head(examples, pipeline, settings, faults)
-    else:
-        from clipvqa.training.few_shot import learn_towers
 
-        learned = learn_towers(examples, pipeline, settings, faults, state, unlabelled)
+def _results_of(given: PathLike | ResultFile | None, labelled: Pairs, images: PathLike | None) -> ResultFile | None:
+    """Unless they are given, those that the last labels were picked from."""
+    if given:
+        return given if isinstance(given, ResultFile) else ResultFile(given, images)
+    if named := [label.results for _, label in labelled if label.results]:
+        try:
+            return ResultFile(named[-1], images)
+        except ClipVQAError as error:
+            log.warning("The unlabelled rows are not used, unless you give --results. %s", printable(str(error)))
+    return None
 
-    verdict = judge(learned.before, learned.after)
-    for caution in cautions(learned):
-        log.warning("%s", caution)
-    unit = "labels" if settings.method == "head" else "epochs"
-    withheld = verdict.does_worse and not force
-    picture = folder.with_name(f"{folder.name}{'.withheld' * withheld}.curve.png")
-    plots.draw_curve(picture, learned.curve, unit, f"{settings.method}, {len(learned.after)} held-out rows")
-    support, query = ([example.id for example in part] for part in (learned.support, learned.after))
-    result = Tuning(None, str(picture), verdict, learned.curve, support, query, dict(sorted(faults.rows.items())))
-    if withheld:
-        return result  # the state stays, so that a forced run need not train again
-    from clipvqa.training.calibration import calibrate
 
+def _finished(adapter: Adapter, learned: Learned, pipeline: Pipeline) -> Adapter:
+    if adapter.head or adapter.weights:  # a probe's probabilities need no scaling
+        from clipvqa.training.calibration import calibrate
+
+        held = {e: scores for e, scores in learned.in_scope.items() if e.question.text not in adapter.probes}
+        adapter = replace(adapter, calibration=calibrate(held))
+    beneath: dict[str, str] = {}
+    for owner in filter(None, pipeline.adapters.owners([example.item for example in learned.support])):
+        beneath |= owner.adapter.beneath | {owner.adapter.digest: user_path(owner.adapter.name).name}
     photos = frozenset(example.picture.digest for example in learned.support)
-    adapter = replace(
-        learned.adapter, calibration=calibrate(learned.in_scope), photos=photos, profile=pipeline.recipe.profile
-    )
-    record: dict[str, Any] = {"settings": asdict(settings), "verdict": asdict(verdict), "curve": learned.curve}
-    record |= {"support": support, "query": query}
-    write_adapter(output, adapter, Base.of(pipeline.recipe), record)
-    state.unlink(missing_ok=True)
-    return replace(result, adapter=os.fspath(output))
+    return replace(adapter, photos=photos, profile=pipeline.recipe.profile, beneath=beneath)
 
 
 def _read_target(target: PathLike | Iterable[Item] | None, images: PathLike | None) -> list[Item]:
@@ -109,17 +163,14 @@ def _read_target(target: PathLike | Iterable[Item] | None, images: PathLike | No
     return items
 
 
-def _read(labels: PathLike | Labelled, images: PathLike | None) -> Iterable[tuple[Item, Label]]:
-    if isinstance(labels, str | os.PathLike):
-        return read_labelled(labels, images)
-    return [
-        (
-            replace(item, folder=Path(images)) if images else item,
-            given
-            if isinstance(given, Label)
-            else label_of(
-                {} if is_blank(given) else {"answers" if isinstance(given, list | tuple) else "answer": given}
-            ),
-        )
-        for item, given in labels
-    ]
+def _read(labels: Any, images: PathLike | None, question: str | None, blank: str | None) -> Pairs:
+    entries: list[Any] = [labels] if isinstance(labels, str | os.PathLike) else list(labels)
+    if all(isinstance(entry, str | os.PathLike) for entry in entries):
+        return read_label_files(entries, images, question, blank)
+    items = [replace(item, folder=Path(images)) if images else item for item, _ in entries]
+    return list(zip(items, as_meant(items, [_label(given) for _, given in entries], blank), strict=True))
+
+
+def _label(given: object) -> Label:
+    column = "answers" if isinstance(given, list | tuple) else "answer"
+    return given if isinstance(given, Label) else label_of({} if is_blank(given) else {column: given})

@@ -54,10 +54,11 @@ class Adaptive:
     def __init__(self, adapt: str, pipeline: Pipeline | None = None, **options: Any) -> None:
         self._options, self.pipeline = Options(adapt, **options), pipeline or Pipeline()
         recipe = self.pipeline.recipe
-        self._start = self.pipeline.adapted or AdaptedRecipe(
-            recipe, Adapter(Scope(frozenset(), None), calibration=None, profile=recipe.profile)
-        )
-        if self._start.adapter.head:
+        plain = Adapter(Scope(frozenset(), None), calibration=None, profile=recipe.profile)
+        self._start, *others = self.pipeline.adapters.each or [AdaptedRecipe(recipe, plain)]
+        if others:
+            raise ClipVQAError("--adapt goes on from one adapter. Leave out the others.")
+        if self._start.adapter.head or self._start.adapter.probes:
             raise ClipVQAError("A head corrects frozen vectors, which --adapt would change. Leave out one of them.")
         recipe.embedder.hardware.check_trainable()
         self._counts: Counter[str] = Counter()

@@ -1,52 +1,90 @@
 """The tab Ask: one photo, one question, and the reasons for the answer."""
 
-from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
 
-import gradio as gr
-
-from clipvqa.data.images import open_picture
+from clipvqa.data.images import Picture, open_picture
+from clipvqa.data.items import Item
+from clipvqa.data.result_files import CANNOT_TELL
+from clipvqa.data.thumbnails import data_address, small_jpeg
 from clipvqa.errors import ClipVQAError
-from clipvqa.pipeline import Pipeline
-from clipvqa.web.events import on
+from clipvqa.evaluation.marks import is_polar
+from clipvqa.prompting.query import read_choices
+from clipvqa.results import Answer
+from clipvqa.web.workspace import Reply, Workspace
 
 
-def build(pipeline: Pipeline) -> None:
-    with gr.Row():
-        with gr.Column():
-            photo = gr.Image(label="Photo", type="filepath", image_mode=None, sources=["upload"], height=300)
-            # Gradio would open the file before clipvqa's own loader does, and fail without a message.
-            photo.preprocess = lambda payload: payload.path if payload else None  # type: ignore[method-assign]
-            question = gr.Textbox(label="Question", placeholder="What color is the bus?", max_lines=1)
-            choices = gr.Textbox(label="Choices (optional)", placeholder="red, green, blue", max_lines=1)
-            button = gr.Button("Ask", variant="primary", elem_id="ask")
-        with gr.Column():
-            bars = gr.Label(label="Answer", elem_id="answer")
-            heat = gr.Image(label="What supports it", interactive=False, height=280, buttons=["download"], format="png")
-    with gr.Row():
-        template = gr.Textbox(label="Template", info="Edit it and press Enter to answer again.", max_lines=1)
-        evidence = gr.Dataframe(headers=["answer", "prior", "image score"], interactive=False, buttons=[])
+class FieldError(ClipVQAError):
+    """A fault in one of the tab's fields."""
 
-    def ask(path: str | None, asked: str, allowed: str, own: str | None = None) -> tuple[Any, ...]:
-        if not path:
-            raise ClipVQAError("There is no photo yet. Drop one on the page.")
-        image = Path(path).read_bytes()
-        replace(open_picture(image), name=Path(path).name).decode()  # so that a fault names the user's file
-        result = pipeline.answer(image, asked, choices=allowed or None)
-        if own and own.strip() != result.template:  # an unchanged template keeps its negation
-            result = pipeline.answer(image, asked, choices=allowed or None, template=own)
-        picture = None
-        with suppress(ClipVQAError):  # a model that doesn't pool by attention has no heat map
-            picture = pipeline.heatmap(image, result)
-        shares = {c.answer: c.confidence for c in result.candidates}
-        rows = [
-            [c.answer, "" if c.prior is None else f"{c.prior:.3f}", f"{c.image_score:.3f}"] for c in result.candidates
-        ]
-        title = "Answer" if result.answer in shares else f"Answer: {result.answer}"
-        return gr.Label(shares, label=title), result.template, rows, picture
+    def __init__(self, field: str, message: str) -> None:
+        super().__init__(message)
+        self.field = field
 
-    outputs = [bars, template, evidence, heat]
-    on([button.click, question.submit, choices.submit], ask, [photo, question, choices], outputs)
-    on([template.submit], ask, [photo, question, choices, template], outputs)
+
+def upload(space: Workspace, name: str, data: bytes) -> Reply:
+    """The photo stays in memory. Its preview is a JPEG, since a browser can't show every format."""
+    picture = replace(open_picture(data), name=name)
+    preview = data_address(small_jpeg(picture.decode(), 768))
+    space.uploads[picture.digest] = picture
+    return {"photo": picture.digest, "preview": preview}
+
+
+def ask(space: Workspace, photo: str, question: str, choices: str, template: str, old_choices: bool) -> Reply:
+    """`old_choices` were typed for another question, and don't bind one that asks for yes or no."""
+    choices = "" if old_choices and (is_polar(Item("", question)) or Item("", question).choices) else choices
+    result = _answer(space, photo, question, choices, template)
+    (owner,) = space.pipeline.adapters.owners([Item("", result.question, result.choices)])
+    return result.to_dict(explain=True) | {
+        "typed_choices": choices,
+        "unsure": result.answer == CANNOT_TELL and result.candidates[0].answer != CANNOT_TELL,
+        "least": space.pipeline.min_confidence,
+        "taught": bool(owner),
+        "sought": list(map(asdict, result.sought)),
+    }
+
+
+def heat(space: Workspace, photo: str, question: str, choices: str, template: str) -> Reply:
+    """The map always lights something, so its title says no more than it shows."""
+    result = _answer(space, photo, question, choices, template)
+    try:
+        picture = space.pipeline.heatmap(_uploaded(space, photo).source, result)
+    except ClipVQAError:  # a model that doesn't pool by attention has none
+        return {"picture": None}
+    best = max(result.sought, key=lambda match: match.probability) if result.logic else None
+    if best and best.probability < 0.5:
+        title = f"No {best.thing} was found. This is only the closest match"
+    else:
+        title = f"Where it found: {best.thing}" if best else f"What best matches: {result.candidates[0].prompt}"
+    return {"picture": data_address(small_jpeg(picture, 768)), "title": title}
+
+
+def _answer(space: Workspace, photo: str, question: str, choices: str, template: str) -> Answer:
+    image, pipeline = _uploaded(space, photo).source, space.pipeline
+    if not question.strip():
+        raise FieldError("question", "There is no question yet. Type one.")
+    with _field("question"):
+        pipeline.recipe.requests([Item("", question)])
+    with _field("choices"):
+        read_choices(choices)
+    with _field("choices" if choices.strip() else "question"):
+        result = pipeline.answer(image, question, choices=choices or None)
+    if template.strip() in ("", result.template):  # an unchanged template keeps its negation
+        return result
+    with _field("template"):
+        return pipeline.answer(image, question, choices=choices or None, template=template)
+
+
+def _uploaded(space: Workspace, photo: str) -> Picture:
+    if photo not in space.uploads:
+        raise FieldError("photo", "There is no photo yet. Choose one, or drop it anywhere on the page.")
+    return space.uploads[photo]
+
+
+@contextmanager
+def _field(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ClipVQAError as error:
+        raise FieldError(name, str(error)) from error

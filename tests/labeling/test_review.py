@@ -6,7 +6,7 @@ from conftest import QUESTION, SMALL_T5, VOCABULARY, base, read_rows, write_rows
 from PIL import Image
 from tiny_models import ARCHITECTURES
 
-from clipvqa import ClipVQAError, VisualQuestionAnswering
+from clipvqa import ClipVQAError, Pipeline, VisualQuestionAnswering
 from clipvqa.data.items import read_labels
 from clipvqa.data.output import writing_rows
 from clipvqa.encoders.heatmap import support
@@ -24,10 +24,24 @@ def results(swatches, tmp_path):
     return write_rows(tmp_path / "out.jsonl", [*rows, {"image": "gone", "question": "What?", "error": "Gone."}])
 
 
-def test_filters_put_the_doubtful_first(results):
+def taught_with(results, models, labelled):
+    """`labelled` gives a column's label for a row, or None."""
     review = Review(results)
-    assert [review.entries[n].confidence for n in review.select(answer="dot", at_most=0.85)] == [0.7, 0.8]
-    assert (len(review.select("Is it red?")), review.failed) == (3, 1)
+    for column in review.results.columns:
+        for n in column.sound:
+            if answer := labelled(column, n):
+                review.label(column, n, answer)
+    teach(review, Pipeline(model=models["clip"], t5=SMALL_T5))
+    assert review.is_taught
+    return review
+
+
+def test_filters(results):
+    review = Review(results)
+    red, what, _ = review.results.columns
+    review.label(what, 1, "ball")
+    assert review.select([what], "all", 0.85) == {what: [1, 2]}
+    assert review.select([red, what], "unlabelled") == {red: [0, 1, 2], what: [0, 2]}
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx", "parquet", "jsonl"])
@@ -37,68 +51,84 @@ def test_explained_candidates_without_a_prior_are_offered(tmp_path, suffix):
     row = {"image": "a.png", "question": "What?", "answer": "cannot tell", "confidence": 0.4, "candidates": candidates}
     with writing_rows(tmp_path / f"out.{suffix}", list(row)) as write:
         write(row)
-    assert Review(tmp_path / f"out.{suffix}").entries[0].candidates == ("dog 🐕", "cat")
+    review = Review(tmp_path / f"out.{suffix}")
+    assert review.candidates(review.results.columns[0], 0) == ["dog 🐕", "cat"]
 
 
-def test_a_correction_is_on_disk_at_once_and_keeps_edits_made_elsewhere(results):
+def test_a_label_is_on_disk_at_once_and_keeps_edits_made_elsewhere(results):
     review = Review(results)
-    review.correct(0, "Y")
-    with review.labels_path.open("a") as file:
+    (red, what, _), path = review.results.columns, review.files.labels
+    review.label(red, 0, "Y")
+    with path.open("a") as file:
         file.write("other.png,Who?,Rex\n")
     for answer in ("ball", "=1+1"):
-        review.correct(1, answer)
-    assert [label.answers for label in read_labels(review.labels_path)] == [("yes",), ("Rex",), ("=1+1",)]
-    assert ("'=1+1" in review.labels_path.read_text(), Review(results).label_of(1)) == (True, "=1+1")
+        review.label(what, 0, answer)
+    assert [label.answers for label in read_labels(path)] == [("yes",), ("Rex",), ("=1+1",)]
+    assert ("'=1+1" in path.read_text(), list(Review(results).labels.values())[1]) == (True, {0: "=1+1"})
     with pytest.raises(ClipVQAError, match="none of yes, no"):
-        review.correct(0, "maybe")
+        review.label(red, 0, "maybe")
 
 
-def test_a_labels_file_that_was_emptied_or_has_many_answers_takes_corrections(results):
-    labels = Review(results).labels_path
+def test_the_labels_that_release_4a901b2_kept_beside_a_result_stay_its_own(results, pipeline):
+    labels = results.with_name("out.labels.csv")
     labels.write_text("image,question,answer\n")
-    with pytest.raises(ClipVQAError, match="nothing to learn"):
-        teach(review := Review(results), {})
-    labels.write_text(f"image,question,answers\n{review.entries[0].item.image},Is it red?,no|yes|yes\n")
+    with pytest.raises(ClipVQAError, match="too little to learn"):
+        teach(Review(results), pipeline)
+    labels.write_text(f"image,question,answers\n{read_rows(results)[0]['image']},Is it red?,no|yes|yes\n")
     review = Review(results)
-    assert (review.label_of(0), review.label_count) == ("yes", 1)
-    review.correct(0, "no")
+    red = review.results.columns[0]
+    assert review.labels[red] == {0: "yes"}
+    review.label(red, 0, "no")
     assert [label.answers for label in read_labels(labels)] == [("no",)]
 
 
-def test_a_wide_result_and_missing_photos_name_their_cause(swatches, tmp_path):
-    with pytest.raises(ClipVQAError, match="--wide"):
+def test_missing_answers_and_missing_photos_name_their_cause(swatches, tmp_path):
+    with pytest.raises(ClipVQAError, match="an answer and a confidence"):
         Review(write_rows(tmp_path / "wide.jsonl", [{"image": "0.png", "Is it red?": "yes"}]))
     rows = [{"image": name, "question": "What?", "answer": "dot", "confidence": 0.5} for name in ("gone.png", "0.png")]
     with pytest.raises(ClipVQAError, match="--images"):
         Review(results := write_rows(tmp_path / "out.jsonl", rows))
     review = Review(results, swatches[0][0].parent)
     with pytest.raises(ClipVQAError, match="no image file"):
-        review.correct(0, "ball")
-    assert not review.labels_path.exists()
+        review.label(review.results.columns[0], 0, "ball")
+    assert not review.files.labels.exists()
 
 
-def test_teaching_changes_no_question_without_labels(cli, models, swatches, tmp_path):
-    options = {"model": models["clip"], "t5": SMALL_T5}
+@pytest.mark.parametrize(
+    ("name", "form"), [("out.jsonl", []), ("out.parquet", ["--explain"]), ("out.xlsx", ["--wide"])]
+)
+def test_teaching_changes_no_question_without_labels(cli, models, swatches, tmp_path, name, form):
     asked = ["-q", "Which? | red, blue", "-q", "Dot present? | yes, no", "-q", "Is it round? | a lot, a bit"]
-    flags = [f"--{name}={value}" for name, value in options.items()]
-    assert cli("scan", swatches[0][0].parent, *asked, "-o", tmp_path / "out.jsonl", *flags).status == 0
-    review = Review(tmp_path / "out.jsonl")
-    review.correct(review.select("Which?")[0], "red")
-    before, after = (
-        [row for row in read_rows(r.path) if row["question"] != "Which?"] for r in (review, teach(review, options)[1])
+    flags = ["--model", models["clip"], "--t5", SMALL_T5, *form]
+    assert cli("scan", swatches[0][0].parent, *asked, "-o", tmp_path / name, *flags).status == 0
+    review = taught_with(tmp_path / name, models, lambda c, n: c.asked.question == "Which?" and n < 8 and "red")
+    (first, taught), *others = review.current.items()
+    assert (taught.answers[:8], taught.asked.choices) == (["red"] * 8, first.asked.choices)
+    assert [[new.row(n) for n in range(36)] for _, new in others] == [
+        [old.row(n) for n in range(36)] for old, _ in others
+    ]
+    assert Review(review.files.taught).files == review.files
+
+
+def test_teaching_keeps_ids_templates_a_faulty_question_and_other_choices(cli, models, swatches, tmp_path):
+    asked = [
+        {"question": "Is it day?", "template": "it is day", "negated": "it is night"},
+        QUESTION,
+        QUESTION | {"choices": "pink,teal"},
+        QUESTION | {"choices": "only"},
+    ]
+    rows = [{"image": str(path), **question} for path, _ in swatches[:8] for question in asked]
+    items = write_rows(tmp_path / "items.jsonl", [row | {"id": n} for n, row in enumerate(rows)])
+    assert cli("batch", items, "-o", tmp_path / "out.jsonl", "--model", models["clip"], "--t5", SMALL_T5).status == 3
+    review = taught_with(
+        tmp_path / "out.jsonl", models, lambda c, _: "color" in c.asked.question and c.asked.choices[1]
     )
-    assert (len(after), after) == (72, before)
-
-
-def test_teaching_keeps_the_rows_of_a_batch_with_their_ids_and_templates(cli, models, swatches, tmp_path):
-    rows = [{"id": n, "image": str(path), **QUESTION} for n, (path, _) in enumerate(swatches[:4])]
-    cli("batch", write_rows(tmp_path / "items.jsonl", rows), "-o", tmp_path / "out.jsonl", "--model", models["clip"])
-    review = Review(tmp_path / "out.jsonl")
-    review.correct(0, wanted := review.entries[0].candidates[1])
-    _, taught = teach(review, {"model": models["clip"], "t5": SMALL_T5})
-    found = read_rows(taught.path)
-    assert [(row["id"], row["template"]) for row in found] == [(n, QUESTION["template"]) for n in range(4)]
-    assert (found[review.entries[0].item.id]["answer"], taught.labels_path) == (wanted, review.labels_path)
+    before, after = read_rows(tmp_path / "out.jsonl"), read_rows(review.files.taught)
+    assert [(row["id"], row["template"], row["error"]) for row in after] == [
+        (row["id"], row["template"], row["error"]) for row in before
+    ]
+    assert after[::4] == [row | {"choices": None} for row in before[::4]]
+    assert {row["answer"] for row in after[1::4] + after[2::4]} == {"blue", "teal"}
 
 
 def test_the_heat_lies_on_the_thing_that_is_named(pipeline, photos):
@@ -145,23 +175,3 @@ def test_the_call_of_the_removed_transformers_pipeline(photos):
     )
     with pytest.raises(ClipVQAError, match="Download it"):
         vqa("https://photos.example/bus.png", question)
-
-
-def test_teaching_keeps_a_negation_a_faulty_question_and_labels_that_differ_in_choices(cli, models, swatches, tmp_path):
-    asked = [
-        {"question": "Is it day?", "template": "it is day", "negated": "it is night"},
-        QUESTION,
-        QUESTION | {"choices": "pink,teal"},
-        QUESTION | {"choices": "only"},
-    ]
-    rows = [{"image": str(path), **question} for path, _ in swatches[:2] for question in asked]
-    options = {"model": models["clip"], "t5": SMALL_T5}
-    items, flags = write_rows(tmp_path / "items.jsonl", rows), [f"--{name}={value}" for name, value in options.items()]
-    assert cli("batch", items, "-o", tmp_path / "out.csv", *flags).status == 3
-    review = Review(tmp_path / "out.csv")
-    for place in review.select(QUESTION["question"]):
-        review.correct(place, review.entries[place].answer)
-    assert review.label_count == 4
-    _, taught = teach(review, options)
-    before, after = ([r.entries[n].confidence for n in r.select("Is it day?")] for r in (review, taught))
-    assert (after, taught.failed) == (before, 2)

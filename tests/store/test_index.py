@@ -17,7 +17,7 @@ from clipvqa.data.images import open_picture
 from clipvqa.encoders.embedder import IMAGE_VECTORS
 from clipvqa.encoders.transformers_encoder import TransformersEncoder
 from clipvqa.store import index
-from clipvqa.store.segments import read_segment
+from clipvqa.store.segments import read_segment, widened
 
 PHOTOS = 20
 
@@ -210,3 +210,9 @@ def test_a_warm_scan_imports_no_torch(job, tmp_path):
 def test_clearing_the_cache_deletes_the_indexes(job, cli):
     job.scan()
     assert (cli("cache", "clear", "--cache-dir", job.cache).status, list(job.cache.iterdir())) == (0, [])
+
+
+def test_every_finite_half_widens_exactly():
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    halves = halves[np.isfinite(halves)]
+    assert widened([halves]).tobytes() == halves.astype(np.float32).tobytes()

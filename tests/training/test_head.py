@@ -2,7 +2,9 @@
 
 import csv
 import json
+from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -11,8 +13,7 @@ from PIL import Image
 
 from clipvqa import ClipVQAError, Item, Pipeline, tune
 from clipvqa.encoders.transformers_encoder import TransformersEncoder
-from clipvqa.evaluation.intervals import Figure
-from clipvqa.labeling.verdict import Verdict
+from clipvqa.training.fit_probe import fit_probe
 
 TEAM, COLOR = "Which team is this?", "What color is the circle?"
 TEAMS = {"red": "Otters", "blue": "007"}  # neither is in the vocabulary
@@ -66,16 +67,55 @@ def test_a_single_correction_holds_and_says_that_it_is_too_few(cli, small, swatc
     assert cli("answer", path, COLOR, "--adapter", tmp_path / "a", "--json", *small).json["answer"] == "vermilion"
 
 
-def test_a_worse_adapter_is_withheld_without_force(cli, small, swatches, tmp_path, monkeypatch):
-    worse = Verdict("worse", Figure(90, 80, 95, 40), Figure(50, 40, 60, 40), Figure(-40, -50, -30, 40))
-    monkeypatch.setattr("clipvqa.training.tuning.judge", lambda *_: worse)
-    rows = [{"image": str(path), "question": COLOR, "answer": color} for path, color in swatches[:4]]
-    command = ["tune", write_rows(tmp_path / "l.jsonl", rows), "-o", tmp_path / "a", "--method", "head", *small]
-    run = cli(*command)
-    assert (run.status, (tmp_path / "a").exists()) == (4, False)
-    assert "--force" in run.err
-    assert cli(*command, "--force").status == 0
-    assert json.loads((tmp_path / "a" / "adapter.json").read_text())["verdict"]["outcome"] == "worse"
+def test_a_question_that_gets_worse_keeps_its_base_and_the_others_learn(cli, small, pipeline, swatches, tmp_path):
+    def worse(labelled, folder=None):
+        probe = fit_probe(labelled, folder)
+        return replace(probe, slope=-50.0) if "circle" in labelled[0].scores.question.query.question.text else probe
+
+    colors = [{"image": str(path), "question": f"{COLOR} | red, blue", "answer": color} for path, color in swatches[:8]]
+    teams = [{"image": str(path), "question": TEAM, "answer": TEAMS[color]} for path, color in swatches[:8]]
+    options, asked = ["-o", tmp_path / "a", "--method", "head", *small], (swatches[20][0], f"{COLOR} | red, blue")
+    with patch("clipvqa.training.corrections.fit_probe", worse):
+        run = cli("tune", write_rows(tmp_path / "colors.jsonl", colors), *options)
+        assert (run.status, (tmp_path / "a").exists(), "--force" in run.err) == (4, False, True)
+        run = cli("tune", tmp_path / "colors.jsonl", write_rows(tmp_path / "teams.jsonl", teams), *options)
+        assert (run.status, "worse, so it keeps its answers" in run.out) == (0, True)
+        assert adapted(tmp_path / "a").answer(*asked) == pipeline.answer(*asked)
+        assert adapted(tmp_path / "a").answer(swatches[20][0], TEAM).answer == "Otters"
+        (forced,) = cli("tune", tmp_path / "colors.jsonl", *options, "--force", "--json").json["questions"]
+    assert (forced["outcome"], forced["learned"], adapted(tmp_path / "a").answer(*asked).answer) == (
+        "worse",
+        True,
+        "blue",
+    )
+
+
+def test_several_adapters_apply_together_unless_they_clash(cli, small, teams, pipeline, swatches, tmp_path):
+    path = swatches[0][0]
+    tune([(Item(path, COLOR), "vermilion")], tmp_path / "color", pipeline=pipeline, method="head")
+    both = adapted([teams.adapter, tmp_path / "color"])
+    assert [both.answer(path, question).answer for question in (TEAM, COLOR)] == ["Otters", "vermilion"]
+    tune([(Item(path, TEAM), "Owls")], tmp_path / "team", pipeline=pipeline, method="head")
+    run = cli("answer", path, TEAM, "--adapter", teams.adapter, "--adapter", tmp_path / "team", *small)
+    assert (run.status, "both answer 'which team is this?'" in run.err) == (2, True)
+
+    tune([(Item(path, TEAM), "Owls")], tmp_path / "on top", pipeline=both, method="head")
+    stacked = adapted([tmp_path / "on top", teams.adapter])
+    assert [stacked.answer(photo, TEAM).answer for photo in (path, swatches[35][0])] == ["Owls", "007"]
+    with pytest.raises(ClipVQAError, match=r"corrects the answers of teams\.v1"):
+        adapted(tmp_path / "on top")
+    with pytest.raises(ClipVQAError, match="can't replace the one beneath"):
+        tune([(Item(path, TEAM), "Owls")], tmp_path / "color", pipeline=both, method="head")
+
+
+def test_an_edited_adapter_is_refused_and_can_be_replaced(pipeline, swatches, tmp_path):
+    labels = [(Item(swatches[0][0], COLOR), "vermilion")]
+    file = Path(tune(labels, tmp_path / "a", pipeline=pipeline, method="head").adapter, "adapter.json")
+    file.write_text(file.read_text().replace("vermilion", "vermilioo"))
+    with pytest.raises(ClipVQAError, match="not as it was written"):
+        adapted(tmp_path / "a")
+    file.write_text("{")
+    assert tune(labels, tmp_path / "a", pipeline=pipeline, method="head").adapter
 
 
 def test_a_faulty_row_is_left_out_and_reported(cli, small, swatches, tmp_path):

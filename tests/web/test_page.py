@@ -1,111 +1,114 @@
-"""The page, in headless Chromium."""
+"""The whole job on the page, and what its server refuses."""
 
-import csv
-import os
-import re
 import shutil
 import subprocess
 import sys
+import threading
 import urllib.error
 import urllib.request
+from contextlib import contextmanager
 
+import openpyxl
 import pytest
-from conftest import read_rows
-from playwright.sync_api import expect, sync_playwright
+from browsing import browser, page, press, start, tab  # noqa: F401
+from playwright.sync_api import expect
 
-TEAM, TEAMS = "Which <b>team</b> is this?", {"red": "Otters", "blue": "Owls"}
-QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-sync"]
-expect.set_options(timeout=120_000)
+RED = "Is there a red circle?"
 
 
 @pytest.fixture
-def address(cli, small, swatches, tmp_path):
-    (tmp_path / "photos").mkdir()
-    for n, (path, color) in enumerate(swatches[:14]):
-        shutil.copy(path, tmp_path / "photos" / f"{color} <i>{n}.png")
-    assert cli("scan", tmp_path / "photos", "-q", TEAM, "-o", tmp_path / "out.jsonl", *small).status == 0
-    command = [sys.executable, "-m", "clipvqa", "ui", "out.jsonl", *map(str, small)]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as server:
+def folder(swatches, tmp_path):
+    for n, (path, color) in enumerate(swatches[:12]):
+        (place := tmp_path / "photos" / f"day {n % 3}").mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, place / f"{color}{n}.png")
+    return tmp_path / "photos"
+
+
+@contextmanager
+def running(page, where):
+    with subprocess.Popen([sys.executable, "-m", "clipvqa", "ui"], cwd=where, stdout=subprocess.PIPE, text=True) as ui:
         try:
-            yield server.stdout.readline().strip()
+            page.goto("about:blank")
+            page.goto(ui.stdout.readline().strip())
+            yield
         finally:
-            server.terminate()
+            ui.terminate()
 
 
-@pytest.fixture
-def page(address):
-    if not (chromium := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CLIPVQA_REQUIRE_SHARED") else pytest.skip)("chromium is not on the PATH.")
-    outside = []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
-        page.route(
-            lambda url: not url.startswith(address), lambda route: (outside.append(route.request.url), route.abort())
-        )
-        page.goto(address)
-        yield page
-    assert not outside
-
-
-def status(url, **headers):
+def status(url, data=None, **headers):
     try:
-        return urllib.request.urlopen(urllib.request.Request(url, headers=headers)).status
+        return urllib.request.urlopen(urllib.request.Request(url, data, headers)).status
     except urllib.error.HTTPError as error:
         return error.code
 
 
-def test_ask_correct_and_teach(page, address, photos, tmp_path):
+def test_from_a_new_folder_to_a_spreadsheet_and_matches_with_a_restart(page, folder, tmp_path):
+    with running(page, tmp_path):
+        press(page, "Browse")
+        press(page, "photos")
+        expect(page.locator("#path")).to_have_value(str(folder))
+        page.locator("#questions").fill(RED)
+        press(page, "Scan")
+        expect(page.locator("#scanned")).to_contain_text("Scanned 12 photos.")
+        tab(page, "Find")
+        page.locator("#query").fill("a red circle")
+        page.keyboard.press("Enter")
+        expect(page.locator("#found .tile").first).to_contain_text("/red")
+        page.locator("#query").fill("")
+        page.locator("#found .tile", has_text="blue1.png").get_by_role("button").click()
+        expect(page.locator("#found .tile").first).to_contain_text("day 1/blue1.png (1.00)")
+        tab(page, "Review")
+        page.get_by_label("Show").select_option("all")
+        page.get_by_label("Only this answer").select_option("no")
+        expect(page.locator("#status")).to_contain_text("Row 1 of 6.")
+        corrected = page.locator("#row-name").inner_text()
+        page.keyboard.press("1")
+        expect(page.locator("#status")).to_contain_text("labels.csv: 1.")
+
+    with running(page, tmp_path):
+        expect(page.locator("#status")).to_contain_text("Labels in photos.answers.labels.csv: 1.")
+        tab(page, "Export")
+        press(page, "Save spreadsheet")
+        expect(page.locator("#exported")).to_contain_text("12 photos, with 1 label of yours")
+        press(page, "Only photos where…")
+        page.get_by_label("has the answer").select_option("yes")
+        press(page, "Copy photos")
+        expect(page.locator("#exported")).to_contain_text("Copied 7 photos")
+    rows = {row[0]: row[1:4] for row in openpyxl.load_workbook(tmp_path / "photos.answers.final.xlsx").active.values}
+    assert rows[f"photos/{corrected}"] == ("yes", 1, "label")
+    matches = tmp_path / "photos.answers.matches"
+    assert [path.relative_to(matches).as_posix() for path in matches.rglob("blue*")] == [corrected]
+
+
+def test_a_scan_shows_its_progress_and_stops(page, start, folder, monkeypatch):
+    space, go_on = start(folder), threading.Event()
+    embedder = space.base.recipe.embedder
+    embed, calls = embedder.embed_for_index, []
+
+    def slowly(pictures):
+        calls.append(len(pictures))
+        assert len(calls) == 1 or go_on.wait(120)
+        return embed(pictures)
+
+    for n, path in enumerate(folder.rglob("*.png")):  # so that no index has them
+        path.write_bytes(path.read_bytes() + bytes([n]))
+    monkeypatch.setattr(embedder, "embed_for_index", slowly)
+    page.locator("#questions").fill(RED)
+    press(page, "Scan")
+    expect(page.locator("#job-text")).to_contain_text("8 of 12 photos")
+    press(page, "Stop")
+    expect(page.locator("#job-text")).to_contain_text("stopping")
+    go_on.set()
+    expect(page.get_by_role("alert")).to_contain_text("The scan was stopped")
+    assert [path.name for path in folder.parent.iterdir()] == ["photos"]
+
+
+def test_it_serves_this_machine_alone_and_no_file(page, start, folder):
+    space, photo = start(folder), next(folder.rglob("*.png"))
+    address = page.url.partition("#")[0]
     assert address.startswith("http://127.0.0.1:")
-    assert status(f"{address}gradio_api/file={tmp_path}/out.jsonl") == 403
     assert status(address, Host="photos.example") == 400
-
-    asked, other = page.locator("#asked textarea"), page.get_by_label("Another answer")
-    expect(page.locator("#gallery img")).to_have_count(12)
-    assert asked.input_value().startswith(TEAM)
-    first = asked.input_value()
-    with page.expect_response(re.compile("queue/join")):
-        page.get_by_label("Only this question").click()
-        page.get_by_role("option", name="team").click()
-    expect(page.get_by_label("Only this question")).not_to_be_focused()
-    page.evaluate(
-        "for (const key of '21') document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true}))"
-    )
-    expect(asked).not_to_have_value(first)
-    page.locator("#gallery img").first.click()
-    expect(asked).to_have_value(re.compile("✓"))
-    expect(page.locator("#status textarea")).to_have_value("Page 1 of 2, 14 rows. Labels in out.labels.csv: 1.")
-    for _ in range(10):
-        shown = asked.input_value()
-        other.fill(TEAMS["red" if "red <i>" in shown else "blue"])
-        other.press("Enter")
-        expect(asked).not_to_have_value(shown)
-    with (tmp_path / "out.labels.csv").open() as file:
-        assert [row["answer"] in TEAMS.values() for row in csv.DictReader(file)] == [True] * 10
-
-    page.get_by_role("tab", name="Teach").click()
-    page.locator("button#teach").click()
-    expect(page.locator("#verdict textarea")).to_have_value(re.compile("held-out.*new answers", re.DOTALL))
-    taught = read_rows(tmp_path / "out.taught.jsonl")
-    assert [row["answer"] for row in taught] == [
-        TEAMS["red" if "red <i>" in row["image"] else "blue"] for row in taught
-    ]
-
-    page.get_by_role("tab", name="Ask").click()
-    page.locator("button#ask").click()
-    expect(page.get_by_text("There is no photo yet")).to_be_visible()
-    page.get_by_label("Question", exact=True).fill("What color is the bus?")
-    (tmp_path / "page.jpg").write_text("<html>")
-    page.locator("input[type=file]").first.set_input_files(tmp_path / "page.jpg")
-    expect(page.locator("img[src*='page.jpg']")).to_be_attached()
-    page.locator("button#ask").click()
-    expect(page.get_by_text("page.jpg is not an image")).to_be_visible()
-    page.get_by_label("Remove Image").click()
-    page.locator("input[type=file]").first.set_input_files(photos / "bus.png")
-    expect(page.locator("img[src*='bus.png']")).to_be_visible()
-    page.locator("button#ask").click()
-    expect(page.locator("#answer h2")).to_have_text("red")
-    bars = page.locator("#answer").inner_text()
-    page.get_by_label("Template").fill("A <u>[mask]</u> dog.")
-    page.get_by_label("Template").press("Enter")
-    expect(page.locator("#answer")).not_to_have_text(bars, use_inner_text=True)
-    assert page.locator("b, i, u").count() == 0
+    assert status(f"{address}api/state", b"{}") == 403
+    assert [status(f"{address}{path}") for path in ("static/..%2Fserver.py", f"photo/{photo.name}")] == [404, 404]
+    with urllib.request.urlopen(f"{address}photo/{space.token(str(photo))}") as response:
+        assert response.read().startswith(b"\xff\xd8")  # a JPEG copy of the PNG

@@ -1,0 +1,101 @@
+"""Finding and refitting, on Linux: python benchmarks/search.py [quality] [speed] [refit] [--scale 0.01]
+
+quality  precision in `find`'s top ten for each noun of `objects` with ten positives or more, beside the cosine of the
+         whole image with "a photo of ...". Choose settings with --split train.
+speed    `find` over 200,000 generated and indexed photos, beside `cat` of the index's files.
+refit    over 100,000, `tune` on 50 labels and a scan of that question, beside a warm scan of twenty.
+
+Times are those of whole commands. Run nothing else meanwhile.
+"""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from folder_job import wide
+from index_speed import ROOT, generated, sample, scan
+from public_data import QUESTIONS, command, save_result, timed
+
+from clipvqa import Pipeline, find
+from clipvqa.encoders.registry import SIGLIP
+
+
+def quality(top: Path, options: argparse.Namespace) -> dict:
+    photos, labels = wide("objects", options.split)
+    photos = photos[: max(20, round(options.scale * len(photos)))]
+    for photo in photos:
+        (top / photo.name).symlink_to(photo.resolve())
+    pipeline, names = Pipeline(), np.array([photo.name for photo in photos])
+    peers = {"plain SigLIP 2": pipeline, "plain SigLIP": Pipeline(model=SIGLIP)}
+    images, found = {name: peer.embed_images(photos) for name, peer in peers.items()}, {}
+    for question, own in labels.items():
+        true, thing = set(names[np.array(own[: len(names)]) == "yes"]), question.removeprefix("Is there ")[:-1]
+        if len(true) >= 10:
+            tops = {
+                "find": [Path(f.image).name for f in find(top, thing.partition(" ")[2], count=10, pipeline=pipeline)]
+            }
+            for name, peer in peers.items():
+                tops[name] = names[np.argsort(-images[name] @ peer.embed_texts(f"a photo of {thing}")[0])[:10]]
+            found[thing] = {name: 10 * len(true.intersection(best)) for name, best in tops.items()}
+    command("index", top, "--drop")
+    return {"nouns": len(found)} | {name: round(np.mean([f[name] for f in found.values()]), 1) for name in tops}
+
+
+def whole(*arguments: object) -> dict[str, float]:
+    """A command in a process of its own."""
+    with tempfile.NamedTemporaryFile("r") as peak:
+        line = ["/usr/bin/time", "-f", "%M", "-o", peak.name, sys.executable, "-m", "clipvqa", *map(str, arguments)]
+        _, seconds = timed(lambda: subprocess.run(line, check=True, stdout=subprocess.DEVNULL))
+        return {"seconds": round(seconds, 2), "GB": round(int(peak.read()) * 1024 / 1e9, 3)}
+
+
+def indexed(top: Path, count: int) -> tuple[Path, Path]:
+    """A folder, and a cache that has its index and the questions' texts."""
+    pipeline, photos = Pipeline(), sample(min(1000, count))
+    list(pipeline.scan(photos, QUESTIONS))
+    (cache := top / "cache").mkdir()
+    shutil.copy(pipeline.recipe.embedder.cache.path, cache)
+    return generated(top / "photos", count, pipeline.embed_images(photos, regions=True), cache), cache
+
+
+def speed(top: Path, options: argparse.Namespace) -> dict:
+    folder, cache = indexed(top, round(200_000 * options.scale))
+    files = sorted(cache.glob("indexes*/*/*"))
+    reads = [timed(lambda: subprocess.run(["cat", *files], stdout=subprocess.DEVNULL, check=True))[1] for _ in range(3)]
+    found = {"index GB": round(sum(file.stat().st_size for file in files) / 1e9, 2), "cat": round(min(reads), 2)}
+    Pipeline(cache_dir=cache).embed_texts(["a crowded market street in the rain at night"])
+    for name, query in {"thing": "dog", "description": "a crowded market street in the rain at night"}.items():
+        found[name], found[f"{name} again"] = (whole("find", folder, query, "--cache-dir", cache) for _ in range(2))
+    return found
+
+
+def refit(top: Path, options: argparse.Namespace) -> dict:
+    folder, cache = indexed(top, round(100_000 * options.scale))
+    scan(ROOT, folder, cache)
+    found, own = {"twenty questions": scan(ROOT, folder, cache)}, ["--cache-dir", cache]
+    found["pick"] = whole("pick", folder.with_suffix(".parquet"), "-q", QUESTIONS[0], "-o", top / "picks.json", *own)
+    picks = [row | {"answer": row["suggestion"]} for row in json.loads((top / "picks.json").read_text())]
+    (top / "picks.json").write_text(json.dumps(picks))
+    found["tune"] = whole("tune", top / "picks.json", "--method", "head", "--force", "-o", top / "adapter", *own)
+    again = "-q", QUESTIONS[0], "--adapter", top / "adapter", "--wide", "-o", top / "again.parquet"
+    return found | {"one question": whole("scan", folder, *again, *own)}
+
+
+PARTS = {part.__name__: part for part in (quality, speed, refit)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", default=list(PARTS))
+    parser.add_argument("--split", choices=["train", "val"], default="val")
+    parser.add_argument("--scale", type=float, default=1, help="of the numbers of photos; only 1 is saved")
+    options = parser.parse_args()
+    for name in options.parts:
+        with tempfile.TemporaryDirectory() as folder:
+            print(name, found := PARTS[name](Path(folder), options), flush=True)
+        if options.scale == 1 and options.split == "val":
+            save_result("search.json", name, found)

@@ -1,0 +1,87 @@
+"""The command pick."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from typer import Argument, Option
+
+from clipvqa.cli.options import Blank, Images, Output, Settings, pipeline_options
+from clipvqa.data.output import check_format
+from clipvqa.data.progress import log
+from clipvqa.data.result_files import Column, ResultFile
+from clipvqa.data.tables import Row
+from clipvqa.data.terminal import printable
+from clipvqa.data.text import user_path
+from clipvqa.encoders.listed import ListedPhotos
+from clipvqa.errors import ClipVQAError
+from clipvqa.labeling.audit import FEWEST, draw_audit
+from clipvqa.labeling.picking import doubts_of, pick_rows
+from clipvqa.labeling.rescoring import compiled_columns
+from clipvqa.labeling.sheets import asked_row, read_label_files, write_picks
+from clipvqa.pipeline import Pipeline
+
+Done = Mapping[Column, Mapping[int, str]]
+Picks = Iterator[tuple[Column, int, Row]]
+
+
+@pipeline_options(without=("min_confidence",))
+def pick(
+    settings: Settings,
+    results: Annotated[Path, Argument(help="A file of results, as `batch` or `scan` writes it.")],
+    output: Output,
+    count: Annotated[int, Option("--count", "-n", min=1, help="How many rows to pick.")] = 50,
+    each: Annotated[bool, Option("--each", help="Pick that many for each question, not in all.")] = False,
+    question: Annotated[list[str] | None, Option("--question", "-q", help="Only this question, or this id.")] = None,
+    audit: Annotated[bool, Option("--audit", help="Draw at random, for `eval` to estimate the folder.")] = False,
+    seed: Annotated[int, Option(min=0, help="For an audit's draw.")] = 0,
+    labelled: Annotated[list[Path] | None, Option(help="A table whose labelled rows need no second label.")] = None,
+    blank: Blank = None,
+    images: Images = None,
+) -> None:
+    """Pick the rows that teach most, or an audit's, as a table in which to fill in `answer`."""
+    if user_path(output).exists():
+        raise ClipVQAError(f"{output} exists, and may hold labels. Give another name.")
+    check_format(output)
+    if audit and "adapter" in settings:
+        raise ClipVQAError("An audit judges the answers in a file. Scan with the adapter, and audit those results.")
+    file = ResultFile(results, images)
+    done = file.labelled(read_label_files(labelled or [], blank=blank))
+    if labelled and not any(done.values()):
+        log.warning("No labelled row is among the results. A labelled table's image paths start from its own folder.")
+    columns = list(dict.fromkeys(column for name in question or () for column in file.named(name))) or file.columns
+    if not (columns := [c for c in columns if any(audit or n not in done[c] for n in c.sound)]):
+        raise ClipVQAError(f"{results} has no unlabelled row with an answer and a confidence. Give `scan`'s results.")
+    picks = _audit(columns, count, each, done, seed) if audit else _doubtful(columns, count, each, done, settings)
+    write_picks(output, rows := [asked_row(file, column, n, output) | more for column, n, more in picks])
+    name = printable(str(output))
+    then = f"`clipvqa eval {name} --predictions {printable(str(results))}`" if audit else "`clipvqa tune --method head`"
+    log.warning(
+        "Wrote %s: %d rows. Fill in `answer`, also where the suggestion is right. Then run %s.", name, len(rows), then
+    )
+
+
+def _doubtful(columns: list[Column], count: int, each: bool, done: Done, settings: Settings) -> Picks:
+    pipeline, photos = Pipeline(**settings), ListedPhotos()
+    compiled = compiled_columns(columns, pipeline) if pipeline.adapters.each else {}
+    for group in [[column] for column in columns] if each else [columns]:
+        rows = [row for c in group for row in doubts_of(c, done[c], count, compiled.get(c), photos)]
+        for row in pick_rows(rows, count, done, pipeline.recipe.embedder, photos):
+            yield row.column, row.place, {"suggestion": row.answer, "confidence": row.confidence}
+
+
+def _audit(columns: list[Column], count: int, each: bool, done: Done, seed: int) -> Picks:
+    """A row that has a label may be drawn like any other, and then comes filled in."""
+    counts = [count if each else (count + n) // len(columns) for n in reversed(range(len(columns)))]
+    remedy = "Choose a question with -q, raise -n, or add --each."
+    if not counts[-1]:
+        raise ClipVQAError(f"{count} rows can't audit {len(columns):,} questions. {remedy}")
+    if any(own < min(FEWEST, len(column.sound)) for column, own in zip(columns, counts, strict=True)):
+        log.warning("%d rows of a question will bound few of its figures: give it 100. %s", counts[-1], remedy)
+    random = np.random.default_rng(seed)
+    for column, own in zip(columns, counts, strict=True):
+        for draw in draw_audit(column, own, random):
+            n, design = draw.place, {"stratum": draw.stratum, "stratum_size": draw.size, "chance": draw.chance}
+            shown = {"suggestion": column.guesses[n], "confidence": float(column.confidences[n])}
+            yield column, n, design | shown | {"answer": done[column].get(n, "")}

@@ -1,0 +1,144 @@
+"""From an audit's labels to the whole folder's count, precision and recall, for each question.
+
+A figure is the Horvitz-Thompson estimate: each label stands for its stratum's size over its stratum's labels. The usual
+interval for that has no width where a stratum shows no mistake, which is common. So the intervals are percentiles of
+simulated folders, in which each stratum's unlabelled rows follow a Dirichlet posterior.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from clipvqa.data.answers import answer_key
+from clipvqa.data.arrays import Doubles
+from clipvqa.data.items import Item, Label, asked_key, identity
+from clipvqa.data.terminal import printable
+from clipvqa.errors import ClipVQAError
+from clipvqa.evaluation.marks import is_polar
+from clipvqa.evaluation.metrics import commonest
+
+_FOLDERS = 4000
+_PRIOR = np.array([0.12, 0.12, 0.3, 0.3])  # labels' worth of each outcome, chosen by simulation on objects/train
+_ANSWERS = 12  # the commonest labels of a question that get figures
+_UNBOUNDED = 80  # points of width, from which an interval says nothing
+
+Pair = tuple[str, str]  # a row's label, and its answer
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float | None  # None where the sample has nothing to count
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class AnswerAudit:
+    answer: str
+    count: Estimate  # of photos for which it is the truth
+    precision: Estimate  # in percent
+    recall: Estimate
+
+
+@dataclass(frozen=True)
+class Audit:
+    question: str
+    photos: int  # that were answered
+    labels: int
+    answers: list[AnswerAudit]  # only yes, for a yes/no question
+    unlabelled_strata: int  # with any, there are no figures
+
+
+def audits_of(items: Sequence[Item], labels: Sequence[Label], answers: Sequence[str | None]) -> list[Audit]:
+    """One for each question whose rows have strata."""
+    rows = defaultdict(list)
+    for number, (item, label, answer) in enumerate(zip(items, labels, answers, strict=True), 1):
+        if label.stratum and label.answers and answer is None:
+            raise ClipVQAError(f"Row {number} of the audit has no answer to judge. Give the results of its folder.")
+        if label.stratum:
+            rows[asked_key(item)].append((item, label, answer or ""))
+    return list(map(_audit, rows.values()))
+
+
+def _audit(rows: Sequence[tuple[Item, Label, str]]) -> Audit:
+    first, sizes, pairs = rows[0][0], dict[str, int](), defaultdict(list)
+    for _, label, answer in rows:
+        name, size = label.stratum or ("", "")
+        if not name or not (size := re.sub(r"[,.\s](?=\d{3})", "", size)).isdecimal():
+            raise ClipVQAError(f"The audit of {first.question!r} lacks a stratum or stratum_size. Keep both columns.")
+        if sizes.setdefault(name, int(size)) != int(size):
+            raise ClipVQAError(f"The table holds two audits of {first.question!r}. Give one at a time.")
+        if label.answers:
+            pairs[name].append((answer_key(commonest(label)), answer_key(answer)))
+    if len({identity(item) for item, _, _ in rows}) < len(rows) or any(len(pairs[s]) > sizes[s] for s in sizes):
+        raise ClipVQAError(f"The audit of {first.question!r} has a photo twice. Keep one row for each.")
+    strata = [(size, pairs[name]) for name, size in sizes.items() if pairs[name]]
+    # A stratum's name ends in how many there are, so one whose rows were all deleted is missed too.
+    drawn = max(len(sizes), *(int(found[1]) for name in sizes if (found := re.search(r" of (\d+)$", name))), 0)
+    truths = Counter[str]()
+    for rows_in, own in strata:
+        truths.update({label: round(rows_in * k / len(own)) for label, k in Counter(a for a, _ in own).items()})
+    wanted = ["yes"] if is_polar(first) else [label for label, _ in truths.most_common(_ANSWERS)]
+    figures = [estimate(strata, answer) for answer in wanted if len(strata) == drawn]
+    return Audit(first.question, sum(sizes.values()), sum(map(len, pairs.values())), figures, drawn - len(strata))
+
+
+def estimate(strata: Sequence[tuple[int, Sequence[Pair]]], answer: str) -> AnswerAudit:
+    """One answer against the rest. A stratum is its size and its labelled rows."""
+    random, totals, folders = np.random.default_rng(0), np.zeros(4), np.zeros((_FOLDERS, 4))
+    for size, pairs in strata:
+        # Rows that are: neither, true but not said, said but not true, both.
+        seen = np.bincount([(label == answer) + 2 * (said == answer) for label, said in pairs], minlength=4)
+        possible = np.repeat(seen.reshape(2, 2).any(1), 2)  # a stratum of noes holds no yes that is wrong
+        shares = np.zeros((_FOLDERS, 4))
+        shares[:, possible] = random.dirichlet((seen + _PRIOR)[possible], _FOLDERS)
+        totals += seen * size / len(pairs)
+        folders += seen + random.multinomial(size - len(pairs), shares)
+    _, missed, wrong, hits = np.vstack([totals, folders]).T
+    with np.errstate(invalid="ignore"):
+        shares_of = [_estimate(100 * hits / (hits + others), 1) for others in (wrong, missed)]
+    return AnswerAudit(answer, _estimate(hits + missed, 0), *shares_of)
+
+
+def audits_text(audits: Sequence[Audit]) -> str:
+    return "\n\n".join(
+        ["Estimates for the whole folder, with 95% intervals.", *map("\n".join, map(audit_lines, audits))]
+    )
+
+
+def audit_lines(audit: Audit) -> list[str]:
+    """In words that a client can read."""
+    head = f"{printable(audit.question)}  {audit.labels:,} labels for {audit.photos:,} photos"
+    if missing := audit.unlabelled_strata:
+        return [head, f"  This sample can't bound any figure: {missing} of its strata have no label. Label more rows."]
+    lines = [
+        f"  {printable(a.answer)}: {count_text(a.count)}; precision {share_text(a.precision)}; "
+        f"recall {share_text(a.recall)}"
+        for a in audit.answers
+    ]
+    return [head, *lines]
+
+
+def count_text(count: Estimate) -> str:
+    if count.low == count.high:
+        return f"{count.low:,.0f} photos"
+    step = 10 ** max(0, int(np.log10(count.high - count.low) + 0.3) - 1)  # no more digits than the interval bears
+    low, high = np.floor(count.low / step) * step, np.ceil(count.high / step) * step
+    return f"about {round((count.value or 0) / step) * step:,} photos ({low:,.0f} to {high:,.0f})"
+
+
+def share_text(share: Estimate) -> str:
+    if share.value is None or share.high - share.low >= _UNBOUNDED:
+        return "can't be bounded by this sample"
+    return f"{share.value:.0f}% ({np.floor(share.low):.0f} to {np.ceil(share.high):.0f})"
+
+
+def _estimate(values: Doubles, digits: int) -> Estimate:
+    """The first value is the sample's, and the others are those of the simulated folders."""
+    if np.isnan(values[0]):
+        return Estimate(None, 0, 100)
+    low, high = np.nanpercentile(values[1:], [2.5, 97.5], method="nearest")
+    return Estimate(*(round(float(v), digits) for v in (values[0], min(low, values[0]), max(high, values[0]))))

@@ -1,0 +1,87 @@
+"""Yes and no as people write them: TRUE, T, Y, 1, a tick, or an x beside empty cells."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+from clipvqa.data.answers import folded
+from clipvqa.data.items import Item, Label
+from clipvqa.data.progress import log
+from clipvqa.data.tables import cell_list, cell_text
+from clipvqa.errors import ClipVQAError, RowError
+from clipvqa.prompting.lexicon import default_lexicon
+from clipvqa.prompting.query import is_yes_no, read_request
+from clipvqa.prompting.question import Kind
+
+BLANKS = ("no", "skip")
+_TICKS, _CROSSES = set("✓✔☑✅√🗸👍"), set("x×☒✕")  # noqa: RUF001
+_MEANINGS = dict.fromkeys([*"yes y true t 1".split(), *_TICKS], "yes")
+_MEANINGS |= dict.fromkeys([*"no n false f 0".split(), *"✗✘❌❎☐👎"], "no")
+
+
+def as_meant(items: Sequence[Item], labels: Sequence[Label], blank: str | None = "skip") -> list[Label]:
+    """Each yes/no question's labels as yes and no. They are read together, since an x alone may mean either.
+
+    `blank` is what an empty label of such a question means. With None, that must be plain from the others.
+    """
+    if blank is not None and (blank := blank.lower().strip()) not in BLANKS:
+        raise ClipVQAError(f"Unknown --blank {blank!r}. Use no, or skip for a row that is not labelled.")
+    places, meant = defaultdict(list), list(labels)
+    for n, item in enumerate(items):
+        if is_polar(item) and not _is_official(labels[n]):
+            places[folded(item.question)].append(n)
+    for own in places.values():
+        meanings = _meanings(items[own[0]].question, [labels[n].answers for n in own], blank)
+        for n in own:
+            answers = tuple(meanings.get(_mark(answer), answer) for answer in labels[n].answers)
+            meant[n] = replace(labels[n], answers=answers or ("no",) * (blank == "no"))
+    return meant
+
+
+def answers_as_meant(items: Sequence[Item], answers: Sequence[str | None]) -> list[str | None]:
+    """For predictions."""
+    labels = as_meant(items, [Label((answer,) if answer else ()) for answer in answers])
+    return [next(iter(label.answers), None) for label in labels]
+
+
+def is_polar(item: Item) -> bool:
+    """Whether yes and no are its only answers."""
+    own = (str(item.template), str(item.negated)) if item.negated else (None, None)
+    return _is_polar(str(item.question), tuple(map(cell_text, cell_list(item.choices))), *own)
+
+
+@lru_cache(maxsize=4096)
+def _is_polar(question: str, choices: tuple[str, ...], template: str | None, negated: str | None) -> bool:
+    try:
+        request = read_request(Item("", question, choices or None, template, negated), {}, default_lexicon())
+    except RowError:
+        return False
+    return request.question.kind is Kind.YES_NO and (not request.choices or is_yes_no(request.choices))
+
+
+def _meanings(question: str, labels: Sequence[tuple[str, ...]], blank: str | None) -> dict[str, str]:
+    marks = {_mark(answer) for answers in labels for answer in answers}
+    said = {_MEANINGS[mark] for mark in marks if mark in _MEANINGS}
+    if marks & _CROSSES and len(said) == 2:
+        raise ClipVQAError(f"{question!r} has x beside both yes and no, so x may mean either. Replace it.")
+    meanings = _MEANINGS | dict.fromkeys(_CROSSES, "no" if "yes" in said else "yes")
+    if blank is None and not all(labels) and {meanings.get(mark) for mark in marks} == {"yes"}:
+        doubt = f"{question!r} has only yes and empty cells, so an empty one may mean no, or not labelled."
+        if marks & (_TICKS | _CROSSES):
+            raise ClipVQAError(f"{doubt} Add --blank no, or --blank skip.")
+        log.warning("%s They are skipped: --blank no counts them as no.", doubt)
+    return meanings
+
+
+def _mark(answer: str) -> str:
+    return answer.lower().rstrip(".!\ufe0f\ufe0e")
+
+
+def _is_official(label: Label) -> bool:
+    """A crowd's ten answers are scored as they are, even a stray "1"."""
+    return (
+        len(label.answers) == 10
+        and all(a == a.lower() for a in label.answers)
+        and bool({"yes", "no"} & {*label.answers})
+    )

@@ -1,0 +1,93 @@
+"""The files that the page keeps beside a result: its labels, and what the last Teach made of them."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from clipvqa.data.output import FORMATS
+from clipvqa.data.tables import Row, read_table
+from clipvqa.errors import ClipVQAError, first_line
+
+_TAUGHT = ".taught"
+
+
+@dataclass(frozen=True)
+class ReviewFiles:
+    results: Path
+    stem: Path  # that the others' names start with
+
+    @classmethod
+    def of(cls, path: Path) -> "ReviewFiles":
+        """answers.csv keeps answers.labels.csv. If answers.jsonl has that already, it keeps answers.csv.labels.csv."""
+        first = path.with_stem(path.stem.removesuffix(_TAUGHT))
+        for candidate in (first, first.with_suffix("")):  # the answers that were taught stand for their results
+            path = candidate if path.stem.endswith(_TAUGHT) and candidate.is_file() else path
+        short, full = cls(path, path.with_name(path.stem.removesuffix(_TAUGHT))), cls(path, path)
+        owners = {str(row["picked_from"]) for row in short.read_labels() if "picked_from" in row}
+        taken = path.name not in owners and any((path.parent / owner).is_file() for owner in owners)
+        return full if taken or full.labels.exists() else short
+
+    @property
+    def labels(self) -> Path:
+        return self._named(".labels.csv")
+
+    @property
+    def adapter(self) -> Path:
+        return self._named(".adapter")
+
+    @property
+    def taught(self) -> Path:
+        suffix = self.results.suffix.lower()
+        return self._named(_TAUGHT + (suffix if suffix in FORMATS else ".jsonl"))
+
+    @property
+    def can_undo(self) -> bool:
+        return self._earlier.is_dir()
+
+    def read_labels(self) -> list[Row]:
+        return read_table(self.labels, ["image", "question"], or_empty=True) if self.labels.exists() else []
+
+    @contextmanager
+    def replacing_taught(self) -> Iterator[None]:
+        """What the last Teach wrote is put aside, where `undo` finds it. It comes back if this one fails."""
+        with self._moving():
+            shutil.rmtree(self._earlier, ignore_errors=True)
+            self._earlier.mkdir()
+            for path in filter(Path.exists, self._written):
+                path.rename(self._earlier / path.name)
+        try:
+            yield
+        except BaseException:
+            self.undo()
+            raise
+
+    def undo(self) -> None:
+        if not self.can_undo:
+            raise ClipVQAError("There is no Teach to undo.")
+        with self._moving():
+            for path in self._written:
+                shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+                if (self._earlier / path.name).exists():
+                    (self._earlier / path.name).rename(path)
+            shutil.rmtree(self._earlier)
+
+    @property
+    def _written(self) -> list[Path]:
+        curves = [self._named(f".adapter{part}.curve.png") for part in ("", ".withheld")]
+        return [self.adapter, *curves, *[self.taught] * (self.taught != self.results)]
+
+    @property
+    def _earlier(self) -> Path:
+        return self.stem.with_name(f".{self.stem.name}.before-teach")
+
+    def _named(self, ending: str) -> Path:
+        return self.stem.with_name(self.stem.name + ending)
+
+    @contextmanager
+    def _moving(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise ClipVQAError(f"Can't write beside {self.results}: {first_line(error)}. Close or allow it.") from error

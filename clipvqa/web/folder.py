@@ -1,0 +1,160 @@
+"""The tabs Folder, Find and Export."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from clipvqa.data.items import Item
+from clipvqa.data.output import check_format, refuse_to_overwrite
+from clipvqa.data.result_files import Column
+from clipvqa.data.tables import cell_list, cell_text
+from clipvqa.data.text import user_path
+from clipvqa.errors import ClipVQAError, first_line
+from clipvqa.exporting import export as exporting
+from clipvqa.folder.finding import find_photos
+from clipvqa.folder.scanning import count_photos, write_scan
+from clipvqa.labeling.review import Review
+from clipvqa.training.teaching import write_taught
+from clipvqa.web.jobs import Job
+from clipvqa.web.workspace import Reply, Workspace, scan_path
+
+_MOST_LISTED, _FOUND = 500, 40
+
+
+def state(space: Workspace) -> Reply:
+    found: Reply = {"folder": space.folder and str(space.folder), "version": space.version, "warning": space.warning}
+    found |= {"job": asdict(space.jobs.last), "scan_path": space.folder and str(scan_path(space.folder))}
+    if not (review := space.review):
+        return found | {"results": None, "questions": []}
+    columns = sorted(enumerate(review.results.columns), key=lambda pair: -len(pair[1]))[:_MOST_LISTED]
+    questions = [
+        {"column": n, "question": column.asked.question, "line": _line(column), "answers": _answers(review, column)}
+        for n, column in columns
+    ]
+    failed = sum(len(column) - len(column.sound) for column in review.results.columns)
+    return found | {
+        "results": str(review.files.results),
+        "stem": str(review.files.stem),
+        "questions": questions,
+        "failed": failed,
+    }
+
+
+def browse(space: Workspace, path: str) -> Reply:
+    """The names of subfolders, and of no file."""
+    folder = _typed(path).resolve() if path.strip() else space.folder or Path.cwd()
+    folder = folder.parent if folder.is_file() else folder
+    try:
+        names = sorted(
+            (p.name for p in folder.iterdir() if not p.name.startswith(".") and p.is_dir()), key=str.casefold
+        )
+    except OSError as error:
+        raise ClipVQAError(f"Can't list {folder}: {first_line(error)}. Choose another folder.") from error
+    inner = [{"name": name, "path": str(folder / name)} for name in names[:_MOST_LISTED]]
+    return {"path": str(folder), "parent": str(folder.parent), "folders": inner}
+
+
+def open_path(space: Workspace, path: str) -> Reply:
+    space.jobs.require_none()
+    if not path.strip():
+        raise ClipVQAError("Type a folder's path, or browse to one.")
+    space.open(_typed(path))
+    return state(space)
+
+
+def scan(space: Workspace, questions: str) -> Reply:
+    folder, lines = space.require_folder(), dict.fromkeys(filter(None, map(str.strip, questions.splitlines())))
+    if not (asked := [Item("", line) for line in lines]):
+        raise ClipVQAError("There is no question yet. Type one on each line.")
+    if len({item.question for item in asked}) < len(asked):
+        raise ClipVQAError("One question is there twice, with other choices. Reword one of them.")
+
+    def work(job: Job) -> Reply:
+        job.total, output, done = count_photos(folder), scan_path(folder), 0
+        if output.exists():
+            Review(output)  # only the page's own earlier scan is replaced
+        for photos, _ in write_scan(
+            lambda: space.base, folder, job.total, asked, output, wide=True, relative=True, tick=job.tick
+        ):
+            job.done = done = done + photos
+            job.tick()
+        space.open(folder)
+        if (review := space.review) and review.is_outdated:
+            with suppress(ClipVQAError), space.base.lock:
+                write_taught(review, space.base)
+            review.read_taught()
+            space.take_taught()
+        return {"photos": job.total}
+
+    space.jobs.start("scan", work)
+    return {}
+
+
+def find(space: Workspace, query: str, like: Sequence[str]) -> Reply:
+    folder, examples = space.require_folder(), list(filter(None, map(space.photo, like)))
+
+    def work(job: Job) -> Reply:
+        job.total = count_photos(folder)
+        found = find_photos(space.pipeline, folder, query, examples, _FOUND, job.tick)
+        return {
+            "found": [{"photo": space.token(f.image), "name": space.name_of(f.image), "score": f.score} for f in found]
+        }
+
+    space.jobs.start("search", work)
+    return {}
+
+
+def export(
+    space: Workspace,
+    version: str,
+    kind: str,
+    path: str,
+    where: list[list[str]],
+    least: float,
+    audit: str,
+    replace: bool,
+) -> Reply:
+    review, target = space.require_review(version), _typed(path)
+    if not path.strip():
+        raise ClipVQAError("Say where it should be saved.")
+    files = review.files
+    if kind != "copy":
+        if check_format(target, ".html").endswith("html") != (kind == "report"):
+            raise ClipVQAError("A report's name ends in .html, and a spreadsheet's in .xlsx or .csv.")
+        refuse_to_overwrite([target], [files.results, files.labels, files.taught])
+        if target.exists() and not replace:
+            return {"exists": str(target)}
+    labels = [*([_typed(audit)] if audit.strip() else []), *[files.labels] * any(review.labels.values())]
+    conditions = [f"{_line(review.results.columns[int(column)])}={answer}" for column, answer in where]
+
+    def work(_: Job) -> Reply:
+        output, copy_to = (None, target) if kind == "copy" else (target, None)
+        chosen: Reply = {"labels": labels, "where": conditions, "min_confidence": least, "blank": "skip"}
+        cache = space.base.recipe.embedder.cache.path.parent
+        done = exporting.export(review.answered, output, copy_to=copy_to, cache_dir=cache, **chosen)
+        return asdict(done) | {"photos": len(done.photos), "path": str(target)}
+
+    space.jobs.start("export", work)
+    return {}
+
+
+def job(space: Workspace, stop: bool = False) -> Reply:
+    space.jobs.last.stopping |= stop
+    return {"job": asdict(space.jobs.last)}
+
+
+def _typed(path: str) -> Path:
+    """A file manager copies a path in quotation marks."""
+    return user_path(path.strip().strip("\"'").replace("\0", "")).absolute()
+
+
+def _line(column: Column) -> str:
+    choices = list(map(cell_text, cell_list(column.asked.choices)))
+    listed = (" | " if any("," in choice or ";" in choice for choice in choices) else ", ").join(choices)
+    return column.asked.question + f" | {listed}" * bool(choices)
+
+
+def _answers(review: Review, column: Column) -> list[str]:
+    given = [*review.candidates(column, 0)[:50], *review.labels[column].values(), *review.current[column].commonest]
+    return list(dict.fromkeys(given))

@@ -1,0 +1,116 @@
+"""The page's server. It listens on loopback, and sends no file but the page's own and small copies of photos."""
+
+import json
+import socket
+import threading
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from urllib.parse import unquote
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.middleware import Middleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response
+from starlette.routing import Route
+
+from clipvqa.data.images import open_picture
+from clipvqa.data.thumbnails import small_jpeg
+from clipvqa.errors import ClipVQAError, RowError
+from clipvqa.web import ask, folder, review
+from clipvqa.web.jobs import collecting
+from clipvqa.web.workspace import Reply, Workspace
+
+HOST, FIRST_PORT, MAX_UPLOAD = "127.0.0.1", 7860, 200_000_000
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_FILES = {path.name: path for path in (Path(__file__).parent / "static").iterdir()}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-cache",
+}
+_ACTIONS: list[Callable[..., Reply]] = [ask.ask, ask.heat, review.rows, review.label, review.teach, review.undo]
+_ACTIONS += [
+    review.verdict,
+    folder.state,
+    folder.browse,
+    folder.open_path,
+    folder.scan,
+    folder.find,
+    folder.export,
+    folder.job,
+]
+
+
+@contextmanager
+def serving(space: Workspace, port: int | None) -> Iterator[str]:
+    """The page's address."""
+    with _listening(port) as listener:
+        server = uvicorn.Server(uvicorn.Config(_app(space), log_level="error", lifespan="off", ws="none"))
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        while thread.is_alive() and not server.started:
+            time.sleep(0.01)
+        try:
+            yield f"http://{HOST}:{listener.getsockname()[1]}/"
+        finally:
+            server.should_exit = True
+            space.jobs.stop()
+            thread.join(3)
+
+
+def _listening(port: int | None) -> socket.socket:
+    for number in [port] if port else range(FIRST_PORT, FIRST_PORT + 100):
+        try:
+            return socket.create_server((HOST, number))
+        except OSError:
+            continue
+    raise ClipVQAError(f"Can't serve on port {port or FIRST_PORT}: it is in use. Give another --port.")
+
+
+def _app(space: Workspace) -> Starlette:
+    async def own_file(request: Request) -> Response:
+        if not (path := _FILES.get(request.path_params.get("name", "index.html"))):
+            return Response(status_code=404)
+        return FileResponse(path, headers=_HEADERS, media_type=_TYPES[path.suffix])
+
+    def photo(request: Request) -> Response:
+        try:
+            image = open_picture(space.photo(request.path_params["token"]) or "").decode()
+        except RowError:
+            return Response(status_code=404)
+        side = 900 if "large" in request.query_params else 300
+        return Response(small_jpeg(image, side), 200, _HEADERS | {"Cache-Control": "private, max-age=60"}, "image/jpeg")
+
+    def route(action: Callable[..., Reply]) -> Callable[[Request], Awaitable[Response]]:
+        async def handle(request: Request) -> Response:
+            if "x-clipvqa" not in request.headers:  # which another site's page can't send
+                return Response(status_code=403)
+            if action is not ask.upload:
+                return await run_in_threadpool(_reply, partial(action, space, **await request.json()))
+            if int(request.headers.get("content-length", MAX_UPLOAD + 1)) > MAX_UPLOAD:
+                return Response(status_code=413)
+            name = unquote(request.headers["x-clipvqa"])
+            return await run_in_threadpool(_reply, partial(action, space, name, await request.body()))
+
+        return handle
+
+    routes = [Route("/", own_file), Route("/static/{name}", own_file), Route("/photo/{token}", photo)]
+    routes += [Route(f"/api/{action.__name__}", route(action), methods=["POST"]) for action in [*_ACTIONS, ask.upload]]
+    # Another site could point its own name at this machine, so only this machine's names are answered.
+    return Starlette(routes=routes, middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"])])
+
+
+def _reply(action: Callable[[], Reply]) -> Response:
+    notices: list[str] = []
+    try:
+        with collecting(notices):
+            reply = action() | {"notices": notices}
+    except ClipVQAError as error:
+        reply = {"fault": str(error), "field": getattr(error, "field", None)}
+    return Response(json.dumps(reply, allow_nan=False), headers=_HEADERS, media_type="application/json")

@@ -1,0 +1,63 @@
+"""Yes and no as people keep them, in labels and in predictions."""
+
+import pytest
+
+DOG = "Is there a dog?"
+
+
+@pytest.fixture
+def judge(cli, tmp_path):
+    def run(labels, predictions="yes,no,no", *flags):
+        for name, cells in (("labels", labels), ("predictions", predictions)):
+            lines = [f"{n}.jpg,{cell}\n" for n, cell in enumerate(cells.split(","))]
+            (tmp_path / f"{name}.csv").write_text(f"image,{DOG}\n" + "".join(lines), encoding="utf-8")
+        return cli("eval", tmp_path / "labels.csv", "--predictions", tmp_path / "predictions.csv", "--json", *flags)
+
+    return run
+
+
+def figures(run):
+    (dog,) = run.json["by_question"]
+    return dog["rows"], dog["accuracy"], dog["positives"]
+
+
+@pytest.mark.parametrize("marks", ["TRUE,FALSE,false", "T,F,f", "Y,N,n", "1,0,0.0", "✓,✗,✘", "✔️,x,X", "x,no,No."])
+def test_marks_are_the_same_on_both_sides(judge, marks):
+    assert [figures(judge(*sides)) for sides in ((marks,), ("yes,no,no", marks), (marks, marks))] == [(3, 100, 1)] * 3
+
+
+def test_an_empty_cell_beside_crosses_must_be_explained(judge):
+    assert "Add --blank no, or --blank skip" in judge("x,,").err
+    assert figures(judge("x,,", "x,,", "--blank", "no")) == (3, 100, 1)
+    assert figures(judge("x,,", "yes,no,no", "--blank", "skip")) == (1, 100, 1)
+    assert "--blank no counts them" in judge("yes,,").err
+    assert not judge("yes,no,").err
+    assert "x may mean either" in judge("yes,no,x").err
+
+
+@pytest.mark.parametrize(
+    ("question", "labels", "answer"),
+    [(DOG, "Yes;Yes;Yes;Yes;Yes", "yes"), (DOG, "TRUE;Y;1;T", "yes"), ("What is it?", "Dog;Dog;Dog;Dog", "dog")],
+)
+def test_however_many_labels_a_row_has(cli, tmp_path, question, labels, answer):
+    (tmp_path / "l.csv").write_text(f"image,question,answers\na.jpg,{question},{labels}\n")
+    (tmp_path / "p.csv").write_text(f"image,question,answer\na.jpg,{question},{answer}\n")
+    assert (
+        cli("eval", tmp_path / "l.csv", "--predictions", tmp_path / "p.csv", "--json").json["overall"]["accuracy"]
+        == 100
+    )
+
+
+def test_a_count_of_one_is_no_yes(cli, tmp_path):
+    (tmp_path / "l.csv").write_text("image,How many dogs are there?\na.jpg,1\nb.jpg,\n")
+    run = cli("eval", tmp_path / "l.csv", "--predictions", tmp_path / "l.csv", "--blank", "no", "--json")
+    assert (list(run.json["answer_types"]), run.json["overall"]["questions"]) == (["number"], 1)
+
+
+def test_tune_reads_them_alike(cli, small, swatches, tmp_path):
+    lines = [f"{path};{'x' * (color == 'red')}\n" for path, color in swatches[:8]]
+    (tmp_path / "l.csv").write_text("image;Is there a red circle?\n" + "".join(lines))
+    command = ["tune", tmp_path / "l.csv", "--method", "head", "-o", tmp_path / "a", "--json", *small]
+    assert "--blank no" in cli(*command).err
+    (verdict,) = cli(*command, "--blank", "no").json["questions"]
+    assert (verdict["labels"], verdict["measure"], verdict["after"]) == (8, "F1", 100)
