@@ -1,7 +1,7 @@
 """The tuning table of docs/results.md: python benchmarks/few_labels.py [PATTERN ...] [--seeds N]
 
 A run tunes on a seeded sample of a train split, and answers val with and without the adapter. PATTERN picks runs by
-name, as in "shapes*head"; "none" only prints the table. Each finished run is saved in results/few_labels.json, and
+name, as in "vqa*binor"; "none" only prints the table. Each finished run is saved in results/few_labels.json, and
 an interrupted one resumes. Seconds and memory are those of `tune` alone, after the base model's vectors are cached.
 A run computes in the processor's best floating-point precision, and is saved under that.
 """
@@ -29,23 +29,16 @@ from clipvqa.labeling.examples import Faults, examples_of, k_shot
 from clipvqa.store.cache import Cache
 
 PRECISION = Hardware(Cache()).t5_precision
-GROUPS = {
-    "daquar": {"color": r"what.*colou?r (of|is)", "count": "how many", "what is on": "what is on "},
-    "shapes": {"color": "what.*color", "yes/no": "(is|does) "},
-}
 
 
 @dataclass(frozen=True)
 class Run:
     data: str
     labels: int | None = None  # None: every row, or the shots
-    questions: str = ""  # a pattern for the questions that it learns from and is tested on
     options: dict = field(default_factory=dict)
 
     def rows(self, split: str) -> list:
-        path = SHARED / "data" / self.data / f"{split}.jsonl"
-        pairs = read_labelled(path)
-        return [(item, label) for item, label in pairs if re.match(self.questions, item.question)]
+        return read_labelled(SHARED / "data" / self.data / f"{split}.jsonl")
 
     def sample(self, seed: int) -> list:
         rows = self.rows("train")
@@ -54,13 +47,7 @@ class Run:
 
 
 RUNS = {
-    **{f"shapes, 300 labels, {m}": Run("shapes", 300, options={"method": m}) for m in ("head", "binor")},
-    **{f"daquar, {n} labels, head": Run("daquar", n, options={"method": "head"}) for n in (300, 1568)},
-    **{
-        f"{data}, 50 {group} labels, head": Run(data, 50, pattern, {"method": "head"})
-        for data, groups in GROUPS.items()
-        for group, pattern in groups.items()
-    },
+    "shapes, 300 labels, binor": Run("shapes", 300),
     **{f"vqa, K = {k}, binor": Run("vqa", options={"shots": k}) for k in (1, 4, 16)},
     **{f"vqa, K = 4, {m}": Run("vqa", options={"shots": 4, "method": m}) for m in ("bitfit", "full", "head")},
 }

@@ -75,10 +75,14 @@ def test_the_examples_of_extending(photos):
 def test_the_tutorial_ends_in_a_better_scan(run, tmp_path):
     def right(name):
         rows = csv.DictReader((tmp_path / name).read_text().splitlines())
-        return sum((row["answer"] == "air") == ("red" in row["image"]) for row in rows)
+        truths = (
+            (row["answer"], [*row["image"][:-4].split("-"), "yes" if "spoon" in row["image"] else "no"]) for row in rows
+        )
+        return sum(answer in true for answer, true in truths)
 
     run("".join(blocks("docs/tutorial.md", "sh")).splitlines())
-    assert right("answers.csv") < right("better.csv") == 40
+    assert right("answers.csv") < right("better.csv") >= 115
+    assert {path.name for path in (tmp_path / "spoons").iterdir()} == {p.name for p in tmp_path.glob("photos/*spoon*")}
 
 
 def test_the_example_of_a_service(photos):

@@ -8,6 +8,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
+import torch
 from conftest import SMALL_T5, VOCABULARY, read_rows, write_rows
 from PIL import Image
 
@@ -44,6 +45,12 @@ def test_cached_photos_stay_valid_and_other_questions_answer_as_before(teams, pi
     tuned = adapted(teams.adapter)
     assert [tuned.answer(path, result.question) for result in before] == before
     assert tuned.answer(path, TEAM).answer == "Otters"
+
+
+def test_a_probe_scores_tensors_as_it_does_arrays(teams, pipeline, swatches):
+    (question,) = pipeline.with_adapter(teams.adapter).compile([Item("", TEAM)])
+    images = pipeline.embed_images([path for path, _ in swatches[30:]], regions=True)
+    assert question.logits(torch.tensor(images)).numpy() == pytest.approx(question.logits(images), abs=1e-3)
 
 
 def test_choices_still_bind(teams, swatches):

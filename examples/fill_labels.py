@@ -1,0 +1,14 @@
+"""Fill in the tutorial's labels from the files' names: python examples/fill_labels.py TABLE"""
+
+import csv
+import sys
+from pathlib import Path
+
+table = Path(sys.argv[1])
+rows = list(csv.DictReader(table.read_text(encoding="utf-8").splitlines()))
+with table.open("w", newline="", encoding="utf-8") as file:
+    writer = csv.DictWriter(file, list(rows[0]))
+    writer.writeheader()
+    for row in rows:
+        _, album, *spoon = Path(row["image"]).stem.split("-")
+        writer.writerow(row | {"answer": ("yes" if spoon else "no") if "spoon" in row["question"] else album})
