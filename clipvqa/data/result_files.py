@@ -13,6 +13,7 @@ from clipvqa.data.answers import folded
 from clipvqa.data.arrays import Doubles
 from clipvqa.data.items import Item, Label, asked_key, item_of, items_of, real_path
 from clipvqa.data.predictions import answer_of, confidence_of, guess_of
+from clipvqa.data.progress import log
 from clipvqa.data.tables import Row, cell_list, cell_text, read_long_or_wide
 from clipvqa.data.text import PathLike, user_path
 from clipvqa.data.wide import WideColumn
@@ -95,6 +96,10 @@ class ResultFile:
         self.path, self.images = user_path(path).absolute(), images
         rows, wide = read_long_or_wide(path, ["image", "question", "answer|error"])
         self.folder = items_of([row for row in rows if "image" in row][:1], self.path, images)[0].folder or Path()
+        if notes := [row for row in rows if self._is_a_note(row)]:
+            log.warning("Rows of %s that name no photo are left out, such as %r.", path, notes[0].get("image", ""))
+            if not (rows := [row for row in rows if not self._is_a_note(row)]):
+                raise ClipVQAError(f"No row of {path} names a photo. Give each one's path in the column image.")
         self.is_wide, self.rows = bool(wide), rows
         groups: dict[tuple[str, ...], list[Row]] = defaultdict(list)
         keys: dict[tuple[str, str], tuple[str, ...]] = {}
@@ -158,6 +163,11 @@ class ResultFile:
                 f"No photo of {self.path.name} is there, such as {real_path(self.columns[0].item(0))}. "
                 "Put the file back where it was written, or give --images and the folder where its paths start."
             )
+
+    def _is_a_note(self, row: Row) -> bool:
+        """Such as a spreadsheet's "Total"."""
+        image = str(row.get("image", ""))
+        return "." not in image.strip(".") and "error" not in row and not os.path.isfile(self.folder / image)  # noqa: PTH113
 
     def _by_photo(self, column: Column) -> dict[str, list[int]]:
         if id(column.rows) not in self._photos:  # a wide table's columns share theirs

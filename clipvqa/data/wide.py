@@ -13,6 +13,7 @@ ASKED = ("question", "choices", "template", "negated")  # what a column's name m
 
 _OPENS_A_QUESTION = re.compile(r"(?:is|are|was|were|do|does|did|can|has|have|what|which|who|where|how) \w+ \w", re.I)
 _COMPANION = re.compile(rf"(.+)[ _](confidence|source|{'|'.join(ASKED)})", re.I | re.S)
+_ORPHAN = re.compile(r"\?[ _](confidence|source)$", re.I)  # of a question whose own column was deleted
 
 Row = dict[str, Any]
 
@@ -47,7 +48,9 @@ def question_columns(rows: Sequence[Row], path: PathLike) -> list[WideColumn]:
     names = [
         name
         for name in columns
-        if name not in parts and ((name, "confidence") in companions or is_question(name) or name.endswith("?"))
+        if name not in parts
+        and not _ORPHAN.search(name)
+        and ((name, "confidence") in companions or is_question(name) or name.endswith("?"))
     ]
     if not names:
         return []

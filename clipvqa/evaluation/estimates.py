@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clipvqa.data.answers import answer_key
+from clipvqa.data.answers import answer_key, folded
 from clipvqa.data.arrays import Doubles
 from clipvqa.data.items import Item, Label, asked_key, identity
 from clipvqa.data.terminal import printable
@@ -56,9 +56,9 @@ def audits_of(items: Sequence[Item], labels: Sequence[Label], answers: Sequence[
     """One for each question whose rows have strata."""
     rows = defaultdict(list)
     for number, (item, label, answer) in enumerate(zip(items, labels, answers, strict=True), 1):
-        if label.stratum and label.answers and answer is None:
+        if label.stratum and item.question and label.answers and answer is None:
             raise ClipVQAError(f"Row {number} of the audit has no answer to judge. Give the results of its folder.")
-        if label.stratum:
+        if label.stratum and item.question:
             rows[asked_key(item)].append((item, label, answer or ""))
     return list(map(_audit, rows.values()))
 
@@ -69,6 +69,7 @@ def _audit(rows: Sequence[tuple[Item, Label, str]]) -> Audit:
         name, size = label.stratum or ("", "")
         if not name or not (size := re.sub(r"[,.\s](?=\d{3})", "", size)).isdecimal():
             raise ClipVQAError(f"The audit of {first.question!r} lacks a stratum or stratum_size. Keep both columns.")
+        name = found[0] if (found := re.search(r"\d+ of \d+(?=\D*$)", folded(name))) else folded(name)
         if sizes.setdefault(name, int(size)) != int(size):
             raise ClipVQAError(f"The table holds two audits of {first.question!r}. Give one at a time.")
         if label.answers:

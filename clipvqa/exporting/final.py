@@ -73,7 +73,8 @@ def final_answers(
         own_rows[column] = {n for n, row in enumerate(column.rows) if row.get(name) == LABEL} | set(labels[column])
         unsure = (column.confidences < min_confidence).tolist()
         answers[column] = [CANNOT_TELL if low and a else a for a, low in zip(column.answers, unsure, strict=True)]
-        spelled = {answer_key(answer): answer for answer in [*labels[column].values(), *_known(column)]}
+        spelled = {answer_key(answer): answer for answer in labels[column].values()}
+        spelled |= {answer_key(answer) + end: answer for end in (".", "") for answer in _known(column)}
         for n, label in labels[column].items():
             answers[column][n] = spelled[answer_key(label)]
     shared = results.is_wide and list(map(results.columns[0].photo, range(len(results.rows))))

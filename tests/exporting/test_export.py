@@ -124,3 +124,10 @@ def test_unusable_options(results, tmp_path, monkeypatch, options, cause):
     with pytest.raises(ClipVQAError, match=cause):
         export(results, **{"output": "final.csv"} | options)
     assert not (tmp_path / "final.csv").exists()
+
+
+def test_a_total_row_and_a_deleted_column_are_no_data(cli, tmp_path):
+    (tmp_path / "w.csv").write_text(f"image,{DOG},{DOG} confidence,{ROOM} confidence\na.jpg,no,90%,0.5\nTotal,,0.9,\n")
+    run = cli("export", tmp_path / "w.csv", "--long", "-o", tmp_path / "final.jsonl")
+    assert [(row["question"], row["confidence"]) for row in read_rows(tmp_path / "final.jsonl")] == [(DOG, 0.9)]
+    assert ("'Total'" in run.err, "are ignored" in run.err) == (True, True)
