@@ -37,7 +37,7 @@ from clipvqa.scoring.compiled import CompiledQuestion, Scores, score_rows
 from clipvqa.scoring.profile import bundled_profile, read_profile
 from clipvqa.scoring.registry import find_recipe
 from clipvqa.store.cache import Cache
-from clipvqa.store.provenance import record_provenance
+from clipvqa.store.provenance import provenance_of, record_provenance
 
 DEFAULT_TOP_K = 5
 
@@ -159,11 +159,13 @@ class Pipeline:
 
         if not answer.candidates:
             raise ClipVQAError("This answer has no candidate to show. Give one without an error.")
-        (embedder,) = self.adapters.embedders([Item(image, answer.question, answer.choices)])
+        asked = [Item(image, answer.question, answer.choices)]
+        (embedder,), (adapted,) = self.adapters.embedders(asked), self.adapters.owners(asked)
         found = max(answer.sought, key=lambda match: match.probability) if answer.logic else None
         with self.lock, within_memory(embedder.name):
             (statement,) = embedder.embed_texts([found.prompt if found else answer.candidates[0].prompt])
-            marks = (f"{found.thing}: {found.probability:.0%}", found.region) if found else ("", 0)
+            # The probability is from before an adapter's correction.
+            marks = (found.thing + f": {found.probability:.0%}" * (not adapted), found.region) if found else ("", 0)
             return draw(embedder.encoder, open_picture(image).decode(), statement, *marks)
 
     def sign(self, results: PathLike) -> None:
@@ -171,6 +173,15 @@ class Pipeline:
         adapters = [user_path(adapted.adapter.name).name for adapted in self.adapters.each]
         facts = {"model": self.recipe.embedder.name, "recipe": self.recipe.name, "adapters": adapters}
         record_provenance(results, self.recipe.embedder.cache, facts)
+
+    def lacks(self, results: PathLike, besides: str = "") -> str | None:
+        """The options that made a file of results and that it was not given, if those are known."""
+        made = provenance_of(results, self.recipe.embedder.cache)
+        own = [besides, *(user_path(adapted.adapter.name).name for adapted in self.adapters.each)]
+        flags = [f"--adapter {name}" for name in made.get("adapters", ()) if name not in own]
+        for flag, name in (("model", self.recipe.embedder.name), ("recipe", self.recipe.name)):
+            flags += [f"--{flag} {made[flag]}"] if Path(made.get(flag, name)).name != Path(name).name else []
+        return " ".join(flags) or None
 
     def download(self) -> list[Path]:
         """Fetch the models that this pipeline may need, so that it works without a network."""

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +14,7 @@ from clipvqa.data.output import check_format, refuse_to_overwrite, writing_rows
 from clipvqa.data.progress import log
 from clipvqa.data.terminal import printable
 from clipvqa.data.text import user_path
+from clipvqa.errors import ClipVQAError
 from clipvqa.exporting import export as exporting
 from clipvqa.exporting.report import THUMBNAILS
 from clipvqa.folder import finding
@@ -63,8 +65,7 @@ def export(
     chosen: Settings = {"labels": labels or (), "where": where or (), "min_confidence": min_confidence, "blank": blank}
     chosen |= {"wide": wide, "thumbnails": thumbnails, "question": question, "images": images, "cache_dir": cache_dir}
     done = exporting.export(results, output, copy_to=copy_to, **chosen)
-    if not labels and (own := ReviewFiles.of(user_path(results)).labels).exists():
-        log.warning("The labels in %s are not used, unless you give them as --labels.", printable(str(own)))
+    _say_what_the_page_left(user_path(results).absolute(), bool(labels))
     if output:
         log.warning(
             "Wrote %s. Photos: %d. Answers that are labels: %d.", printable(str(output)), len(done.photos), done.labels
@@ -75,3 +76,16 @@ def export(
     for photo, cause in list(done.failed.items())[:1]:
         log.warning("Not copied: %d. The first is %s", len(done.failed), printable(f"{photo}: {cause}."))
         raise Exit(3)
+
+
+def _say_what_the_page_left(results: Path, has_labels: bool) -> None:
+    with suppress(ClipVQAError):
+        files = ReviewFiles.of(results)
+        if not has_labels and files.labels.exists():
+            log.warning(
+                "The labels in %s are not used, unless you give them as --labels.", printable(files.labels.name)
+            )
+        if files.is_current and results != files.taught:
+            log.warning(
+                "These are the answers from before Teach. The taught ones are in %s.", printable(files.taught.name)
+            )

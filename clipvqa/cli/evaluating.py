@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -24,13 +25,14 @@ from clipvqa.cli.options import (
 from clipvqa.cli.summary import RunSummary
 from clipvqa.data.batches import results_or_errors
 from clipvqa.data.images import open_picture
-from clipvqa.data.items import Item, read_annotations, read_items
+from clipvqa.data.items import Item, asked_key, read_annotations, read_items
 from clipvqa.data.output import refuse_to_overwrite
 from clipvqa.data.predictions import answer_of, guess_of, read_predictions
 from clipvqa.data.progress import log
+from clipvqa.data.result_files import ResultFile
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation import plots
-from clipvqa.evaluation.estimates import audits_of, audits_text
+from clipvqa.evaluation.estimates import Audited, audits_of, audits_text
 from clipvqa.evaluation.marks import answers_as_meant, as_meant, is_polar
 from clipvqa.evaluation.metrics import evaluate, loss_by_stage
 from clipvqa.evaluation.report import report_text
@@ -98,7 +100,10 @@ def evaluate_items(
             adaptation = {"adaptation": asdict(answerer.report)}
         _say_if_learned(pipeline, rows)
     report = evaluate(rows, labels, answers, losses, guesses)
-    audits, picked = audits_of(rows, labels, answers), any(label.picked for label in labels if label.answers)
+    confidences = [guess[1] if guess else 0.0 for guess in guesses]
+    sizes = _answered(predictions) if predictions and any(label.stratum for label in labels) else {}
+    audits = audits_of(map(Audited, rows, labels, answers, confidences), sizes)
+    picked = any(label.picked for label in labels if label.answers)
     more = {"picked": picked, "audit": list(map(asdict, audits))} | adaptation
     text = audits_text(audits) if audits else f"{PICKED}\n\n" * picked + report_text(report)
     print(json.dumps(asdict(report) | more) if as_json else text)
@@ -109,6 +114,12 @@ def evaluate_items(
             raise ClipVQAError("No prediction has a confidence from 0 to 1, so there is no plot. Add that column.")
         plots.draw_reliability(plot, report.calibration)
     summary.finish(output)
+
+
+def _answered(results: Path) -> dict[tuple[str, ...], int]:
+    with suppress(ClipVQAError):  # predictions that are matched by id need name no photo
+        return {asked_key(column.asked): len(column.sound) for column in ResultFile(results).columns if column.sound}
+    return {}
 
 
 def _say_if_learned(pipeline: Pipeline, rows: Sequence[Item]) -> None:

@@ -10,7 +10,7 @@ from clipvqa.data.answers import folded
 from clipvqa.data.folders import photos_in
 from clipvqa.data.images import SUFFIXES, ImageInput
 from clipvqa.data.progress import log
-from clipvqa.data.tables import Row, cell_list, cell_text, is_blank, read_table
+from clipvqa.data.tables import Row, cell_list, cell_text, confidence_of, is_blank, read_table
 from clipvqa.data.text import PathLike, user_path
 from clipvqa.errors import ClipVQAError
 
@@ -58,6 +58,7 @@ class Label:
     picked: bool = False  # for being doubtful, or for an audit: such rows are unlike their folder
     results: str | None = None  # that it was picked from, as its table names them
     stratum: tuple[str, str] | None = None  # in an audit: its name and size, as the table has them
+    suggested: float | None = None  # the confidence of the answer that it was picked for
 
 
 def read_items(path: PathLike, images: PathLike | None = None) -> list[Item]:
@@ -117,7 +118,9 @@ def identity(item: Item) -> tuple[str, ...]:
 
 
 def asked_key(item: Item) -> tuple[str, ...]:
-    return folded(item.question), *sorted(cell_text(choice).casefold() for choice in cell_list(item.choices))
+    return folded(item.question).rstrip(" ?"), *sorted(
+        cell_text(choice).casefold() for choice in cell_list(item.choices)
+    )
 
 
 def names_a_file(text: str) -> bool:
@@ -146,8 +149,24 @@ def read_labelled(
     if user_path(path).is_dir():
         return _read_classes(user_path(path), question)
     rows = read_table(path, [*["question"] * (not question), "image|image_id", "answers|answer"], or_wide=True)
+    if models := sum(map(_is_the_models, rows)):
+        if models == len(rows):
+            raise ClipVQAError(
+                f"Every answer in {path} has the source model. Change that to label where you checked it."
+            )
+        log.warning(
+            "%d answers in %s have the source model, and are no labels unless you change that to label.", models, path
+        )
+        rows = [row for row in rows if not _is_the_models(row)]
     rows = [{"question": question} | row for row in rows] if question else rows
     return list(zip(items_of(rows, path, images), map(label_of, rows), strict=True))
+
+
+def _is_the_models(row: Row) -> bool:
+    """In an export that comes back, and not corrected there."""
+    answer = cell_text(row.get("answer"))
+    as_it_was = answer in ("cannot tell", cell_text(row.get("model_answer", answer)))
+    return cell_text(row.get("source")).lower() == "model" and as_it_was
 
 
 def _read_classes(folder: Path, question: str | None) -> list[tuple[Item, Label]]:
@@ -187,7 +206,8 @@ def label_of(row: Row) -> Label:
         "column" in row,
         "suggestion" in row or "picked_from" in row,
         cell_text(row.get("picked_from")) or None,
-        stratum if "chance" in row or all(stratum) else None,
+        stratum if "stratum_size" in row or {"chance", "picked_from"} <= row.keys() else None,
+        confidence_of(row.get("confidence")) if "suggestion" in row else None,
     )
 
 

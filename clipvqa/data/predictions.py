@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from clipvqa.data.answers import folded
 from clipvqa.data.items import Item, item_of, real_path
-from clipvqa.data.tables import Row, cell_list, cell_text, read_table
+from clipvqa.data.tables import Row, cell_list, cell_text, confidence_of, read_table
 from clipvqa.data.text import PathLike, user_path
 from clipvqa.errors import ClipVQAError
 
@@ -55,16 +55,6 @@ def guess_of(row: Row) -> Guess | None:
     return (answer, confidence) if answer else None
 
 
-def confidence_of(cell: object) -> float | None:
-    """A number from 0 to 1, perhaps with a decimal comma, or a percentage with its sign."""
-    try:
-        text = "" if isinstance(cell, float) else cell_text(cell).replace(",", ".")
-        value = cell if isinstance(cell, float) else float(text.rstrip("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        return None
-    return value if 0 <= value <= 1 else None
-
-
 def official_ids(items: Sequence[Item]) -> list[int]:
     ids = [cell_text(item.id) for item in items]
     for number, text in enumerate(ids, 1):
@@ -88,4 +78,4 @@ def _images_as_in(items: Sequence[Item], rows: Sequence[Row], path: PathLike) ->
 
 
 def _pair(image: object, question: object) -> str:
-    return str(image).replace("\\", "/") + " " + repr(folded(Item("", cell_text(question)).question))
+    return str(image).replace("\\", "/") + " " + repr(folded(Item("", cell_text(question)).question).rstrip(" ?"))

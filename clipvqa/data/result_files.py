@@ -12,9 +12,9 @@ import numpy as np
 from clipvqa.data.answers import folded
 from clipvqa.data.arrays import Doubles
 from clipvqa.data.items import Item, Label, asked_key, item_of, items_of, real_path
-from clipvqa.data.predictions import answer_of, confidence_of, guess_of
+from clipvqa.data.predictions import answer_of, guess_of
 from clipvqa.data.progress import log
-from clipvqa.data.tables import Row, cell_list, cell_text, read_long_or_wide
+from clipvqa.data.tables import Row, cell_list, cell_text, confidence_of, read_long_or_wide
 from clipvqa.data.text import PathLike, user_path
 from clipvqa.data.wide import WideColumn
 from clipvqa.errors import ClipVQAError
@@ -126,14 +126,14 @@ class ResultFile:
         raise ClipVQAError(f"{self.path.name} has no question {name!r}. It has: {names}.")
 
     def places(self, items: Iterable[Item]) -> list[list[tuple[Column, int]]]:
-        """Each item's rows. Where either side names no choices, any will do."""
+        """Each item's rows. Its choices only tell apart several columns of one question."""
         by_question, found = defaultdict(list), []
         for column in self.columns:
-            by_question[folded(column.asked.question)].append(column)
+            by_question[asked_key(column.asked)[0]].append(column)
         for item in items:
-            same, photo = by_question[folded(item.question)], self._real(str(item.source).replace("\0", ""))
+            same, photo = by_question[asked_key(item)[0]], self._real(str(item.source).replace("\0", ""))
             columns = [c for c in same if asked_key(c.asked) == asked_key(item)]
-            columns = columns or [c for c in same if not (c.asked.choices and item.choices)]
+            columns = columns or [c for c in same if len(same) == 1 or not (c.asked.choices and item.choices)]
             found.append([(column, n) for column in columns for n in self._by_photo(column).get(photo, ())])
         return found
 

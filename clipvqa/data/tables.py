@@ -15,7 +15,7 @@ from typing import Any
 from clipvqa.data.parquet import read_parquet
 from clipvqa.data.progress import log
 from clipvqa.data.text import PathLike, read_text, user_path
-from clipvqa.data.wide import WideColumn, is_question, question_columns
+from clipvqa.data.wide import WideColumn, is_question, question_columns, without_ending
 from clipvqa.data.workbooks import read_sheets
 from clipvqa.errors import ClipVQAError
 
@@ -92,6 +92,16 @@ def cell_list(value: object) -> list[Any]:
     return list(value) if isinstance(value, Iterable) else [] if is_blank(value) else [value]
 
 
+def confidence_of(cell: object) -> float | None:
+    """A number from 0 to 1, perhaps with a decimal comma, or a percentage with its sign."""
+    try:
+        text = "" if isinstance(cell, float) else cell_text(cell).replace(",", ".")
+        value = cell if isinstance(cell, float) else float(text.rstrip("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        return None
+    return value if 0 <= value <= 1 else None
+
+
 def is_blank(value: object) -> bool:
     """None, "", or the NaN that a data frame puts in an empty cell."""
     return (
@@ -144,7 +154,8 @@ def _needs_met(header: Sequence[str], needs: Sequence[str]) -> int:
 @lru_cache(maxsize=1024, typed=True)
 def _column(name: object) -> str:
     """A question keeps its spelling."""
-    if is_question(text := str(name).strip()):
+    text = str(name).strip()
+    if is_question(text) and is_question(without_ending(text)):  # "has dog confidence" is an id's
         return text
     key = re.sub(r"[\s-]+", "_", str(name).strip().lstrip("\ufeff").lower())
     return _ALIASES.get(key, key)

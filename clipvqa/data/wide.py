@@ -35,13 +35,18 @@ def is_question(header: str) -> bool:
     return bool(re.search(r"\w.* .*\w.*\?", header) or _OPENS_A_QUESTION.match(header))
 
 
+def without_ending(header: str) -> str:
+    """The name of the column that this one may stand beside."""
+    return found[1] if (found := _COMPANION.fullmatch(header)) else header
+
+
 def question_columns(rows: Sequence[Row], path: PathLike) -> list[WideColumn]:
     """None unless the table is wide.
 
     A column counts if its header is a question, or if it has a confidence beside it, as `scan --wide` writes an id's.
     """
     columns = dict.fromkeys(name for row in rows for name in row)
-    if {"question", "answer", "answers"}.intersection(columns):
+    if any(name in columns and f"{name}_question" not in columns for name in ("question", "answer", "answers")):
         return []
     parts = {name: found for name in columns if (found := _COMPANION.fullmatch(name)) and found[1] in columns}
     companions = {(found[1], found[2].lower()): name for name, found in parts.items()}

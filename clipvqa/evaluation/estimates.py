@@ -7,8 +7,9 @@ simulated folders, in which each stratum's unlabelled rows follow a Dirichlet po
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from clipvqa.evaluation.metrics import commonest
 _FOLDERS = 4000
 _PRIOR = np.array([0.12, 0.12, 0.3, 0.3])  # labels' worth of each outcome, chosen by simulation on objects/train
 _ANSWERS = 12  # the commonest labels of a question that get figures
+_FEW_ECHOES = 0.1  # of the labels
 _UNBOUNDED = 80  # points of width, from which an interval says nothing
 
 Pair = tuple[str, str]  # a row's label, and its answer
@@ -50,32 +52,45 @@ class Audit:
     labels: int
     answers: list[AnswerAudit]  # only yes, for a yes/no question
     unlabelled_strata: int  # with any, there are no figures
+    cautions: list[str]
 
 
-def audits_of(items: Sequence[Item], labels: Sequence[Label], answers: Sequence[str | None]) -> list[Audit]:
-    """One for each question whose rows have strata."""
-    rows = defaultdict(list)
-    for number, (item, label, answer) in enumerate(zip(items, labels, answers, strict=True), 1):
-        if label.stratum and item.question and label.answers and answer is None:
-            raise ClipVQAError(f"Row {number} of the audit has no answer to judge. Give the results of its folder.")
-        if label.stratum and item.question:
-            rows[asked_key(item)].append((item, label, answer or ""))
-    return list(map(_audit, rows.values()))
+class Audited(NamedTuple):
+    item: Item
+    label: Label
+    answer: str | None  # in the results
+    confidence: float
+
+    @property
+    def is_echo(self) -> bool:
+        """Whether the answer has become certain since the draw, as one does that was learned from this very label."""
+        return self.confidence >= 0.99999 > (self.label.suggested or 0) + 0.001
 
 
-def _audit(rows: Sequence[tuple[Item, Label, str]]) -> Audit:
+def audits_of(rows: Iterable[Audited], sizes: Mapping[tuple[str, ...], int]) -> list[Audit]:
+    """One for each question whose rows have strata. `sizes` has the results' answered rows by question, if known."""
+    by_question = defaultdict(list)
+    for number, row in enumerate(rows, 1):
+        if row.label.stratum and row.item.question:
+            if row.label.answers and row.answer is None:
+                raise ClipVQAError(f"Row {number} of the audit has no answer to judge. Give the results of its folder.")
+            by_question[asked_key(row.item)].append(row)
+    return [_audit(own, sizes.get(key)) for key, own in by_question.items()]
+
+
+def _audit(rows: Sequence[Audited], answered: int | None) -> Audit:
     first, sizes, pairs = rows[0][0], dict[str, int](), defaultdict(list)
-    for _, label, answer in rows:
+    for _, label, answer, _ in rows:
         name, size = label.stratum or ("", "")
         if not name or not (size := re.sub(r"[,.\s](?=\d{3})", "", size)).isdecimal():
             raise ClipVQAError(f"The audit of {first.question!r} lacks a stratum or stratum_size. Keep both columns.")
         name = found[0] if (found := re.search(r"\d+ of \d+(?=\D*$)", folded(name))) else folded(name)
         if sizes.setdefault(name, int(size)) != int(size):
-            raise ClipVQAError(f"The table holds two audits of {first.question!r}. Give one at a time.")
+            raise ClipVQAError(f"There are two audits of {first.question!r}. Give one at a time.")
         if label.answers:
-            pairs[name].append((answer_key(commonest(label)), answer_key(answer)))
-    if len({identity(item) for item, _, _ in rows}) < len(rows) or any(len(pairs[s]) > sizes[s] for s in sizes):
-        raise ClipVQAError(f"The audit of {first.question!r} has a photo twice. Keep one row for each.")
+            pairs[name].append((answer_key(commonest(label)), answer_key(answer or "")))
+    if len({identity(item) for item, *_ in rows}) < len(rows) or any(len(pairs[s]) > sizes[s] for s in sizes):
+        raise ClipVQAError(f"The audit of {first.question!r} has a photo twice. Give one audit, with each row once.")
     strata = [(size, pairs[name]) for name, size in sizes.items() if pairs[name]]
     # A stratum's name ends in how many there are, so one whose rows were all deleted is missed too.
     drawn = max(len(sizes), *(int(found[1]) for name in sizes if (found := re.search(r" of (\d+)$", name))), 0)
@@ -84,7 +99,18 @@ def _audit(rows: Sequence[tuple[Item, Label, str]]) -> Audit:
         truths.update({label: round(rows_in * k / len(own)) for label, k in Counter(a for a, _ in own).items()})
     wanted = ["yes"] if is_polar(first) else [label for label, _ in truths.most_common(_ANSWERS)]
     figures = [estimate(strata, answer) for answer in wanted if len(strata) == drawn]
-    return Audit(first.question, sum(sizes.values()), sum(map(len, pairs.values())), figures, drawn - len(strata))
+    photos, labelled, cautions = sum(sizes.values()), [row for row in rows if row.label.answers], []
+    if sum(row.is_echo for row in labelled) > _FEW_ECHOES * len(labelled):
+        unknown = Estimate(None, 0, 100)
+        figures = [replace(own, precision=unknown, recall=unknown) for own in figures]
+        cautions.append("These answers were corrected with the audit's own labels, so only a new audit can judge them.")
+    if answered not in (None, photos) and len(strata) == drawn:
+        cautions.append(
+            f"The figures are of the {photos:,} photos that it was drawn from. The results have {answered:,}."
+        )
+    if left := len(rows) - len(labelled):
+        cautions.append(f"{left:,} of its rows have no label. The figures hold only if those are like the others.")
+    return Audit(first.question, photos, len(labelled), figures, drawn - len(strata), cautions)
 
 
 def estimate(strata: Sequence[tuple[int, Sequence[Pair]]], answer: str) -> AnswerAudit:
@@ -106,7 +132,10 @@ def estimate(strata: Sequence[tuple[int, Sequence[Pair]]], answer: str) -> Answe
 
 def audits_text(audits: Sequence[Audit]) -> str:
     return "\n\n".join(
-        ["Estimates for the whole folder, with 95% intervals.", *map("\n".join, map(audit_lines, audits))]
+        [
+            "Estimates for all the photos that the audit was drawn from, with 95% intervals.",
+            *map("\n".join, map(audit_lines, audits)),
+        ]
     )
 
 
@@ -120,7 +149,7 @@ def audit_lines(audit: Audit) -> list[str]:
         f"recall {share_text(a.recall)}"
         for a in audit.answers
     ]
-    return [head, *lines]
+    return [head, *(f"  {caution}" for caution in audit.cautions), *lines]
 
 
 def count_text(count: Estimate) -> str:

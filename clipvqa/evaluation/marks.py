@@ -1,7 +1,7 @@
 """Yes and no as people write them: TRUE, T, Y, 1, a tick, or an x beside empty cells."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -17,7 +17,7 @@ from clipvqa.prompting.question import Kind
 BLANKS = ("no", "skip")
 _TICKS, _CROSSES = set("✓✔☑✅√🗸👍"), set("x×☒✕")  # noqa: RUF001
 _MEANINGS = dict.fromkeys([*"yes y true t 1".split(), *_TICKS], "yes")
-_MEANINGS |= dict.fromkeys([*"no n false f 0".split(), *"✗✘❌❎☐👎"], "no")
+_MEANINGS |= dict.fromkeys([*"no n false f 0 -".split(), *"✗✘❌❎☐👎"], "no")
 
 
 def as_meant(items: Sequence[Item], labels: Sequence[Label], blank: str | None = "skip") -> list[Label]:
@@ -32,7 +32,7 @@ def as_meant(items: Sequence[Item], labels: Sequence[Label], blank: str | None =
         if is_polar(item) and not _is_official(labels[n]):
             places[folded(item.question)].append(n)
     for own in places.values():
-        meanings = _meanings(items[own[0]].question, [labels[n].answers for n in own], blank)
+        meanings = _meanings(items[own[0]].question, [labels[n] for n in own], blank)
         for n in own:
             answers = tuple(meanings.get(_mark(answer), answer) for answer in labels[n].answers)
             meant[n] = replace(labels[n], answers=answers or ("no",) * (blank == "no"))
@@ -43,6 +43,13 @@ def answers_as_meant(items: Sequence[Item], answers: Sequence[str | None]) -> li
     """For predictions."""
     labels = as_meant(items, [Label((answer,) if answer else ()) for answer in answers])
     return [next(iter(label.answers), None) for label in labels]
+
+
+def say_odd_marks(labelled: Iterable[tuple[Item, Label]]) -> None:
+    """They would count as wrong without a word."""
+    few = ((item, label) for item, label in labelled if 0 < len(label.answers) < 4 and is_polar(item))
+    if odd := [(item.question, own.answers[0]) for item, own in few if not {"yes", "no"}.intersection(own.answers)]:
+        log.warning("Labels that are neither yes nor no: %d. The first, of %r, is %r.", len(odd), *odd[0])
 
 
 def is_polar(item: Item) -> bool:
@@ -60,15 +67,19 @@ def _is_polar(question: str, choices: tuple[str, ...], template: str | None, neg
     return request.question.kind is Kind.YES_NO and (not request.choices or is_yes_no(request.choices))
 
 
-def _meanings(question: str, labels: Sequence[tuple[str, ...]], blank: str | None) -> dict[str, str]:
-    marks = {_mark(answer) for answers in labels for answer in answers}
+def _meanings(question: str, labels: Sequence[Label], blank: str | None) -> dict[str, str]:
+    marks = {_mark(answer) for label in labels for answer in label.answers}
     said = {_MEANINGS[mark] for mark in marks if mark in _MEANINGS}
-    if marks & _CROSSES and len(said) == 2:
-        raise ClipVQAError(f"{question!r} has x beside both yes and no, so x may mean either. Replace it.")
+    if marks & _CROSSES and "yes" in said and ("no" in said or not marks & _TICKS):
+        raise ClipVQAError(f"{question!r} has x beside another way to say yes, so x may mean either. Replace it.")
     meanings = _MEANINGS | dict.fromkeys(_CROSSES, "no" if "yes" in said else "yes")
-    if blank is None and not all(labels) and {meanings.get(mark) for mark in marks} == {"yes"}:
+    if (
+        blank is None
+        and not all(label.answers for label in labels)
+        and {meanings.get(mark) for mark in marks} == {"yes"}
+    ):
         doubt = f"{question!r} has only yes and empty cells, so an empty one may mean no, or not labelled."
-        if marks & (_TICKS | _CROSSES):
+        if marks & (_TICKS | _CROSSES) or labels[0].stratum:
             raise ClipVQAError(f"{doubt} Add --blank no, or --blank skip.")
         log.warning("%s They are skipped: --blank no counts them as no.", doubt)
     return meanings

@@ -50,13 +50,13 @@ def export(
         raise ClipVQAError("There is nothing to write. Give an output file, or a folder to copy the photos to.")
     if thumbnails < 0:
         raise ClipVQAError(f"Can't show {thumbnails} thumbnails. Give 0 or more.")
-    tables: Sequence[PathLike] = [labels] if isinstance(labels, str | os.PathLike) else list(labels)
+    tables: Sequence[PathLike] = [labels] if isinstance(labels, str | os.PathLike) else list(labels or ())
     is_page = bool(output) and check_format(output or "", ".html", ".htm").startswith(".htm")
     refuse_to_overwrite([output], [results.path if isinstance(results, ResultFile) else results, *tables])
     file = results if isinstance(results, ResultFile) else ResultFile(results, images)
     if copy_to or (is_page and thumbnails):
         file.require_photos()
-    final = final_answers(file, read_label_files(tables, None, question, blank), where, min_confidence)
+    final = final_answers(file, read_label_files(tables, None, question, blank), where or (), min_confidence)
     made, rows = provenance_of(file.path, Cache(cache_dir)), 0
     if output and is_page:
         write_report(final, user_path(output), thumbnails, made)

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from clipvqa.data.answers import answer_key
-from clipvqa.data.items import Item, Label
+from clipvqa.data.items import Item, Label, asked_key
 from clipvqa.data.progress import log
 from clipvqa.data.result_files import CANNOT_TELL, Column, ResultFile
 from clipvqa.data.tables import cell_list, cell_text
 from clipvqa.data.terminal import printable
 from clipvqa.errors import ClipVQAError
-from clipvqa.evaluation.estimates import Audit, audits_of
+from clipvqa.evaluation.estimates import Audit, Audited, audits_of
 from clipvqa.evaluation.marks import answers_as_meant, is_polar
 from clipvqa.prompting.answer_filter import YES_NO
 
@@ -113,7 +113,7 @@ def _matched(results: ResultFile, labelled: Sequence[tuple[Item, Label]]) -> dic
         log.warning("Labels that are of no row of the results: %d, such as %s.", len(strays), printable(first))
     labels = results.labelled(filled)
     for column, own in labels.items():
-        allowed = list(YES_NO) if is_polar(column.asked) else list(map(cell_text, cell_list(column.asked.choices)))
+        allowed = [] if is_polar(column.asked) else list(map(cell_text, cell_list(column.asked.choices)))
         if allowed and (odd := set(map(answer_key, own.values())) - set(map(answer_key, allowed))):
             log.warning(
                 "%r has the label %r, which is none of its answers. It is kept.", column.asked.question, min(odd)
@@ -151,8 +151,8 @@ def _wanted(column: Column, answer: str, given: Sequence[str | None]) -> str:
 def _audits(results: ResultFile, labelled: Sequence[tuple[Item, Label]]) -> dict[Column, Audit]:
     """Of the model's own answers."""
     drawn = [(item, label) for item, label in labelled if label.stratum]
-    rows: dict[Column, list[tuple[Item, Label, str | None]]] = {}
+    rows: dict[Column, list[Audited]] = {}
     for (item, label), places in zip(drawn, results.places(item for item, _ in drawn), strict=True):
         for column, n in places[:1]:
-            rows.setdefault(column, []).append((item, label, column.answers[n]))
-    return {column: audits_of(*map(list, zip(*own, strict=True)))[0] for column, own in rows.items()}
+            rows.setdefault(column, []).append(Audited(item, label, column.answers[n], column.confidences[n]))
+    return {c: audits_of(own, {asked_key(own[0].item): len(c.sound)})[0] for c, own in rows.items()}

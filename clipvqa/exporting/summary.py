@@ -25,7 +25,6 @@ def facts_of(final: Final, made: Mapping[str, Any]) -> dict[str, str]:
 def trust_of(own: FinalColumn) -> list[str]:
     if not own.audit:
         return ["Not audited: how often these answers are right is not known."]
-    head = (
-        f"From an audit of {own.audit.labels:,} random labels, for the model's answers on all photos (95% intervals):"
-    )
+    labels, photos = own.audit.labels, own.audit.photos
+    head = f"From an audit of {labels:,} random labels, for the model's answers on {photos:,} photos (95% intervals):"
     return [head, *(line.strip() for line in audit_lines(own.audit)[1:])]

@@ -20,7 +20,6 @@ from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation.marks import is_polar
 from clipvqa.folder.sweep import Measure, Stored, sweep
 from clipvqa.pipeline import Pipeline
-from clipvqa.prompting.english import AUXILIARIES
 from clipvqa.prompting.prompts import as_prompt
 from clipvqa.scoring.detector import LOGIT_SCALE, view_matches
 
@@ -131,7 +130,7 @@ def _by_question(item: Item, pipeline: Pipeline) -> Measure:
 def _as_question(query: str, pipeline: Pipeline) -> Item | None:
     """A thing or a quality is asked as a question, for the same scores and adapters. None for a description."""
     item, words = Item("", query), query.lower().split()
-    if "?" in query or (len(words) > 2 and words[0] in AUXILIARIES - {"can"}):
+    if "?" in query or (len(words) > 2 and words[0] in ("is", "are", "does")):
         if not is_polar(item):
             raise ClipVQAError(f"{query!r} is no yes/no question. Ask one, or describe what the photos show.")
         return item

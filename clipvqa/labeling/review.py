@@ -3,8 +3,9 @@
 import os
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -53,11 +54,11 @@ class Review:
             self.labels, self._rows, self._stamp = self.results.labelled(self.labelled), rows, stamp
 
     def read_taught(self) -> None:
-        """`current` has each column as it is answered now. Taught answers count unless the results are newer."""
+        """`current` has each column as it is answered now. Taught answers count unless the results have changed."""
         files, columns = self.files, self.results.columns
         self.answered = self.results
-        self.is_outdated = files.taught != files.results and files.taught.exists() and files.adapter.exists()
-        if self.is_outdated and files.taught.stat().st_mtime_ns >= files.results.stat().st_mtime_ns:
+        self.is_outdated = files.has_own_adapter and files.taught != files.results
+        if files.is_current:
             taught = ResultFile(files.taught, self.results.images)
             if list(map(_shape, taught.columns)) == list(map(_shape, columns)):
                 self.answered, self.is_outdated = taught, False
@@ -93,7 +94,7 @@ class Review:
         checked = None if answer is None else self._checked(column, n, answer)
         with self._lock:
             self.refresh()
-            self._write(column, n, checked)
+            self._write({Place(column, n): checked})
             self.read_labels()
 
     def refresh(self) -> None:
@@ -101,13 +102,33 @@ class Review:
         if self._stamp != self._labels_stamp():
             self.read_labels()
 
-    def _write(self, column: Column, n: int, checked: str | None) -> None:
-        places = self.results.places(item for item, _ in self.labelled)
-        own = [row for row, found in zip(self._rows, places, strict=True) if (column, n) in found]
-        rows = [row for row, found in zip(self._rows, places, strict=True) if (column, n) not in found]
-        if checked:
-            earlier: Row = {name: value for name, value in (own or [{}])[-1].items() if name != "answers"}
-            rows.append(earlier | asked_row(self.results, column, n, self.files.labels) | {"answer": checked})
+    def adopt(self, other: "Review") -> int:
+        """Take over those of its labels that these results' rows lack. How many that is."""
+        found = self.results.labelled(other.labelled)
+        new = {Place(c, n): label for c, own in found.items() for n, label in own.items() if n not in self.labels[c]}
+        if new:
+            self._write(new)
+            self.read_labels()
+        return len(new)
+
+    @property
+    def strays(self) -> int:
+        """Labels that are of no row of the results."""
+        return self.results.places(item for item, label in self.labelled if label.answers).count([])
+
+    def _write(self, changes: Mapping[Place, str | None]) -> None:
+        """Marks are written out as yes and no, since a later yes would change what an x means."""
+        rows, earlier = [], dict[Place, Row]()
+        for row, (_, label), found in zip(
+            self._rows, self.labelled, self.results.places(i for i, _ in self.labelled), strict=True
+        ):
+            if own := [place for place in starmap(Place, found) if place in changes]:
+                earlier[own[0]] = {name: value for name, value in row.items() if name != "answers"}
+            else:
+                rows.append(row | {"answer": label.answers[0]} if len(label.answers) == 1 and "answer" in row else row)
+        for place, answer in changes.items():
+            asked = asked_row(self.results, *place, self.files.labels)
+            rows += [earlier.get(place, {}) | asked | {"answer": answer}] if answer else []
         columns = dict.fromkeys(["image", "question", "answer", *(name for row in rows for name in row)])
         with writing_rows(self.files.labels, list(columns)) as write:
             for row in rows:

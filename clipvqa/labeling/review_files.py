@@ -1,13 +1,17 @@
 """The files that the page keeps beside a result: its labels, and what the last Teach made of them."""
 
+import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from clipvqa.adapters.files import FILE_NAME
+from clipvqa.data.digests import content_digest
 from clipvqa.data.output import FORMATS
 from clipvqa.data.tables import Row, read_table
+from clipvqa.data.text import read_text, replacing
 from clipvqa.errors import ClipVQAError, first_line
 
 _TAUGHT = ".taught"
@@ -46,12 +50,31 @@ class ReviewFiles:
     def can_undo(self) -> bool:
         return self._earlier.is_dir()
 
+    @property
+    def has_own_adapter(self) -> bool:
+        """Whether a Teach wrote it, as opposed to the user. Release 4a901b2 left no receipt."""
+        return (
+            self.taught.exists() and self.adapter.exists() and self._receipt_holds("adapter", self.adapter / FILE_NAME)
+        )
+
+    @property
+    def is_current(self) -> bool:
+        """Whether the taught answers are of these very results."""
+        return self.has_own_adapter and self.taught != self.results and self._receipt_holds("results", self.results)
+
+    def write_receipt(self) -> None:
+        with replacing(self._receipt) as file:
+            digests = {"adapter": content_digest(self.adapter / FILE_NAME), "results": content_digest(self.results)}
+            json.dump({"version": 1, **digests}, file)
+
     def read_labels(self) -> list[Row]:
         return read_table(self.labels, ["image", "question"], or_empty=True) if self.labels.exists() else []
 
     @contextmanager
     def replacing_taught(self) -> Iterator[None]:
         """What the last Teach wrote is put aside, where `undo` finds it. It comes back if this one fails."""
+        if self.adapter.exists() and not self.has_own_adapter:
+            raise ClipVQAError(f"{self.adapter} is in the way, and no Teach wrote it. Rename it, and teach again.")
         with self._moving():
             shutil.rmtree(self._earlier, ignore_errors=True)
             self._earlier.mkdir()
@@ -66,6 +89,8 @@ class ReviewFiles:
     def undo(self) -> None:
         if not self.can_undo:
             raise ClipVQAError("There is no Teach to undo.")
+        if self._receipt.exists() and self.adapter.exists() and not self.has_own_adapter:
+            raise ClipVQAError(f"{self.adapter} was changed since that Teach. Rename it, and undo again.")
         with self._moving():
             for path in self._written:
                 shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
@@ -76,11 +101,21 @@ class ReviewFiles:
     @property
     def _written(self) -> list[Path]:
         curves = [self._named(f".adapter{part}.curve.png") for part in ("", ".withheld")]
-        return [self.adapter, *curves, *[self.taught] * (self.taught != self.results)]
+        return [self.adapter, self._receipt, *curves, *[self.taught] * (self.taught != self.results)]
 
     @property
     def _earlier(self) -> Path:
         return self.stem.with_name(f".{self.stem.name}.before-teach")
+
+    @property
+    def _receipt(self) -> Path:
+        return self.stem.with_name(f".{self.stem.name}.taught.json")
+
+    def _receipt_holds(self, name: str, path: Path) -> bool:
+        try:
+            return not self._receipt.exists() or json.loads(read_text(self._receipt))[name] == content_digest(path)
+        except (ClipVQAError, OSError, ValueError, KeyError, TypeError):
+            return False
 
     def _named(self, ending: str) -> Path:
         return self.stem.with_name(self.stem.name + ending)

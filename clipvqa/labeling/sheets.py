@@ -10,7 +10,7 @@ from clipvqa.data.output import writing_rows
 from clipvqa.data.result_files import Column, ResultFile
 from clipvqa.data.tables import Row
 from clipvqa.data.text import PathLike, user_path
-from clipvqa.evaluation.marks import as_meant
+from clipvqa.evaluation.marks import as_meant, say_odd_marks
 
 _ASKED = ("id", "image", "question", "choices", "template", "negated")
 _COLUMNS: dict[str, object] = dict.fromkeys([*_ASKED, "picked_from", "stratum"], str)
@@ -31,6 +31,7 @@ def read_label_files(
             if label.answers or not label.is_cell:
                 results = label.results and str(user_path(path).parent / label.results.replace("\\", "/"))
                 found.append((item, replace(label, results=results) if results else label))
+    say_odd_marks(found)
     return found
 
 

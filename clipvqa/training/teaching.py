@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from clipvqa.data.batches import results_or_errors
 from clipvqa.data.items import Item, Label, asked_key
 from clipvqa.data.output import writing_rows
-from clipvqa.data.predictions import confidence_of
 from clipvqa.data.result_files import Column
-from clipvqa.data.tables import Row
+from clipvqa.data.tables import Row, confidence_of
 from clipvqa.encoders.listed import ListedPhotos
 from clipvqa.errors import ClipVQAError
 from clipvqa.labeling.examples import Faults, examples_of
@@ -69,6 +69,10 @@ class Picker:
 
 def teach(review: Review, pipeline: Pipeline) -> Tuning:
     """Tune on top of the pipeline's adapters, and answer again. If all of it does worse, the first answers return."""
+    if flags := pipeline.lacks(review.results.path, besides=review.files.adapter.name):
+        raise ClipVQAError(
+            f"These answers were made with {flags}. Start the page with that too, to teach on top of them."
+        )
     review.read_labels()
     labelled, thin = _enough(review)
     with review.files.replacing_taught(), pipeline.lock:
@@ -78,6 +82,15 @@ def teach(review: Review, pipeline: Pipeline) -> Tuning:
     review.read_taught()
     left_out = [f"{question!r} is left as it was: it needs {ENOUGH_LABELS} labels." for question in thin]
     return replace(tuning, cautions=[*tuning.cautions, *left_out])
+
+
+def apply_again(review: Review, pipeline: Pipeline) -> None:
+    """What was taught holds for a new scan too, if it still can."""
+    review.read_taught()
+    if review.is_outdated:
+        with suppress(ClipVQAError), pipeline.lock:
+            write_taught(review, pipeline)
+        review.read_taught()
 
 
 def write_taught(review: Review, pipeline: Pipeline) -> None:
@@ -109,6 +122,7 @@ def write_taught(review: Review, pipeline: Pipeline) -> None:
             cells = {name: row.get(name) for name in names} | changes[id(row)]
             write(cells | {name: confidence_of(cells[name]) for name in names if types.get(name) is float})
     taught.sign(review.files.taught)
+    review.files.write_receipt()
 
 
 def _enough(review: Review) -> tuple[list[tuple[Item, Label]], list[str]]:

@@ -1,7 +1,7 @@
 """A tuning run from end to end: labels in; a verdict, a learning curve and perhaps an adapter out."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -73,11 +73,13 @@ def tune(
     if results and settings.method != "head":
         raise ClipVQAError("--results serves --method head alone. Add that, or leave it out.")
     labelled = _read(labels, images, question, blank)
-    examples = _examples(labelled, pipeline, settings, faults)
+    examples, said = _examples(labelled, pipeline, settings, faults), list[str]()
     if settings.method == "head":
         from clipvqa.training.corrections import learn_corrections
 
-        unlabelled = Unlabelled(_results_of(results, labelled, images), examples, pipeline)
+        file = _results_of(results, labelled, images)
+        said += _cautions_of_the_base(file, examples, pipeline, folder)
+        unlabelled = Unlabelled(file, examples, pipeline)
         learned = learn_corrections(examples, pipeline, settings, faults, unlabelled)
     else:
         from clipvqa.training.few_shot import learn_towers
@@ -86,19 +88,19 @@ def tune(
         learned = learn_towers(examples, pipeline, settings, faults, state, toward)
 
     ruling = rule(learned, unlabelled, force)
-    for caution in ruling.cautions:
+    for caution in (said := said + ruling.cautions):
         log.warning("%s", printable(caution))
     unit = "labels" if settings.method == "head" else "epochs"
     picture = folder.with_name(f"{folder.name}{'' if ruling.adapter else '.withheld'}.curve.png")
     plots.draw_curve(picture, learned.curve, unit, f"{settings.method}, {len(learned.after)} held-out rows")
     support, query = ([example.id for example in part] for part in (learned.support, learned.after))
     found = ruling.verdict, learned.curve, support, query, dict(sorted(faults.rows.items())), ruling.questions
-    result = Tuning(None, str(picture), *found, ruling.cautions, any(example.label.picked for example in examples))
+    result = Tuning(None, str(picture), *found, said, any(example.label.picked for example in examples))
     if ruling.adapter is None:
         return result  # the state stays, so that a forced run need not train again
     record: dict[str, Any] = {"settings": asdict(settings), "verdict": asdict(ruling.verdict), "curve": learned.curve}
     record |= {"questions": list(map(asdict, ruling.questions)), "support": support, "query": query}
-    record |= {"cautions": ruling.cautions}
+    record |= {"cautions": said}
     write_adapter(output, _finished(ruling.adapter, learned, pipeline), Base.of(pipeline.recipe), record)
     for outdated in (state, folder.with_name(f"{folder.name}.withheld.curve.png")):
         outdated.unlink(missing_ok=True)
@@ -134,6 +136,16 @@ def _results_of(given: PathLike | ResultFile | None, labelled: Pairs, images: Pa
         except ClipVQAError as error:
             log.warning("The unlabelled rows are not used, unless you give --results. %s", printable(str(error)))
     return None
+
+
+def _cautions_of_the_base(
+    results: ResultFile | None, examples: list[Example], pipeline: Pipeline, output: Path
+) -> Iterator[str]:
+    if results and (flags := pipeline.lacks(results.path, besides=output.name)):
+        yield f"{results.path.name} was made with {flags}, and this run was not, so `before` is not its answers."
+    owners = zip(examples, pipeline.adapters.owners([example.item for example in examples]), strict=True)
+    if known := sum(example.picture.digest in owner.adapter.photos for example, owner in owners if owner):
+        yield f"The adapter beneath learned from the photos of {known} labels, which flatters the verdict."
 
 
 def _finished(adapter: Adapter, learned: Learned, pipeline: Pipeline) -> Adapter:

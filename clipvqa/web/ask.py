@@ -35,13 +35,12 @@ def ask(space: Workspace, photo: str, question: str, choices: str, template: str
     """`old_choices` were typed for another question, and don't bind one that asks for yes or no."""
     choices = "" if old_choices and (is_polar(Item("", question)) or Item("", question).choices) else choices
     result = _answer(space, photo, question, choices, template)
-    (owner,) = space.pipeline.adapters.owners([Item("", result.question, result.choices)])
     return result.to_dict(explain=True) | {
         "typed_choices": choices,
         "unsure": result.answer == CANNOT_TELL and result.candidates[0].answer != CANNOT_TELL,
         "least": space.pipeline.min_confidence,
-        "taught": bool(owner),
-        "sought": list(map(asdict, result.sought)),
+        "taught": _is_taught(space, result),
+        "sought": [] if _is_taught(space, result) else list(map(asdict, result.sought)),
     }
 
 
@@ -53,7 +52,9 @@ def heat(space: Workspace, photo: str, question: str, choices: str, template: st
     except ClipVQAError:  # a model that doesn't pool by attention has none
         return {"picture": None}
     best = max(result.sought, key=lambda match: match.probability) if result.logic else None
-    if best and best.probability < 0.5:
+    if best and _is_taught(space, result):  # its probability is from before the correction
+        title = f"What is most like: {best.thing}"
+    elif best and best.probability < 0.5:
         title = f"No {best.thing} was found. This is only the closest match"
     else:
         title = f"Where it found: {best.thing}" if best else f"What best matches: {result.candidates[0].prompt}"
@@ -74,6 +75,10 @@ def _answer(space: Workspace, photo: str, question: str, choices: str, template:
         return result
     with _field("template"):
         return pipeline.answer(image, question, choices=choices or None, template=template)
+
+
+def _is_taught(space: Workspace, result: Answer) -> bool:
+    return any(space.pipeline.adapters.owners([Item("", result.question, result.choices)]))
 
 
 def _uploaded(space: Workspace, photo: str) -> Picture:

@@ -1,12 +1,12 @@
 """The tabs Folder, Find and Export."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
 from clipvqa.data.items import Item
 from clipvqa.data.output import check_format, refuse_to_overwrite
+from clipvqa.data.progress import log
 from clipvqa.data.result_files import Column
 from clipvqa.data.tables import cell_list, cell_text
 from clipvqa.data.text import user_path
@@ -15,7 +15,8 @@ from clipvqa.exporting import export as exporting
 from clipvqa.folder.finding import find_photos
 from clipvqa.folder.scanning import count_photos, write_scan
 from clipvqa.labeling.review import Review
-from clipvqa.training.teaching import write_taught
+from clipvqa.store.provenance import provenance_of
+from clipvqa.training.teaching import apply_again
 from clipvqa.web.jobs import Job
 from clipvqa.web.workspace import Reply, Workspace, scan_path
 
@@ -63,27 +64,31 @@ def open_path(space: Workspace, path: str) -> Reply:
     return state(space)
 
 
-def scan(space: Workspace, questions: str) -> Reply:
+def scan(space: Workspace, questions: str, replace: bool) -> Reply:
     folder, lines = space.require_folder(), dict.fromkeys(filter(None, map(str.strip, questions.splitlines())))
     if not (asked := [Item("", line) for line in lines]):
         raise ClipVQAError("There is no question yet. Type one on each line.")
     if len({item.question for item in asked}) < len(asked):
         raise ClipVQAError("One question is there twice, with other choices. Reword one of them.")
 
+    output, earlier = scan_path(folder), space.review
+    if output.is_file() and not replace and not provenance_of(output, space.base.recipe.embedder.cache):
+        return {"exists": str(output)}  # it is not as a scan left it
+
     def work(job: Job) -> Reply:
-        job.total, output, done = count_photos(folder), scan_path(folder), 0
-        if output.exists():
-            Review(output)  # only the page's own earlier scan is replaced
+        job.total, done = count_photos(folder), 0
         for photos, _ in write_scan(
             lambda: space.base, folder, job.total, asked, output, wide=True, relative=True, tick=job.tick
         ):
             job.done = done = done + photos
             job.tick()
         space.open(folder)
-        if (review := space.review) and review.is_outdated:
-            with suppress(ClipVQAError), space.base.lock:
-                write_taught(review, space.base)
-            review.read_taught()
+        if review := space.review:
+            if earlier and earlier.files != review.files and (count := review.adopt(earlier)):
+                log.warning(
+                    "%d labels were copied from %s. Teach again to learn from them.", count, earlier.files.labels
+                )
+            apply_again(review, space.base)
             space.take_taught()
         return {"photos": job.total}
 

@@ -72,7 +72,7 @@ def teach(space: Workspace, version: str) -> Reply:
 def undo(space: Workspace, version: str) -> Reply:
     space.jobs.require_none()
     (review := space.require_review(version)).files.undo()
-    review.read_taught()
+    teaching.apply_again(review, space.base)
     space.take_taught()
     return {}
 

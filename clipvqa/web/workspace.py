@@ -45,7 +45,8 @@ class Workspace:
             raise ClipVQAError(f"There is no folder or file {path}. Check its spelling.")
         self.folder, self.review, self._photos = folder or (review.results.top if review else None), review, {}
         given = [user_path(adapter).resolve() for adapter in self._settings.get("adapter", ())]
-        others = [adapter for adapter in given if not review or adapter != review.files.adapter.resolve()]
+        own = review.files.adapter.resolve() if review and review.files.has_own_adapter else None
+        others = [adapter for adapter in given if adapter != own]
         without_own: dict[str, Any] = self._settings | {"adapter": others}  # which a Teach replaces
         self.base = self._given if others == given else Pipeline(**without_own)
         self.picker = Picker(review, self.base) if review else None
@@ -62,12 +63,14 @@ class Workspace:
     def take_taught(self) -> None:
         self.pipeline, self.warning, self.version = self.base, "", secrets.token_hex(8)
         if self.review and self.review.is_outdated:
-            self.warning = "These results are newer than the last Teach. Teach again to correct them."
+            self.warning = "These results have changed since the last Teach. Teach again to correct them."
         elif self.review and self.review.is_taught:
             try:
                 self.pipeline = self.base.with_adapter(self.review.files.adapter)
             except ClipVQAError as error:
                 self.warning = f"Ask and Find don't use what was taught. Teach again. {error}"
+        if self.review and (strays := self.review.strays):
+            self.warning += f" {strays:,} labels in {self.review.files.labels.name} are of other photos or questions."
 
     def require_folder(self) -> Path:
         if not self.folder:

@@ -21,7 +21,9 @@ def figures(run):
     return dog["rows"], dog["accuracy"], dog["positives"]
 
 
-@pytest.mark.parametrize("marks", ["TRUE,FALSE,false", "T,F,f", "Y,N,n", "1,0,0.0", "✓,✗,✘", "✔️,x,X", "x,no,No."])
+@pytest.mark.parametrize(
+    "marks", ["TRUE,FALSE,false", "T,F,f", "Y,N,n", "1,0,0.0", "✓,✗,✘", "✔️,x,X", "x,no,No.", "x,-,-"]
+)
 def test_marks_are_the_same_on_both_sides(judge, marks):
     assert [figures(judge(*sides)) for sides in ((marks,), ("yes,no,no", marks), (marks, marks))] == [(3, 100, 1)] * 3
 
@@ -32,7 +34,8 @@ def test_an_empty_cell_beside_crosses_must_be_explained(judge):
     assert figures(judge("x,,", "yes,no,no", "--blank", "skip")) == (1, 100, 1)
     assert "--blank no counts them" in judge("yes,,").err
     assert not judge("yes,no,").err
-    assert "x may mean either" in judge("yes,no,x").err
+    assert "x may mean either" in judge("yes,,x").err
+    assert "neither yes nor no: 3" in judge("WAHR,FALSCH,FALSCH").err
 
 
 @pytest.mark.parametrize(
@@ -61,3 +64,9 @@ def test_tune_reads_them_alike(cli, small, swatches, tmp_path):
     assert "--blank no" in cli(*command).err
     (verdict,) = cli(*command, "--blank", "no").json["questions"]
     assert (verdict["labels"], verdict["measure"], verdict["after"]) == (8, "F1", 100)
+
+
+def test_a_column_named_chance_and_a_missing_question_mark_change_nothing(cli, tmp_path):
+    (tmp_path / "l.csv").write_text(f"image,question,answer,chance\na.jpg,{DOG[:-1]},yes,0.5\n")
+    (tmp_path / "p.csv").write_text(f"image,{DOG}\na.jpg,yes\n")
+    assert figures(cli("eval", tmp_path / "l.csv", "--predictions", tmp_path / "p.csv", "--json")) == (1, 100, 1)

@@ -131,3 +131,20 @@ def test_a_total_row_and_a_deleted_column_are_no_data(cli, tmp_path):
     run = cli("export", tmp_path / "w.csv", "--long", "-o", tmp_path / "final.jsonl")
     assert [(row["question"], row["confidence"]) for row in read_rows(tmp_path / "final.jsonl")] == [(DOG, 0.9)]
     assert ("'Total'" in run.err, "are ignored" in run.err) == (True, True)
+
+
+def test_an_export_that_comes_back_has_only_its_labels_and_corrections(exported, results, tmp_path):
+    exported("-o", tmp_path / "final.jsonl", "--min-confidence", 0.58)
+    rows = read_rows(tmp_path / "final.jsonl")
+    rows[6]["answer"] = "yes"
+    assert export(results, tmp_path / "again.csv", labels=write_rows(tmp_path / "final.jsonl", rows)).labels == 3 + 1
+
+
+@pytest.mark.parametrize("name", ["has dog", "Is Blurry", "question", "answer", "7"])
+def test_any_id_of_a_wide_scan_reads_back(cli, models, results, tmp_path, name):
+    asked = write_rows(tmp_path / "asked.jsonl", [{"id": name, "question": DOG}])
+    cli(
+        "scan", tmp_path / "photos", "--questions", asked, "--model", models["clip"], "--wide", "-o", tmp_path / "w.csv"
+    )
+    table = to_pandas(tmp_path / "w.csv")
+    assert (table.question.tolist(), set(table.answer) <= {"yes", "no"}) == ([DOG] * 4, True)

@@ -85,3 +85,17 @@ def test_a_whole_folder_of_labels_is_exact_and_a_count_has_few_digits():
         66.7,
     )
     assert count_text(Estimate(3118, 2712, 3790)) == "about 3,100 photos (2,700 to 3,800)"
+
+
+def test_an_audit_judges_neither_its_own_corrections_nor_a_larger_folder(cli, audit, tmp_path):
+    results, rows = audit
+    labels = write_rows(tmp_path / "labels.jsonl", rows)
+    cli("export", results, "--labels", labels, "-o", tmp_path / "final.csv")
+    (found,) = cli("eval", labels, "--predictions", tmp_path / "final.csv", "--json").json["audit"]
+    assert (found["answers"][0]["precision"]["value"], "own labels" in found["cautions"][0]) == (None, True)
+    write_rows(results, [*read_rows(results), {"image": "new.jpg", DOG: "no", f"{DOG} confidence": 0.9}])
+    assert "The results have 3,001" in judged(cli, results, rows).out
+    cli("export", results, "--labels", labels, "--thumbnails", 0, "-o", tmp_path / "report.html")
+    assert "The results have 3,001" in (tmp_path / "report.html").read_text()
+    only_yeses = [row | {"answer": row["answer"].replace("no", "")} for row in rows]
+    assert "Add --blank no" in judged(cli, results, only_yeses).err

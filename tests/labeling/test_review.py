@@ -1,5 +1,7 @@
 """Reviewing results, the heat map, and the call that stands in for transformers' pipeline."""
 
+import shutil
+
 import numpy as np
 import pytest
 from conftest import QUESTION, SMALL_T5, VOCABULARY, base, read_rows, write_rows
@@ -80,6 +82,55 @@ def test_the_labels_that_release_4a901b2_kept_beside_a_result_stay_its_own(resul
     assert review.labels[red] == {0: "yes"}
     review.label(red, 0, "no")
     assert [label.answers for label in read_labels(labels)] == [("no",)]
+
+
+def test_labels_outlast_another_choice_and_a_later_yes(results):
+    rows = read_rows(results)[:2]
+    results.with_name("out.labels.csv").write_text(
+        f"image,question,choices,answer\n{rows[0]['image']},Is it red?,,x\n"
+        f"{rows[0]['image']},What is it?,dot;ball,ball\nother.png,Who?,,Rex\n"
+    )
+    review = Review(
+        write_rows(
+            results,
+            [
+                row | {"choices": ["dot", "ball", "egg"]} if "What" in row["question"] else row
+                for row in read_rows(results)[:4]
+            ],
+        )
+    )
+    review.label(review.results.columns[0], 1, "yes")
+    assert (list(review.labels.values()), review.strays) == ([{0: "yes", 1: "yes"}, {0: "ball"}], 1)
+
+
+def test_teach_spares_a_users_adapter_and_knows_what_made_its_results(cli, models, swatches, tmp_path):
+    flags, out = ["--model", models["clip"], "--t5", SMALL_T5], tmp_path / "out.csv"
+    scan = ["scan", swatches[0][0].parent, "-q", "Which? | red, blue", "-o", out, *flags]
+    cli(*scan)
+    (tmp_path / "out.adapter").mkdir()
+    with pytest.raises(ClipVQAError, match="no Teach wrote it"):
+        taught_with(out, models, lambda _, n: n < 8 and "red")
+    (tmp_path / "out.adapter").rmdir()
+    taught_with(out, models, lambda *_: None)
+    out.touch()
+    assert Review(out).is_taught
+    assert "The taught ones are in out.taught.csv" in cli("export", out, "-o", tmp_path / "final.csv").err
+    cli(*scan, "--top-k", 1, "--adapter", shutil.copytree(tmp_path / "out.adapter", tmp_path / "mine"))
+    assert Review(out).is_outdated
+    with pytest.raises(ClipVQAError, match="made with --adapter mine"):
+        taught_with(out, models, lambda *_: None)
+    run = cli(
+        "tune",
+        tmp_path / "out.labels.csv",
+        "--method",
+        "head",
+        "--adapter",
+        tmp_path / "mine",
+        "-o",
+        tmp_path / "a",
+        *flags,
+    )
+    assert "learned from the photos of 8 labels" in run.err
 
 
 def test_missing_answers_and_missing_photos_name_their_cause(swatches, tmp_path):

@@ -222,3 +222,26 @@ def test_another_result_has_its_own_labels_and_no_verdict(page, start, results):
     expect(page.locator("#verdict")).to_have_text("Nothing is taught: the answers are those of the scan.")
     tab(page, "Review")
     expect(page.locator("#status")).to_contain_text("Labels in out.json.labels.csv: 0.")
+
+
+def test_a_scan_takes_the_labels_along_keeps_what_was_taught_and_spares_an_edited_file(page, start, results):
+    def scan(questions):
+        tab(page, "Folder")
+        page.locator("#questions").fill(questions)
+        press(page, "Scan")
+
+    space = start(results)
+    choose(page, RED)
+    label(page, 8)
+    scan(RED)
+    expect(page.get_by_role("alert")).to_contain_text("8 labels were copied")
+    teach(page)
+    expect(page.locator("#verdict")).to_contain_text("now use what was taught")
+    scan(f"{RED}\nIs there a blue circle?")
+    expect(page.locator("#scanned")).to_contain_text("Scanned 24 photos")
+    assert (space.review.is_taught, len(space.review.current)) == (True, 2)
+    (own := space.review.files.results).write_text(edited := own.read_text() + "\n")
+    with page.expect_event("dialog") as asked:
+        scan(RED)
+    asked.value.dismiss()
+    assert own.read_text() == edited

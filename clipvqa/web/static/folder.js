@@ -43,7 +43,9 @@ $("scan-form").onsubmit = action(async () => {
   }
   $("scanned").replaceChildren();
   await state.pending;
-  await call("scan", { questions });
+  const { exists } = await call("scan", { questions, replace: false });
+  if (exists && !confirm(`${exists} may have been edited since its scan. Replace it?`)) return;
+  if (exists) await call("scan", { questions, replace: true });
   filled = questions;
   report(`Scanned ${count((await follow()).photos, "photo")}.`);
 });
