@@ -49,7 +49,9 @@ class Column:
     @cached_property
     def asked(self) -> Item:
         """Without an image. A row that failed has no template, so it is the first sound one's."""
-        return replace(self.item(next((n for n, a in enumerate(self.answers) if a), 0)), image="", id=None, folder=None)
+        return replace(
+            self.item(next((n for n in range(len(self)) if "answer" in self.row(n)), 0)), image="", id=None, folder=None
+        )
 
     @cached_property
     def name(self) -> str:

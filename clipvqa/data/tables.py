@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import chain
 from math import isnan
 from pathlib import Path
 from typing import Any
@@ -48,9 +49,9 @@ def read_table(
 def read_long_or_wide(path: PathLike, needs: Sequence[str]) -> tuple[list[Row], list[WideColumn]]:
     """A long table's rows and no columns, or a wide one's rows and question columns. `needs` is the long form's."""
     raw = _raw_rows(user_path(path), needs if "image" in "".join(needs) else [*needs, "image"], False)
-    named = [{_column(name): value for name, value in row.items()} for row in raw]
-    columns = question_columns(named, path)
-    return list(filter(None, map(_tidy, named))) if columns else _checked(raw, path, needs), columns
+    rows = list(filter(None, map(_tidy, raw)))
+    columns = question_columns(list(dict.fromkeys(map(_column, dict.fromkeys(chain.from_iterable(raw))))), rows, path)
+    return rows if columns else _checked(raw, path, needs), columns
 
 
 def _checked(raw: list[Row], path: PathLike, needs: Sequence[str], or_empty: bool = False) -> list[Row]:
@@ -164,9 +165,11 @@ def _column(name: object) -> str:
 def _tidy(raw: Row) -> Row:
     row = {}
     for key, value in raw.items():
-        value = value.strip() if isinstance(value, str) else value
-        if not is_blank(value) and value != [] and (_column(key) not in row or key == "id"):
-            row[_column(key)] = value
+        if isinstance(value, str):
+            value = value.strip()
+        is_filled = value is not None and value == value and value not in ("", [])  # NaN differs from itself
+        if is_filled and ((name := _column(key)) not in row or key == "id"):
+            row[name] = value
     return row
 
 

@@ -40,12 +40,11 @@ def without_ending(header: str) -> str:
     return found[1] if (found := _COMPANION.fullmatch(header)) else header
 
 
-def question_columns(rows: Sequence[Row], path: PathLike) -> list[WideColumn]:
+def question_columns(columns: Sequence[str], rows: Sequence[Row], path: PathLike) -> list[WideColumn]:
     """None unless the table is wide.
 
     A column counts if its header is a question, or if it has a confidence beside it, as `scan --wide` writes an id's.
     """
-    columns = dict.fromkeys(name for row in rows for name in row)
     if any(name in columns and f"{name}_question" not in columns for name in ("question", "answer", "answers")):
         return []
     parts = {name: found for name in columns if (found := _COMPANION.fullmatch(name)) and found[1] in columns}

@@ -18,7 +18,7 @@ from clipvqa.data.text import PathLike, user_path
 from clipvqa.encoders.blocks import Tick
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation.marks import is_polar
-from clipvqa.folder.sweep import Measure, Stored, sweep
+from clipvqa.folder.sweep import Measure, sweep
 from clipvqa.pipeline import Pipeline
 from clipvqa.prompting.prompts import as_prompt
 from clipvqa.scoring.detector import LOGIT_SCALE, view_matches
@@ -95,13 +95,13 @@ def _swept(top: Path, measure: Measure, pipeline: Pipeline, tick: Tick | None) -
 
 
 def _by_examples(mean: Floats, pipeline: Pipeline) -> Measure:
-    return Measure(pipeline.recipe.embedder, f"like {digest(mean.tobytes())}", lambda images, _: images[:, 0] @ mean)
+    return Measure(pipeline.recipe.embedder, f"like {digest(mean.tobytes())}", lambda images: images[:, 0] @ mean)
 
 
 def _by_description(query: str, pipeline: Pipeline) -> Measure:
     (text,) = pipeline.embed_texts([as_prompt(query)])
 
-    def whole_and_best(images: Floats, _: Stored) -> Floats:
+    def whole_and_best(images: Floats) -> Floats:
         cosines = view_matches(images, text[None])[..., 0] / LOGIT_SCALE
         return np.asarray(cosines[:, 0] + cosines.max(1)) / 2
 
@@ -113,11 +113,8 @@ def _by_question(item: Item, pipeline: Pipeline) -> Measure:
     (question,) = pipeline.compile_for_scan([item])
     yes, no = ([answer.lower() for answer in question.answers].index(word) for word in ("yes", "no"))
 
-    def odds(images: Floats, stored: Stored) -> Floats:
-        placed = question.embedder.hardware.place(images)
-        if question.things:
-            question.detector.recall_background(placed, stored)
-        log_probs = to_numpy(question.forward(placed).log_probs)
+    def odds(images: Floats) -> Floats:
+        log_probs = to_numpy(question.forward(question.embedder.hardware.place(images)).log_probs)
         return np.asarray(question.sharpness * (log_probs[:, yes] - log_probs[:, no]))
 
     texts = question.texts(np.ones((1, len(question.answers)), bool))

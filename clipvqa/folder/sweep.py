@@ -21,7 +21,6 @@ from clipvqa.store.segments import widened
 _VALUES = vector_stage("search", 1)
 _SMALLEST, _LARGEST = 128, 512  # photos of a block
 
-Stored = Callable[[str, Callable[[], Floats]], Floats]  # a block's array by its name, computed if it is not there
 Entry = tuple[str, str | RowError]  # a path and its digest
 
 
@@ -29,33 +28,30 @@ Entry = tuple[str, str | RowError]  # a path and its digest
 class Measure:
     embedder: Embedder
     name: str  # that differs whenever its values would
-    values: Callable[[Floats, Stored], Floats]  # of a block of photos
+    values: Callable[[Floats], Floats]  # of a block of photos
 
 
 def sweep(top: Path, measure: Measure, tick: Tick | None) -> Iterator[tuple[list[str], Floats, list[str]]]:
     """For each block: the sound photos, their values, and the faults of the others."""
     embedder = measure.embedder.owner("image")
     index = embedder.index(top)
-    model, cache = index.catalog.folder.name, embedder.cache
+
+    def name(digests: list[str]) -> str:
+        return digest([index.catalog.folder.name, measure.name, digest("".join(digests).encode())])
+
     for block in _blocks(top, index):
         faults = [str(found) for _, found in block if not isinstance(found, str)]
         paths, digests = [p for p, d in block if isinstance(d, str)], [d for _, d in block if isinstance(d, str)]
-        content = digest("".join(digests).encode())
-        values = [*cache.peek(_VALUES, None, [digest([model, content, measure.name])], None).values()]
-        if paths and not values:
+        values = next(iter(embedder.cache.peek(_VALUES, None, [name(digests)], None).values()), np.empty(0, np.float32))
+        if len(values) < len(paths):
             rows = index.read(paths, partial(embed_new, embedder, tick), digests)
             faults += [str(row) for row in rows if isinstance(row, RowError)]
-            sound = [n for n, row in enumerate(rows) if not isinstance(row, RowError)]
-            paths, content = [paths[n] for n in sound], digest("".join(digests[n] for n in sound).encode())
-            stored = partial(_stored, embedder, [model, content])
-            images = [row for row in rows if not isinstance(row, RowError)]
-            values = [stored(measure.name, partial(measure.values, widened(images), stored))] if paths else []
-        yield paths, next(iter(values), np.empty(0, np.float32)), faults
+            sound = {n: row for n, row in enumerate(rows) if not isinstance(row, RowError)}
+            if paths := [paths[n] for n in sound]:
+                compute = partial(measure.values, widened(list(sound.values())))
+                values = embedder.cache.remember(_VALUES, name([digests[n] for n in sound]), compute)
+        yield paths, values, faults
     index.finish()
-
-
-def _stored(embedder: Embedder, block: list[str], name: str, compute: Callable[[], Floats]) -> Floats:
-    return embedder.cache.remember(_VALUES, digest([*block, name]), compute)
 
 
 def _blocks(top: Path, index: FolderIndex) -> Iterator[list[Entry]]:

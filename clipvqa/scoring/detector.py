@@ -12,10 +12,12 @@ from clipvqa.data.vocabulary import default_vocabulary
 from clipvqa.prompting.english import COLORS, with_article
 from clipvqa.prompting.lexicon import Lexicon
 from clipvqa.prompting.prompts import Wordings, captioned, spelled, styled
+from clipvqa.store.cache import Cache, vector_stage
 
 LOGIT_SCALE = 100.0  # CLIP's factor from a cosine to a logit
 BACKGROUND_WORDS = 256
 TEMPERATURE = 3.0
+_BACKGROUNDS, _LARGE_BLOCK = vector_stage("backgrounds", 1), 128
 _RIVAL_COLORS = sorted(COLORS - {"grey", "silver", "gold"})
 
 Embed = Callable[[Sequence[str]], Array]  # texts to unit vectors, [texts, width]
@@ -47,22 +49,32 @@ class Detection:
 class Detector:
     """The questions of one scan share it, so that a block meets the background once."""
 
-    def __init__(self, lexicon: Lexicon, wordings: Wordings, embed_captions: Embed, style: str | None) -> None:
+    def __init__(
+        self, lexicon: Lexicon, wordings: Wordings, embed_captions: Embed, style: str | None, cache: Cache
+    ) -> None:
         self.lexicon, self._wordings, self._embed_captions, self._style = lexicon, wordings, embed_captions, style
+        self._cache = cache
         self._last: tuple[Array, Array] = (None, None)
 
     def background(self, images: Array) -> Array:
-        """[photos, views, 1]: what each view matches anyway, as a soft maximum over common words."""
+        """[photos, views, 1]: what each view matches anyway, as a soft maximum over common words.
+
+        On a processor it is most of a question's cost, so a large block's is cached. A slice of each view names it.
+        """
+
+        def compute() -> Array:
+            xp, scaled = namespace(images), view_matches(images, self._background)
+            return TEMPERATURE * xp.log(xp.mean(xp.exp(scaled), axis=2, keepdims=True))
+
         last = self._last
         if last[0] is not images:
-            xp, scaled = namespace(images), view_matches(images, self._background)
-            last = self._last = images, TEMPERATURE * xp.log(xp.mean(xp.exp(scaled), axis=2, keepdims=True))
+            if isinstance(images, np.ndarray) and len(images) >= _LARGE_BLOCK:
+                name = [self._name, digest(images[..., :16].tobytes())]
+                last = images, self._cache.remember(_BACKGROUNDS, name, compute).reshape(len(images), -1, 1)
+            else:
+                last = images, compute()
+            self._last = last
         return last[1]
-
-    def recall_background(self, images: Array, stored: Callable[[str, Callable[[], Floats]], Floats]) -> None:
-        """It is most of a question's cost, and the same for all. `stored` keeps it under a name for the words."""
-        values = stored(self._name, lambda: to_numpy(self.background(images)))
-        self._last = images, like(images, values.reshape(len(images), -1, 1))
 
     def probes(self, thing: str) -> list[str]:
         """Two texts for each word that counts as the thing, then for a colored thing its rivals in other colors."""

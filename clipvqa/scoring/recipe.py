@@ -51,7 +51,7 @@ class Recipe:
         for choices in {query.choices or query.question.options for query in distinct}:
             self._check_distinct(choices)
         texts = TextVectors(self.embedder), TextVectors(self.embedder.frozen)
-        detector = Detector(self.lexicon, self.wordings, texts[1], self.style)
+        detector = Detector(self.lexicon, self.wordings, texts[1], self.style, self.embedder.frozen.cache)
         parts = self.embedder, *texts, self.wordings, self.profile, detector, self.style
         compiled = {
             query: self.question_class(query, kept)(query, kept, *parts)

@@ -225,3 +225,10 @@ def test_profile_fit_calibrates_a_model(cli, models, swatches, tmp_path):
     assert chance_of_yes(profile=fitted) == pytest.approx(0.25, abs=0.06) != chance_of_yes(model=models["siglip"])
     few = write_rows(table, [{"image": str(swatches[0][0]), **QUESTION, "answer": "red"}])
     assert "nothing can be fitted" in cli("profile", "fit", few, "--model", models["siglip"], "-o", fitted).err
+
+
+def test_a_large_blocks_cached_background_gives_the_same_logits(pipeline, photos):
+    images = np.tile(pipeline.embed_images([photos / "cat.jpg", photos / "bus.png"], regions=True), (64, 1, 1))
+    question = pipeline.recipe.compile("Is there a cat?")
+    for block in (images, images, images[::-1]):
+        assert question.logits(block)[:2] == pytest.approx(question.logits(block[:2]), abs=1e-3)
