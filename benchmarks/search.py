@@ -14,6 +14,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -69,6 +70,7 @@ def speed(top: Path, options: argparse.Namespace) -> dict:
     reads = [timed(lambda: subprocess.run(["cat", *files], stdout=subprocess.DEVNULL, check=True))[1] for _ in range(3)]
     found = {"index GB": round(sum(file.stat().st_size for file in files) / 1e9, 2), "cat": round(min(reads), 2)}
     Pipeline(cache_dir=cache).embed_texts(["a crowded market street in the rain at night"])
+    time.sleep(3)  # files that changed just now are not yet known by their times
     for name, query in {"thing": "dog", "description": "a crowded market street in the rain at night"}.items():
         found[name], found[f"{name} again"] = (whole("find", folder, query, "--cache-dir", cache) for _ in range(2))
     return found

@@ -39,7 +39,7 @@ def _walk(top: Path, skipped: Counter[str]) -> Iterator[str]:
         subfolders[:] = sorted(name for name in subfolders if _counts(name) and not is_shortcut(Path(folder, name)))
         start = str(Path(folder, "_"))[:-1]  # a Path for each photo would cost more than its index entry does
         for name in sorted(name for name in names if not name.startswith(".")):
-            if (suffix := os.path.splitext(name)[1].lower()) in SUFFIXES:  # noqa: PTH122
+            if (suffix := name[name.rfind(".") :].lower() if "." in name else "") in SUFFIXES:
                 yield start + name
             else:
                 skipped[(suffix or "no extension") if Path(folder, name).exists() else "broken link"] += 1

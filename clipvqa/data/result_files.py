@@ -14,7 +14,7 @@ from clipvqa.data.arrays import Doubles
 from clipvqa.data.items import Item, Label, asked_key, item_of, items_of, real_path
 from clipvqa.data.predictions import answer_of, guess_of
 from clipvqa.data.progress import log
-from clipvqa.data.tables import Row, cell_list, cell_text, confidence_of, read_long_or_wide
+from clipvqa.data.tables import Row, cell_list, cell_text, confidence_of, is_blank, read_long_or_wide
 from clipvqa.data.text import PathLike, user_path
 from clipvqa.data.wide import WideColumn
 from clipvqa.errors import ClipVQAError
@@ -35,7 +35,7 @@ class Column:
 
     def row(self, n: int) -> Row:
         cells = self.wide.cell(self.rows[n]) if self.wide else self.rows[n]
-        return {name: value for name, value in cells.items() if value is not None}
+        return {name: value for name, value in cells.items() if not is_blank(value)}
 
     def item(self, n: int) -> Item:
         return item_of(self.row(n), self.folder, {})
@@ -65,7 +65,7 @@ class Column:
     def answers(self) -> list[str | None]:
         """None where the row failed."""
         name = self.wide.name if self.wide else "answer"
-        return [cell_text(row.get(name)) or None for row in self.rows]
+        return [None if is_blank(cell := row.get(name)) else cell_text(cell) for row in self.rows]
 
     @cached_property
     def guesses(self) -> list[str | None]:
@@ -169,7 +169,7 @@ class ResultFile:
     def _is_a_note(self, row: Row) -> bool:
         """Such as a spreadsheet's "Total"."""
         image = str(row.get("image", ""))
-        return "." not in image.strip(".") and "error" not in row and not os.path.isfile(self.folder / image)  # noqa: PTH113
+        return "." not in image.strip(".") and not row.get("error") and not os.path.isfile(self.folder / image)  # noqa: PTH113
 
     def _by_photo(self, column: Column) -> dict[str, list[int]]:
         if id(column.rows) not in self._photos:  # a wide table's columns share theirs

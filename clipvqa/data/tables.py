@@ -49,9 +49,15 @@ def read_table(
 def read_long_or_wide(path: PathLike, needs: Sequence[str]) -> tuple[list[Row], list[WideColumn]]:
     """A long table's rows and no columns, or a wide one's rows and question columns. `needs` is the long form's."""
     raw = _raw_rows(user_path(path), needs if "image" in "".join(needs) else [*needs, "image"], False)
-    rows = list(filter(None, map(_tidy, raw)))
-    columns = question_columns(list(dict.fromkeys(map(_column, dict.fromkeys(chain.from_iterable(raw))))), rows, path)
-    return rows if columns else _checked(raw, path, needs), columns
+    names = {name: _column(name) for name in dict.fromkeys(chain.from_iterable(raw))}
+    # Millions of cells are slow to tidy, so a wide table's stay as they are until they are looked at.
+    rows = raw if list(names) == list(names.values()) else list(map(_tidy, raw))
+    if not (columns := question_columns(list(dict.fromkeys(names.values())), rows, path)):
+        return _checked(raw, path, needs), []
+    rows = [row for row in rows if not all(map(is_blank, row.values()))]
+    for row in rows:
+        row["image"] = image.strip() if isinstance(image := row.get("image") or "", str) else image
+    return rows, columns
 
 
 def _checked(raw: list[Row], path: PathLike, needs: Sequence[str], or_empty: bool = False) -> list[Row]:

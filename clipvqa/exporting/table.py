@@ -72,7 +72,7 @@ def _wide(final: Final, named: Callable[[FinalColumn, int], str]) -> tuple[dict[
                 row = found[own.column.photo(n)]
                 row |= {} if row else {"image": named(own, n)}
                 row |= {name + endings[part]: value for part, value in _cells(own, n).items()}
-                row["error"] = row.get("error") or own.column.rows[n].get("error")
+                row["error"] = row.get("error") or own.column.rows[n].get("error") or None
         return (row if number else row | notes for number, row in enumerate(found.values()))
 
     return columns | dict.fromkeys(["error", *notes], str), rows()

@@ -3,16 +3,15 @@
 import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from pathlib import Path
 
 import numpy as np
 
 from clipvqa.data.arrays import Floats, sigmoid, to_numpy
-from clipvqa.data.batches import in_turns
 from clipvqa.data.digests import digest
+from clipvqa.data.folders import photos_in
 from clipvqa.data.images import ImageInput
 from clipvqa.data.items import Item
-from clipvqa.data.progress import log, progress_bar
+from clipvqa.data.progress import log
 from clipvqa.data.terminal import printable
 from clipvqa.data.text import PathLike, user_path
 from clipvqa.encoders.blocks import Tick
@@ -68,30 +67,20 @@ def find_photos(
         measures += [_by_question(asked, pipeline) if asked else _by_description(query, pipeline)] if query else []
     if not measures:
         raise ClipVQAError("There is nothing to look for. Give some words, or an example photo.")
-    first, *others = (_swept(top.absolute(), measure, pipeline, tick) for measure in measures)
-    if not (paths := [path for path in first if all(path in other for other in others)]):
-        raise ClipVQAError(f"{folder} holds no photo that can be read. Give a folder with files such as .jpg or .png.")
-    values = np.array([[own[path] for path in paths] for own in (first, *others)])
-    if others:
-        values = (values - values.mean(1, keepdims=True)) / values.std(1, keepdims=True).clip(min=1e-9)
-    order, start = values.mean(0), len(str(top.absolute() / "_")) - 1
-    scores = sigmoid(order) if asked and not others else order
-    best = np.argsort(-order, kind="stable")[:count]
-    return [Found(str(top / paths[n][start:]), round(float(scores[n]), 6)) for n in best]
-
-
-def _swept(top: Path, measure: Measure, pipeline: Pipeline, tick: Tick | None) -> dict[str, float]:
-    found, faults = dict[str, float](), list[str]()
-    with progress_bar("photos", 0) as bar:
-        for paths, values, errors in in_turns(sweep(top, measure, tick), pipeline.lock):
-            found.update(zip(paths, values.tolist(), strict=True))
-            faults += errors
-            bar.update(len(paths) + len(errors))
-            if tick:
-                tick(0)
+    paths = list(photos_in(top.absolute()))
+    swept = [sweep(top.absolute(), paths, measure, pipeline.lock, tick) for measure in measures]
+    values, faults = np.array([own for own, _ in swept], np.float64), swept[0][1]
     if faults:
         log.warning("Photos that can't be read are left out: %d. %s", len(faults), printable(faults[0]))
-    return found
+    if not len(sound := np.flatnonzero(~np.isnan(values).any(0))):
+        raise ClipVQAError(f"{folder} holds no photo that can be read. Give a folder with files such as .jpg or .png.")
+    values = values[:, sound]
+    if len(measures) > 1:
+        values = (values - values.mean(1, keepdims=True)) / values.std(1, keepdims=True).clip(min=1e-9)
+    order, start = values.mean(0), len(str(top.absolute() / "_")) - 1
+    scores = sigmoid(order) if asked and len(measures) == 1 else order
+    best = np.argsort(-order, kind="stable")[:count]
+    return [Found(str(top / paths[sound[n]][start:]), round(float(scores[n]), 6)) for n in best]
 
 
 def _by_examples(mean: Floats, pipeline: Pipeline) -> Measure:

@@ -1,5 +1,6 @@
 """A folder's index: its photos' vectors, kept in step with its files."""
 
+import hashlib
 import os
 import sqlite3
 import time
@@ -7,6 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +22,7 @@ from clipvqa.store.database import marks
 from clipvqa.store.segments import Halves
 
 SEGMENT = 128  # photos that are embedded and stored together; a kill loses no more
+_COARSEST_TICK = 2.1e9  # nanoseconds: some file systems count in two seconds
 
 Embed = Callable[[list[Picture]], Sequence[Floats | RowError]]
 
@@ -152,6 +155,18 @@ def _catalogs(top: Path, only: Path | None) -> Iterator[Catalog]:
         catalog.close()
 
 
+def folder_state(paths: Sequence[str]) -> str | None:
+    """A name for these files as they are now. None if one changed just now, since a second change might not show."""
+    fields = ((s.st_mtime_ns, s.st_ctime_ns, s.st_size, s.st_ino % 2**63) for s in map(os.stat, paths))
+    try:
+        states = np.fromiter(chain.from_iterable(fields), np.int64).reshape(-1, 4)
+    except (OSError, ValueError, OverflowError):
+        return None
+    if (abs(time.time_ns() - states[:, :2]) < _COARSEST_TICK).any():
+        return None
+    return hashlib.sha256(os.fsencode("\0".join(paths)) + states.tobytes()).hexdigest()
+
+
 def _state(path: str) -> str:
     """Empty for a file that changed just now: a second change within the same tick of its clock would not show."""
     try:
@@ -160,7 +175,7 @@ def _state(path: str) -> str:
         return ""
     now = time.time_ns()
     for moment in (stat.st_mtime_ns, stat.st_ctime_ns):
-        if abs(now - moment) < (5e7 if moment % 10**9 else 2.1e9):  # some file systems count in two seconds
+        if abs(now - moment) < (5e7 if moment % 10**9 else _COARSEST_TICK):
             return ""
     return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {stat.st_ino}"
 

@@ -3,6 +3,7 @@
 import secrets
 import zlib
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -48,9 +49,14 @@ def read_segment(path: Path, wanted: set[str] | None = None) -> dict[str, Halves
 
 
 def _checksum(digest: str, vectors: Halves) -> int:
-    return zlib.crc32(
-        np.ascontiguousarray(vectors).data, zlib.crc32(f"{digest}{vectors.shape}{vectors.dtype}".encode())
-    )
+    start = zlib.crc32(f"{digest}{_layout(vectors.shape, vectors.dtype)}".encode())
+    return zlib.crc32(np.ascontiguousarray(vectors).data, start)
+
+
+@lru_cache
+def _layout(shape: tuple[int, ...], kind: object) -> str:
+    """NumPy is slow to name a type."""
+    return f"{shape}{kind}"
 
 
 def widened(rows: Sequence[Halves]) -> Floats:

@@ -62,6 +62,7 @@ def test_an_adapter_counts(folder, pipeline, tmp_path):
 
 def test_the_command_prints_paths_and_a_repeat_imports_no_torch(cli, folder, swatches, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("clipvqa.store.index._COARSEST_TICK", 0)  # so that files this new are known by their times
     shutil.copytree(folder, "all")
     assert cli("find", "all", "cat", "-n", 1, "-o", "out/found.jsonl").out == "all/cat.jpg\n"
     assert [(list(row), row["image"]) for row in read_rows(tmp_path / "out" / "found.jsonl")] == [
@@ -71,8 +72,10 @@ def test_the_command_prints_paths_and_a_repeat_imports_no_torch(cli, folder, swa
     assert (repeated.stdout, " torch" in repeated.stderr) == ("all/cat.jpg\n", False)
     shutil.copy(swatches[0][0], "all/new.png")
     Path("all/bad.jpg").write_text("<html>")
-    run = cli("find", "all", "--like", swatches[0][0], "-n", 1)
-    assert (run.out, "left out: 1" in run.err) == ("all/new.png\n", True)
+    for _ in range(2):
+        run = cli("find", "all", "--like", swatches[0][0], "-n", 1)
+        assert (run.out, "left out: 1" in run.err) == ("all/new.png\n", True)
+    assert cli("find", "all", "cat", "-n", 1).out == "all/cat.jpg\n"
     shutil.copy("all/cat.jpg", "all/rocket.jpg")  # an edit, which no cached score outlives
     assert cli("find", "all", "cat", "-n", 2).out == "all/cat.jpg\nall/rocket.jpg\n"
 
