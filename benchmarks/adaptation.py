@@ -1,137 +1,82 @@
-"""Adaptation under shift: python benchmarks/adaptation.py [PATTERN ...] [--split train] [--learning-rate R]
+"""Adapting while answering: python benchmarks/adaptation.py bias | read | waste ...
 
-PATTERN picks runs such as "noise, tds" or "daquar, *". A run is one stream and one seed, and its gain is paired with
-the unadapted model's answers, or for a target domain with source-only tuning's. Choose settings with --split train.
-Each finished run is saved in results/adaptation.json. "none" only prints the table.
+bias   tunes on `objects` with skewed answers, then streams the opposite skew. Each method's rate is chosen on train.
+read   streams 600 questions of vqa/val in 100 steps, with the photos or the questions damaged.
+waste  compares every method on waste/val, and on folders drawn from it that are 80% one class.
 """
 
-import argparse
-import json
-import tempfile
+import random
+import sys
 from dataclasses import asdict
-from fnmatch import fnmatch
-from functools import partial
 
 import numpy as np
-from public_data import RESULTS, save_result, timed
-from shifts import STREAMS, rows_of, side
+from experiments import compared, once, points, share_frozen_blocks, tuned
+from public_data import labelled, sized
+from shifts import biased, mistyped, noisy, rows_of
 
-from clipvqa import Adaptive, Pipeline, tune
-from clipvqa.data.digests import digest
-from clipvqa.evaluation.intervals import Resampler
-from clipvqa.evaluation.metrics import MIX, answer_type, score
-from clipvqa.store.cache import Cache
-from clipvqa.training.alignment import ALIGNMENTS
-from clipvqa.tta.options import OBJECTIVES
+from clipvqa import Adaptive, Pipeline
+from clipvqa.training.settings import LAST_BLOCKS
+from clipvqa.tta.options import OBJECTIVES, methods
 
-STYLES = {"daquar": "a dim photo of a room", "shapes": "an abstract drawing"}
-SOURCE_ROWS, LAST_BLOCKS = 300, 2  # with every block, the eight tunings take hours
-
-
-def adapter(name: str, rows: list, **options):
-    """AdaptedRecipe once, and kept beside the cache."""
-    path = Cache().path.parent / "benchmark adapters" / name
-    if not (path / "adapter.json").exists():
-        tune(rows, path, force=True, scope="all", last_blocks=LAST_BLOCKS, **options)
-    return path
+FILE = "adaptation.json"
+RATES = {"read": (1e-4, 1e-3, 1e-2), "tpt": (5e-3, 5e-2)}
+SGD_RATES = (0.02, 0.1, 0.5, 2.5)
+PLAIN = Pipeline()
 
 
-def compare(rows: list, base, other) -> dict:
-    items, labels = zip(*rows, strict=True)
-    before, after = (
-        np.array([score(result.answer, label) for result, label in zip(p.answer_many(items), labels, strict=True)])
-        for p in (base, other)
-    )
-    resampler = Resampler([digest(i.image if isinstance(i.image, bytes) else str(i.image)) for i in items])
-    types = list(map(answer_type, labels))
-
-    def figure(scores: np.ndarray) -> dict:
-        return asdict(resampler.figure(scores, types, MIX) if set(MIX) <= set(types) else resampler.mean(scores))
-
-    return {"before": figure(before), "after": figure(after), "gain": figure(after - before)}
+def adapted(base: Pipeline, rows: list, method: str, **options) -> dict:
+    blocks = {"last_blocks": LAST_BLOCKS} if method in OBJECTIVES and method != "read" else {}
+    adaptive = Adaptive(method, base, **blocks, **options)
+    return compared(rows, points(base, rows), points(adaptive, rows)) | asdict(adaptive.report)
 
 
-def stream(name: str, method: str, options) -> dict:
-    rows, tuned = rows_of("vqa", options.split), None
-    if name == "priors":
-        rows, tuned = side(rows, 1), adapter("priors", side(rows_of("vqa", "train"), 0)[:SOURCE_ROWS])
-    base = Pipeline(adapter=tuned)
-    if method == "untuned":
-        return compare(rows[: options.questions], base, Pipeline())
-    last_blocks = None if options.towers == "image" else LAST_BLOCKS
-    how = {name: getattr(options, name) for name in ("learning_rate", "towers", "quantile", "episodic")}
-    adaptive = Adaptive(method, base, last_blocks=last_blocks, **how)
-    return compare(STREAMS[name](rows[: options.questions]), base, adaptive) | asdict(adaptive.report)
+def bias() -> None:
+    """The text tower alone learns the bias, and it alone adapts."""
+    train, val = labelled("objects", "train"), labelled("objects", "val")
+    source = biased(train, 0)
+    used = {(item.image, item.question) for item, _ in source}
+    search, stream = biased([row for row in train if (row[0].image, row[0].question) not in used], 1), biased(val, 1)
+    skewed = tuned("skewed", source, PLAIN, towers="text", epochs=sized(6, 1), scope="all")
+    for name, rows in {"train, shifted": search, "val, as trained": biased(val, 0), "val, shifted": stream}.items():
+        once(FILE, f"bias, {name}, tuning", lambda r=rows: compared(r, points(PLAIN, r), points(skewed, r)))
+    once(FILE, "bias, val, lame", lambda: adapted(skewed, stream, "lame"))
+    for method in OBJECTIVES:
+
+        def run(split: str, rows: list, rate: float, method: str = method) -> float:
+            name, how = f"bias, {split}, {method}, rate {rate}", {"towers": "text", "learning_rate": rate}
+            return once(FILE, name, lambda: adapted(skewed, rows, method, **how))["gain"]["accuracy"]
+
+        rates = RATES.get(method, SGD_RATES)
+        run("val", stream, max(sized(rates, rates[:1]), key=lambda rate: run("train", search, rate)))
 
 
-def domain(target: str, name: str, options) -> dict:
-    """Every row is against source-only tuning. "styles" is UDAM's prompts without its alignments."""
-    source, unlabelled = rows_of("vqa", "train")[:SOURCE_ROWS], [item for item, _ in rows_of(target, "train")]
-    tuned, other = partial(adapter, rows=source, towers=options.towers), None
-    if name != "untuned":
-        how = {"alignment": "none"} if name == "styles" else {"alignment": name, "alignment_weight": options.weight}
-        style = STYLES[target] if name in ("udam", "styles") else None
-        other = tuned(
-            f"{target} {name}, {options.towers}, {options.weight}", target=unlabelled, target_style=style, **how
-        )
-    pipelines = Pipeline(adapter=tuned(f"source only, {options.towers}")), Pipeline(adapter=other)
-    return compare(rows_of(target, options.split)[: options.questions], *pipelines)
+def read() -> None:
+    rows = rows_of("vqa", "val")[:600]
+    once(FILE, "read, clean", lambda: adapted(PLAIN, rows, "read", batch_size=6))
+    for severity in sized((5, 3, 1), (5,)):
+        for name, damage in {"noise": noisy, "typos": mistyped}.items():
+            name = f"read, {name} {severity}"
+            once(FILE, name, lambda d=damage, s=severity: adapted(PLAIN, d(rows, s), "read", batch_size=6))
 
 
-def cost(_: str, method: str, options) -> dict:
-    """A batch of 16 from an empty cache, with the models loaded. Run nothing else meanwhile."""
-    warm_up, *items = (item for item, _ in rows_of("vqa", options.split)[:17])
-    with tempfile.TemporaryDirectory() as folder:
-        plain, found = Pipeline(cache_dir=folder), {}
-        for name, answerer in {"plain": plain, method: Adaptive(method, plain)}.items():
-            list(answerer.answer_many([warm_up]))
-            list(plain.answer_many(items))
-            plain.recipe.embedder.cache.clear()
-            found[name] = timed(lambda answerer=answerer: list(answerer.answer_many(items)))[1]
-    return found
+def waste() -> None:
+    once(FILE, "waste, train, folder", lambda: adapted(PLAIN, rows_of("waste", "train"), "folder"))
+    rows = rows_of("waste", "val")
+    for method in methods():
+        once(FILE, f"waste, val, {method}", lambda method=method: adapted(PLAIN, rows, method))
 
+    def mostly(kind: str) -> dict:
+        """All of one class's photos and a quarter as many others, drawn ten times."""
+        own, others = ([row for row in rows if (row[1].answers[0] == kind) is side] for side in (True, False))
+        folders = [own + random.Random(seed).sample(others, len(own) // 4) for seed in range(sized(10, 1))]
+        gains = [points(Adaptive("folder", PLAIN), folder) - points(PLAIN, folder) for folder in folders]
+        return {"photos": len(folders[0]), "gain": round(100 * float(np.mean(gains)), 1)}
 
-def print_table() -> None:
-    print("| run | before | after | gain, paired | selected | moved | rollbacks |\n" + "| --- " * 7 + "|")
-    for name, row in json.loads((RESULTS / "adaptation.json").read_text()).items():
-        if "gain" in row:
-            cells = [f"{row[key]['accuracy']:.1f}" for key in ("before", "after")]
-            cells.append("{accuracy:+.1f} ({low:+.1f} to {high:+.1f})".format(**row["gain"]))
-            if "rows" in row:
-                cells += [*(f"{row[key] / row['rows']:.0%}" for key in ("selected", "moved")), row["rollbacks"]]
-            print("|", name, *(f"| {cell}" for cell in cells), "|")
+    for kind in sorted({label.answers[0] for _, label in rows}):
+        once(FILE, f"waste, val, 80% {kind}, folder", lambda kind=kind: mostly(kind))
 
-
-RUNS = {
-    **{f"{name}, {method}": stream for name in STREAMS for method in OBJECTIVES},
-    "priors, untuned": stream,
-    **{f"{target}, {name}": domain for target in STYLES for name in ("untuned", "styles", *ALIGNMENTS)},
-    **{f"cost, {method}": cost for method in ("tds", "read")},
-}
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("patterns", nargs="*", default=["*"], help=f"of {list(RUNS)}")
-    parser.add_argument("--split", choices=["train", "val"], default="val")
-    parser.add_argument("--questions", type=int, default=600)
-    parser.add_argument("--learning-rate", type=float)
-    parser.add_argument("--quantile", type=float)
-    parser.add_argument("--episodic", action="store_true")
-    parser.add_argument("--towers", default="image", help="that adapt")
-    parser.add_argument("--weight", type=float, help="of the alignment")
-    options = parser.parse_args()
-    sample = f"{options.split}, {options.questions} questions"
-    settings = {
-        stream: f"{sample}, rate {options.learning_rate or 'default'}"
-        + f", towers {options.towers}" * (options.towers != "image")
-        + f", quantile {options.quantile}" * bool(options.quantile)
-        + ", episodic" * options.episodic,
-        domain: f"{sample}, towers {options.towers}, weight {options.weight or 'default'}",
-        cost: options.split,
-    }
-    for name, measure in RUNS.items():
-        if any(fnmatch(name, pattern) for pattern in options.patterns):
-            found = measure(*name.split(", "), options) | {"precision": Pipeline().recipe.embedder.hardware.precision}
-            save_result("adaptation.json", f"{name}, {settings[measure]}", found)
-            print(name, found, flush=True)
-    print_table()
+    share_frozen_blocks(LAST_BLOCKS)
+    for step in sys.argv[1:] or sys.exit(__doc__):
+        {"bias": bias, "read": read, "waste": waste}[step]()

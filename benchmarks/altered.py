@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter
-from public_data import SHARED
+from public_data import SHARED, TRIAL
 
-WORK = Path(__file__).parent / "work"
+WORK = Path(TRIAL or Path(__file__).parent) / "work"
 ALTERATIONS = {  # each at a seeded strength
     "Is the photo blurry?": lambda image, rng: image.filter(ImageFilter.GaussianBlur(rng.uniform(2, 5))),
     "Is the photo dark?": lambda image, rng: ImageEnhance.Brightness(image).enhance(rng.uniform(0.15, 0.35)),

@@ -8,14 +8,14 @@ import argparse
 
 import numpy as np
 from folder_job import asked, wide
-from public_data import save_result
+from public_data import save_result, sized
 
 from clipvqa import Pipeline
 from clipvqa.evaluation.estimates import estimate
 from clipvqa.evaluation.questions import wilson
 from clipvqa.labeling.audit import stratified
 
-LABELS = 100
+LABELS = sized(100, 20)
 
 
 def simulate(answers: list[str], confidences: np.ndarray, labels: list[str], draws: int) -> dict:

@@ -1,121 +1,70 @@
-"""The tuning table of docs/results.md: python benchmarks/few_labels.py [PATTERN ...] [--seeds N]
+"""Which method to pick for 300 labels of rubbish: python benchmarks/few_labels.py search | accuracy | cost ...
 
-A run tunes on a seeded sample of a train split, and answers val with and without the adapter. PATTERN picks runs by
-name, as in "vqa*binor"; "none" only prints the table. Each finished run is saved in results/few_labels.json, and
-an interrupted one resumes. Seconds and memory are those of `tune` alone, after the base model's vectors are cached.
-A run computes in the processor's best floating-point precision, and is saved under that.
+search    tries BiNor's rates and towers on half of waste/train, and scores the other half.
+accuracy  tunes on all of it, and scores waste/val.
+cost      times the command `tune` with default options, once the base model's vectors are cached. The first
+          release is timed in the same run. Run nothing else meanwhile.
 """
 
-import argparse
-import json
-import random
-import re
-import resource
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import asdict, dataclass, field
-from fnmatch import fnmatch
-from multiprocessing import get_context
+import sys
+import tempfile
 from pathlib import Path
 
-import numpy as np
-from public_data import RESULTS, SHARED, save_result, timed
+from experiments import compared, once, points, share_frozen_blocks, tuned
+from public_data import ROOT, labelled, released, save_result, sized, whole
+from shifts import rows_of
 
-from clipvqa import Pipeline, tune
-from clipvqa.data.items import read_labelled
-from clipvqa.encoders.device import Hardware
-from clipvqa.evaluation.intervals import Resampler
-from clipvqa.evaluation.metrics import MIX, answer_type, score
-from clipvqa.labeling.examples import Faults, examples_of, k_shot
-from clipvqa.store.cache import Cache
+from clipvqa import Pipeline
+from clipvqa.data.output import writing_rows
+from clipvqa.training.settings import LAST_BLOCKS
 
-PRECISION = Hardware(Cache()).t5_precision
-
-
-@dataclass(frozen=True)
-class Run:
-    data: str
-    labels: int | None = None  # None: every row, or the shots
-    options: dict = field(default_factory=dict)
-
-    def rows(self, split: str) -> list:
-        return read_labelled(SHARED / "data" / self.data / f"{split}.jsonl")
-
-    def sample(self, seed: int) -> list:
-        rows = self.rows("train")
-        random.Random(seed).shuffle(rows)
-        return rows[: self.labels]
+FILE = "few_labels.json"
+TRIED = [{"learning_rate": rate, "epochs": 6} for rate in (5e-4, 2e-3, 5e-3, 2e-2)]
+TRIED += [{"learning_rate": 5e-3, "epochs": 6, "towers": "text"}]
+PLAIN = Pipeline()
 
 
-RUNS = {
-    "shapes, 300 labels, binor": Run("shapes", 300),
-    **{f"vqa, K = {k}, binor": Run("vqa", options={"shots": k}) for k in (1, 4, 16)},
-    **{f"vqa, K = 4, {m}": Run("vqa", options={"shots": 4, "method": m}) for m in ("bitfit", "full", "head")},
-}
+def gain(name: str, train: list, rows: list, **options) -> dict:
+    return compared(rows, points(PLAIN, rows), points(tuned(name, train, PLAIN, **options), rows))
 
 
-def timed_tune(run: Run, seed: int, adapter: Path) -> dict:
-    options = {"pipeline": Pipeline(precision=PRECISION), "seed": seed, "force": True, **run.options}
-    result, seconds = timed(lambda: tune(run.sample(seed), adapter, **options))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    return {
-        "seconds": round(seconds, 1),
-        "GB": round(peak, 2),
-        "verdict": result.verdict.outcome,
-        "curve": result.curve,
-    }
+def search() -> None:
+    rows = rows_of("waste", "train")
+    for how in sized(TRIED, TRIED[:1]):
+        name = f"waste, train, {how}"
+        once(FILE, name, lambda name=name, how=how: gain(name, rows[::2], rows[1::2], **how))
 
 
-def warm(run: Run, seed: int) -> None:
-    pipeline = Pipeline(precision=PRECISION)
-    examples = examples_of(run.sample(seed), pipeline.recipe, Faults())
-    list(pipeline.answer_many(e.item for e in k_shot(examples, run.options.get("shots", len(examples)), seed)))
+def accuracy() -> None:
+    train, val = labelled("waste", "train"), labelled("waste", "val")
+    for method in ("head", "binor"):
+        for seed in range(sized(3, 1) if method == "binor" else 1):
+            name = f"waste, val, {method}, seed {seed}"
+            once(FILE, name, lambda n=name, m=method, s=seed: gain(n, train, val, method=m, seed=s))
 
 
-def points(run: Run, adapter: Path | None) -> np.ndarray:
-    items, labels = zip(*run.rows("val"), strict=True)
-    answers = Pipeline(adapter=adapter, precision=PRECISION).answer_many(items)
-    return np.array([score(result.answer, label) for result, label in zip(answers, labels, strict=True)])
-
-
-def alone(work, *arguments):
-    """In a process of its own, so that peak memory is this work's."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(work, *arguments).result()
-
-
-def measure(name: str, seeds: int) -> dict:
-    run, runs, after = RUNS[name], [], []
-    for seed in range(seeds):
-        adapter = Cache().path.parent / "benchmark adapters" / re.sub(r"\W+", "-", f"{name} {seed}")
-        alone(warm, run, seed)
-        runs.append(alone(timed_tune, run, seed, adapter))
-        after.append(alone(points, run, adapter))
-    before, (items, labels) = alone(points, run, None), zip(*run.rows("val"), strict=True)
-    resampler, types = Resampler([str(item.image) for item in items]), list(map(answer_type, labels))
-
-    def figure(scores: np.ndarray) -> dict:
-        return asdict(resampler.figure(scores, types, MIX) if run.data == "vqa" else resampler.mean(scores))
-
-    runs = [found | {"accuracy": figure(scores)["accuracy"]} for found, scores in zip(runs, after, strict=True)]
-    mean = np.mean(after, axis=0)
-    return {"before": figure(before), "after": figure(mean), "gain": figure(mean - before), "seeds": runs}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("patterns", nargs="*", default=["*"], help=f"of {list(RUNS)}")
-    parser.add_argument("--seeds", type=int, default=3)
-    options = parser.parse_args()
-    for name in RUNS:
-        if any(fnmatch(name, pattern) for pattern in options.patterns):
-            save_result("few_labels.json", f"{name}, {PRECISION}", measure(name, options.seeds))
-    saved = json.loads((RESULTS / "few_labels.json").read_text())
-    print("| run | seeds | val questions | zero-shot | tuned | gain, paired |\n" + "| --- " * 6 + "|")
-    for name, row in sorted(saved.items(), key=lambda entry: list(RUNS).index(entry[0].rpartition(", ")[0])):
-        gain = "{accuracy:+.1f} ({low:+.1f} to {high:+.1f})".format(**row["gain"])
-        before, after = (f"{row[key]['accuracy']:.1f}" for key in ("before", "after"))
-        print(f"| {name} | {len(row['seeds'])} | {row['gain']['questions']} | {before} | {after} | {gain} |")
+def cost() -> None:
+    found = {"precision": PLAIN.recipe.embedder.hardware.precision}
+    with tempfile.TemporaryDirectory() as name:
+        with writing_rows(table := Path(name, "labels.jsonl"), []) as write:  # long, as the release needs it
+            for item, label in labelled("waste", "train"):
+                write(
+                    {
+                        "image": str(item.source),
+                        "question": item.question,
+                        "choices": item.choices,
+                        "answer": label.answers[0],
+                    }
+                )
+        runs = {"head": (ROOT, "--method", "head"), "binor": (ROOT,), "binor, release": (released(Path(name, "old")),)}
+        for run, (checkout, *options) in runs.items():
+            whole("batch", table, "-o", Path(name, "warm.jsonl"), checkout=checkout)
+            found[run] = whole("tune", table, "-o", Path(name, run), "--force", *options, checkout=checkout)
+    save_result(FILE, "cost", found)
+    print(found)
 
 
 if __name__ == "__main__":
-    main()
+    share_frozen_blocks(LAST_BLOCKS)
+    for step in sys.argv[1:] or sys.exit(__doc__):
+        {"search": search, "accuracy": accuracy, "cost": cost}[step]()

@@ -5,13 +5,12 @@ digest of its weights and the mean vector of 128 photos.
 """
 
 import json
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 from altered import altered_table
-from public_data import SHARED, VQA
+from public_data import RESULTS, SHARED, VQA, command, sized
 
 from clipvqa import Pipeline
 from clipvqa.data.items import read_items
@@ -31,11 +30,10 @@ tables = [
 with tempfile.TemporaryDirectory() as folder:
     (profile := Path(folder, "start.json")).write_text(json.dumps(content_of(UNFITTED)))
     options = ["--model", model, "--profile", profile, "-o", fitted := Path(folder, "fitted.json")]
-    # Status 3: a few of VQA's rows have no label that their question allows.
-    assert subprocess.run([sys.executable, "-m", "clipvqa", "profile", "fit", *tables, *options]).returncode in (0, 3)
+    command("profile", "fit", *tables, *options)
     scalars = json.loads(fitted.read_text())
 
-path, embedder = MODELS_FOLDER / f"{Path(model).name}.json", Pipeline(model=model).recipe.embedder
+path, embedder = sized(MODELS_FOLDER, RESULTS) / f"{Path(model).name}.json", Pipeline(model=model).recipe.embedder
 photos = list(dict.fromkeys(str(item.source) for item in read_items(VQA / "train.jsonl")))[:CENTER_PHOTOS]
 kept = json.loads(path.read_text()) if path.exists() else {}
 center = kept.pop("image_center", None) or [round(float(value), 5) for value in mean_image(embedder, photos)]

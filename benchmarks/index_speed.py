@@ -23,7 +23,7 @@ from unittest.mock import patch
 
 import numpy as np
 from PIL import Image
-from public_data import QUESTIONS, VQA, save_result, timed
+from public_data import QUESTIONS, ROOT, TRIAL, VQA, released, save_result, timed, whole
 
 from clipvqa import Pipeline
 from clipvqa.cli import app
@@ -34,7 +34,6 @@ from clipvqa.encoders import feeding
 from clipvqa.encoders.embedder import IMAGE_VECTORS
 from clipvqa.encoders.registry import SIGLIP
 
-ROOT, RELEASE = Path(__file__).parents[1], "4a901b2"
 ONE_MORE = "Is there a bicycle?"
 
 
@@ -48,11 +47,7 @@ def arguments(folder: Path, cache: Path | None, questions=QUESTIONS) -> list[str
 
 
 def scan(code: Path, folder: Path, cache: Path, questions=QUESTIONS, **environment: str) -> dict[str, float]:
-    # GNU time forks the scan from a small process. A child of this one would start at this one's peak.
-    command = ["/usr/bin/time", "-f", "%M", "-o", peak := folder.with_name("peak"), sys.executable, "-m", "clipvqa"]
-    command += arguments(folder, cache, questions)
-    _, seconds = timed(lambda: subprocess.run(command, check=True, cwd=code, env=os.environ | environment))
-    return {"seconds": round(seconds, 2), "GB": round(int(peak.read_text()) * 1024 / 1e9, 3)}
+    return whole(*arguments(folder, cache, questions), checkout=code, **environment)
 
 
 def generated(folder: Path, count: int, vectors: np.ndarray, cache: Path) -> Path:
@@ -69,21 +64,23 @@ def generated(folder: Path, count: int, vectors: np.ndarray, cache: Path) -> Pat
 
 
 def cold(top: Path, scale: float) -> dict:
-    (release := top / "release").mkdir()
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, check=True, capture_output=True).stdout
-    subprocess.run(["tar", "x"], cwd=release, input=archive, check=True)
-    subprocess.run([sys.executable, "-m", "compileall", "-q", release / "clipvqa", ROOT / "clipvqa"], check=True)
+    release = released(top / "release")
     (first := top / "first").mkdir()
     photos = [Path(shutil.copy(photo, first)) for photo in sample(round(1000 * scale))]
     old, new = top / "old cache", top / "cache"
     found = {"cold, release": scan(release, first, old), "cold": scan(ROOT, first, new)}
-    pictures, released = list(map(open_picture, photos)), Pipeline(cache_dir=old, model=SIGLIP).recipe.embedder
+    pictures, first_model = list(map(open_picture, photos)), Pipeline(cache_dir=old, model=SIGLIP).recipe.embedder
     vectors = Pipeline(cache_dir=new).recipe.embedder.embed_images(pictures)
     many = generated(top / "many", round(10_000 * scale), vectors, new)
-    settings, turns = [released.model.revision, released.hardware.precision], cycle(released.embed_images(pictures))
+    settings, turns = (
+        [first_model.model.revision, first_model.hardware.precision],
+        cycle(first_model.embed_images(pictures)),
+    )
     for paths in batched(photos_in(many), 256):
         digests = [hashlib.sha256(Path(path).read_bytes()).hexdigest() for path in paths]
-        released.cache.through(IMAGE_VECTORS, settings, digests, lambda p: list(islice(turns, len(p))), batch_size=256)
+        first_model.cache.through(
+            IMAGE_VECTORS, settings, digests, lambda p: list(islice(turns, len(p))), batch_size=256
+        )
     scan(ROOT, many, new)
     segments = sorted(new.glob("*/*/*.arrow"))
     warm = [scan(ROOT, many, new, CLIPVQA_CACHE_LIMIT_GB="0.05") for _ in range(3)]  # a fifth of their vectors
@@ -111,7 +108,7 @@ def growth(top: Path, scale: float) -> dict:
 
 def feed(top: Path, scale: float) -> dict:
     """It runs again in a process that is held to one core."""
-    if len(os.sched_getaffinity(0)) > 1:
+    if len(os.sched_getaffinity(0)) > 1 and not TRIAL:
         subprocess.run(["taskset", "-c", "0", sys.executable, __file__, "feed", f"--scale={scale}"], check=True)
         return {}
     import torch

@@ -15,7 +15,7 @@ from statistics import mean
 
 import numpy as np
 from folder_job import asked, entries, means, wide
-from public_data import SHARED, command, save_result
+from public_data import SHARED, command, save_result, sized
 
 from clipvqa import Pipeline
 from clipvqa.data.items import read_labelled
@@ -61,7 +61,7 @@ def folder_run(name: str, rounds: list[int], top: Path, seed: int) -> tuple[list
 
 
 def objects(top: Path, seed: int) -> dict:
-    before, after = folder_run("objects", [10] * 5, top, seed)
+    before, after = folder_run("objects", [10] * sized(5, 2), top, seed)
     pairs = [(old, new) for old, new in zip(before, after, strict=True) if old["positives"] >= 15]
     losses = {old["question"]: round(new["f1"] - old["f1"], 1) for old, new in pairs if new["f1"] < old["f1"] - 5}
     figures = {f"{name} before": value for name, value in means(before).items()} | means(after)
@@ -70,7 +70,7 @@ def objects(top: Path, seed: int) -> dict:
 
 def waste(top: Path, seed: int) -> dict:
     found = {}
-    for rounds in ([18], [10] * 5):
+    for rounds in ([18], [10] * sized(5, 1)):
         (top / str(sum(rounds))).mkdir()
         (before,), (after,) = folder_run("waste", rounds, top / str(sum(rounds)), seed)
         found |= {name: before[key] for name, key in (("majority", "majority"), ("before", "accuracy"))}
@@ -86,7 +86,7 @@ def none(top: Path, seed: int) -> dict:
     rows = [row for row in json.loads((top / "all.json").read_text()) if Path(row["image"]).name in empty]
     doubtful = sorted(rows, key=lambda row: row["confidence"])[:20]
     (top / "labels.json").write_text(json.dumps([row | {"answer": "none"} for row in doubtful]))
-    command("tune", top / "labels.json", "--results", results, "--method", "head", "-o", top / "adapter")
+    command("tune", top / "labels.json", "--results", results, "--method", "head", "--force", "-o", top / "adapter")
     (photos, things), animals = wide("objects", "val"), wide("logic", "val")[1]["Are there any animals?"]
     there, present = np.array(animals) == "yes", {q.split()[-1][:-1]: own for q, own in things.items()}
     pipelines = Pipeline(), Pipeline(adapter=top / "adapter")
@@ -98,7 +98,7 @@ def none(top: Path, seed: int) -> dict:
 
 def table_run(name: str, count: int, top: Path, seed: int) -> dict:
     rows, val = (read_labelled(SHARED / "data" / name / f"{split}.jsonl") for split in ("train", "val"))
-    rows = random.Random(seed).sample(rows, max(count, round(0.9 * len(rows))))
+    rows = random.Random(seed).sample(rows, max(min(count, len(rows)), round(0.9 * len(rows))))
     truths = {(Path(item.image).name, item.question): label.answers[0] for item, label in rows}
     (top / "items.json").write_text(json.dumps([{"image": str(i.source), "question": i.question} for i, _ in rows]))
     command("batch", top / "items.json", "-o", top / "all.jsonl")

@@ -1,19 +1,62 @@
-"""Peak resident memory of the default `clipvqa batch` from an empty cache, on Linux: python benchmarks/memory.py
+"""Peak memory and awkward files, on Linux: python benchmarks/memory.py batch | eval | photos | awkward ...
 
-It answers the first 64 rows of vqa/val: two chunks, with every model and the parser loaded.
+batch    answers the first 64 rows of vqa/val from an empty cache: two chunks, with every model and the parser loaded.
+eval     scores the predictions of a long CSV for 10,000 photos, and for 100,000.
+photos   indexes an ordinary photo, a JPEG of 200 megapixels and a PNG of 170, each from an empty cache.
+awkward  compares the vector of each file in `awkward` with plain.jpg's, and asks what the white drawing is.
 """
 
-import resource
-import subprocess
+import random
 import sys
 import tempfile
 from pathlib import Path
 
-from public_data import VQA
+from PIL import Image
+from public_data import SHARED, VQA, save_result, sized, whole
 
-with tempfile.TemporaryDirectory() as folder:
-    items = Path(folder) / "items.jsonl"
-    items.write_text("".join((VQA / "val.jsonl").read_text().splitlines(keepends=True)[:64]))
-    options = ["-o", f"{folder}/out.jsonl", "--images", VQA, "--cache-dir", folder]
-    subprocess.run([sys.executable, "-m", "clipvqa", "batch", items, *options], check=True)
-print(f"{resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9:.2f} GB")
+from clipvqa import Pipeline
+from clipvqa.data.output import writing_rows
+
+
+def batch(top: Path) -> dict:
+    (top / "items.jsonl").write_text("".join((VQA / "val.jsonl").read_text().splitlines(True)[: sized(64, 2)]))
+    return whole("batch", top / "items.jsonl", "-o", top / "out.jsonl", "--images", VQA, "--cache-dir", top)
+
+
+def evaluation(top: Path) -> dict:
+    found, rng = {}, random.Random(0)
+    for count in sized((10_000, 100_000), (10,)):
+        for name, more in {"labels": [], "results": ["confidence", "candidates", "template"]}.items():
+            with writing_rows(top / f"{name}.csv", ["image", "question", "answer", *more]) as write:
+                for n in range(count):
+                    (answer, other), sure = rng.sample(["yes", "no"], 2), round(rng.uniform(0.5, 1), 6)
+                    both = [{"answer": answer, "confidence": sure}, {"answer": other, "confidence": round(1 - sure, 6)}]
+                    row = {"image": f"photos/IMG_{n:06}.jpg", "question": "Is there a dog?", "answer": answer}
+                    write(row | {"confidence": sure, "candidates": both, "template": "There is a dog."})
+        found[str(count)] = whole("eval", top / "labels.csv", "--predictions", top / "results.csv", "--json")
+    return found
+
+
+def photos(top: Path) -> dict:
+    found, photo = {}, Image.open(next((VQA / "images").glob("*.jpg"))).convert("RGB")
+    for name, size in {"ordinary.jpg": (4000, 3000), "200.jpg": (16320, 12240), "170.png": (15000, 11300)}.items():
+        (folder := top / Path(name).stem).mkdir()
+        photo.resize(sized(size, (64, 48)), Image.Resampling.NEAREST).save(folder / name, compress_level=1)
+        found[name] = whole("index", folder, "--cache-dir", top / f"cache {name}")
+    return found
+
+
+def awkward(_: Path) -> dict:
+    pipeline, folder = Pipeline(), SHARED / "data" / "awkward"
+    files = sorted(folder.iterdir())
+    cosines = pipeline.embed_images(files) @ pipeline.embed_images(folder / "plain.jpg")[0]
+    answer = pipeline.answer(folder / "white_bus.png", "What is this?").answer
+    return {file.name: round(float(cosine), 4) for file, cosine in zip(files, cosines, strict=True)} | {"white": answer}
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or sys.exit(__doc__):
+        with tempfile.TemporaryDirectory() as folder:
+            result = {"batch": batch, "eval": evaluation, "photos": photos, "awkward": awkward}[part](Path(folder))
+        save_result("memory.json", part, result)
+        print(part, result)

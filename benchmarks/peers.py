@@ -87,12 +87,14 @@ def smolvlm(questions: list[str], _: str):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", type=int, default=200)
-    count = parser.parse_args().photos
+    parser.add_argument("programs", nargs="*", default=["clipvqa", "plain_siglip", "smolvlm"])
+    options = parser.parse_args()
+    count = options.photos
     torch.set_grad_enabled(False)
     photos, labels = wide("objects", "val")
     questions = sorted(labels, key=lambda question: -labels[question].count("yes"))[:12]
     *sample, warm_up = random.Random(0).sample(range(len(photos)), count + 1)
-    for program in (clipvqa, plain_siglip, smolvlm):
+    for program in (own for own in (clipvqa, plain_siglip, smolvlm) if own.__name__ in options.programs):
         with tempfile.TemporaryDirectory() as folder:
             answer = program(questions, folder)
             answer([photos[warm_up]])

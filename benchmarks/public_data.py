@@ -3,13 +3,17 @@
 import io
 import json
 import os
+import subprocess
+import sys
 import time
 from contextlib import redirect_stdout
 from pathlib import Path
 
-SHARED = Path(os.environ.get("CLIPVQA_SHARED", Path(__file__).parents[2] / "shared"))
+ROOT, RELEASE = Path(__file__).resolve().parents[1], "4a901b2"
+SHARED = Path(os.environ.get("CLIPVQA_SHARED", ROOT.parent / "shared")).absolute()
 VQA = SHARED / "data" / "vqa"
-RESULTS = Path(__file__).parent / "results"
+TRIAL = os.environ.get("CLIPVQA_BENCHMARK_TRIAL")  # a folder for the results of a run at a tiny size
+RESULTS = Path(TRIAL or Path(__file__).parent / "results")
 # Eight yes/no questions, three counts, two with options and seven open ones: about the mix of VQA v2.
 QUESTIONS = [
     "Is there a dog?",
@@ -33,8 +37,25 @@ QUESTIONS = [
     "What is on the table?",
     "Where was this photo taken?",
 ]
+QUESTIONS = QUESTIONS[:: 6 if TRIAL else 1]
+_PEAK = """import resource, subprocess, sys
+assert subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL) in (0, 3)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
-os.environ.setdefault("STANZA_RESOURCES_DIR", str(SHARED / "stanza-test-model"))
+if (SHARED / "stanza-test-model").is_dir():
+    os.environ.setdefault("STANZA_RESOURCES_DIR", str(SHARED / "stanza-test-model"))
+
+
+def sized(full, tiny):
+    return tiny if TRIAL else full
+
+
+def labelled(data: str, split: str) -> list:
+    """Pairs of an item and its label."""
+    from clipvqa.data.items import read_labelled
+
+    (path,) = (SHARED / "data" / data).glob(f"{split}.[jc]s[ov]*")  # .jsonl or .csv
+    return read_labelled(path)
 
 
 def save_result(file_name: str, name: str, result: dict) -> None:
@@ -56,3 +77,25 @@ def command(*arguments: object) -> str:
     with redirect_stdout(io.StringIO()) as printed:
         app(list(map(str, arguments)), standalone_mode=False)
     return printed.getvalue()
+
+
+def whole(*arguments: object, checkout: Path | str = ROOT, **environment: str) -> dict[str, float]:
+    """The seconds and peak memory of a command, in a process of its own with that checkout's code. On Linux."""
+    if TRIAL:
+        return {"seconds": timed(lambda: command(*arguments))[1], "GB": 0.0}
+    # A child of this process would start at its peak, so a small one stands between.
+    line = [sys.executable, "-S", "-c", _PEAK, sys.executable, "-m", "clipvqa", *map(str, arguments)]
+    own = os.environ | {"PYTHONPATH": str(checkout)} | environment
+    peak, seconds = timed(lambda: subprocess.check_output(line, cwd=checkout, env=own))
+    return {"seconds": round(seconds, 2), "GB": round(int(peak) * 1024 / 1e9, 3)}
+
+
+def released(folder: Path) -> Path:
+    """A checkout of the first release, from git."""
+    if not TRIAL:
+        folder.mkdir()
+        subprocess.run(
+            ["tar", "x"], cwd=folder, input=subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT), check=True
+        )
+        subprocess.run([sys.executable, "-m", "compileall", "-q", folder / "clipvqa", ROOT / "clipvqa"], check=True)
+    return folder

@@ -11,8 +11,8 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from index_speed import ROOT, scan
-from public_data import save_result, timed
+from index_speed import scan
+from public_data import ROOT, save_result, timed
 from search import indexed
 
 from clipvqa.labeling.sheets import asked_row, write_picks
@@ -30,7 +30,9 @@ def measure(top: Path, photos: int) -> dict:
     space = Workspace({"cache_dir": cache}, None)
     found = {"open": seconds(lambda: space.open(folder.with_suffix(".parquet")))}
     results, path = space.review.results, space.review.files.labels
-    labelled = [(column, n) for column in results.columns for n in random.Random(0).sample(range(photos), 25)]
+    labelled = [
+        (column, n) for column in results.columns for n in random.Random(0).sample(range(photos), photos // 200 or 1)
+    ]
     write_picks(path, [asked_row(results, column, n, path) | {"answer": column.answers[n]} for column, n in labelled])
     rows = iter(range(photos))
 

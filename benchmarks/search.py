@@ -12,15 +12,14 @@ import argparse
 import json
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 from folder_job import wide
-from index_speed import ROOT, generated, sample, scan
-from public_data import QUESTIONS, command, save_result, timed
+from index_speed import generated, sample, scan
+from public_data import QUESTIONS, ROOT, command, save_result, sized, timed, whole
 
 from clipvqa import Pipeline, find
 from clipvqa.encoders.registry import SIGLIP
@@ -36,7 +35,7 @@ def quality(top: Path, options: argparse.Namespace) -> dict:
     images, found = {name: peer.embed_images(photos) for name, peer in peers.items()}, {}
     for question, own in labels.items():
         true, thing = set(names[np.array(own[: len(names)]) == "yes"]), question.removeprefix("Is there ")[:-1]
-        if len(true) >= 10:
+        if len(true) >= sized(10, 1):
             tops = {
                 "find": [Path(f.image).name for f in find(top, thing.partition(" ")[2], count=10, pipeline=pipeline)]
             }
@@ -45,14 +44,6 @@ def quality(top: Path, options: argparse.Namespace) -> dict:
             found[thing] = {name: 10 * len(true.intersection(best)) for name, best in tops.items()}
     command("index", top, "--drop")
     return {"nouns": len(found)} | {name: round(np.mean([f[name] for f in found.values()]), 1) for name in tops}
-
-
-def whole(*arguments: object) -> dict[str, float]:
-    """A command in a process of its own."""
-    with tempfile.NamedTemporaryFile("r") as peak:
-        line = ["/usr/bin/time", "-f", "%M", "-o", peak.name, sys.executable, "-m", "clipvqa", *map(str, arguments)]
-        _, seconds = timed(lambda: subprocess.run(line, check=True, stdout=subprocess.DEVNULL))
-        return {"seconds": round(seconds, 2), "GB": round(int(peak.read()) * 1024 / 1e9, 3)}
 
 
 def indexed(top: Path, count: int) -> tuple[Path, Path]:
@@ -70,7 +61,7 @@ def speed(top: Path, options: argparse.Namespace) -> dict:
     reads = [timed(lambda: subprocess.run(["cat", *files], stdout=subprocess.DEVNULL, check=True))[1] for _ in range(3)]
     found = {"index GB": round(sum(file.stat().st_size for file in files) / 1e9, 2), "cat": round(min(reads), 2)}
     Pipeline(cache_dir=cache).embed_texts(["a crowded market street in the rain at night"])
-    time.sleep(3)  # files that changed just now are not yet known by their times
+    time.sleep(sized(3, 0))  # files that changed just now are not yet known by their times
     for name, query in {"thing": "dog", "description": "a crowded market street in the rain at night"}.items():
         found[name], found[f"{name} again"] = (whole("find", folder, query, "--cache-dir", cache) for _ in range(2))
     return found

@@ -12,14 +12,14 @@ from functools import partial
 
 import torch
 from PIL import Image
-from public_data import RESULTS, VQA, timed
+from public_data import RESULTS, VQA, sized, timed
 from transformers import AutoModel, AutoProcessor, AutoTokenizer, T5ForConditionalGeneration
 
 from clipvqa import Item, Pipeline
 from clipvqa.data.items import read_items
 from clipvqa.encoders.device import dtype_of
 from clipvqa.encoders.embedder import TEXT_VECTORS
-from clipvqa.encoders.registry import DEFAULT_MODEL
+from clipvqa.encoders.registry import SIGLIP
 from clipvqa.prompting.prompts import captioned, spelled
 from clipvqa.prompting.question import Kind, read_question
 from clipvqa.scoring.tapc import TapC
@@ -32,8 +32,8 @@ class PlainTapC:
         self.vocabulary = sorted(vocabulary, key=len)  # so that a batch has little padding
         self.t5 = T5ForConditionalGeneration.from_pretrained(TapC.default_t5, dtype=dtype)
         self.tokenizer = AutoTokenizer.from_pretrained(TapC.default_t5)
-        self.clip = AutoModel.from_pretrained(DEFAULT_MODEL, dtype=dtype)
-        self.processor = AutoProcessor.from_pretrained(DEFAULT_MODEL)
+        self.clip = AutoModel.from_pretrained(SIGLIP, dtype=dtype)
+        self.processor = AutoProcessor.from_pretrained(SIGLIP)
 
     @torch.inference_mode()
     def answer(self, image: str, template: str) -> str:
@@ -67,7 +67,7 @@ def loaded(recipe: str, folder: str, warm_up: Item) -> Pipeline:
 def add_caption_vectors(pipeline: Pipeline) -> None:
     """Copy "a photo of {answer}" for the whole vocabulary from the usual cache, as long use would leave them."""
     recipe, usual = pipeline.recipe, Pipeline().recipe.embedder
-    captions = [captioned(recipe.wordings.answer, a) for a in recipe.answer_filter.vocabulary]
+    captions = [captioned(recipe.wordings.answer, a) for a in recipe.answer_filter.vocabulary[: sized(None, 9)]]
     copy = lambda texts: usual.embed_texts(texts)  # noqa: E731
     recipe.embedder.cache.through(TEXT_VECTORS, usual._settings["text"][0], captions, copy, batch_size=len(captions))
 
@@ -90,7 +90,10 @@ def main() -> None:
                 result, seconds = timed(partial(pipeline.answer, item.source, item.question))
                 row.update({name: {"answer": result.answer, "seconds": seconds, "template": result.template}})
     save(rows)
-    plain = PlainTapC(pipeline.recipe.answer_filter.vocabulary, dtype_of(pipeline.recipe.embedder.hardware.precision))
+    plain = PlainTapC(
+        pipeline.recipe.answer_filter.vocabulary[: sized(None, 9)],
+        dtype_of(pipeline.recipe.embedder.hardware.precision),
+    )
     for item, row in zip(items[: options.plain_questions], rows, strict=False):
         answer, seconds = timed(partial(plain.answer, item.source, row["tapc"]["template"]))
         row["plain"] = {"answer": answer, "seconds": seconds}

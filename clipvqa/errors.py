@@ -20,6 +20,12 @@ def first_line(error: BaseException) -> str:
     return next(iter(str(error).strip().splitlines()), type(error).__name__)[:200]
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """CUDA has a class for it, and MPS a plain RuntimeError."""
+    is_named = type(error).__name__ == "OutOfMemoryError"
+    return is_named or (isinstance(error, RuntimeError) and "out of memory" in str(error).lower())
+
+
 def too_large(model: str) -> ClipVQAError:
     return ClipVQAError(f"{model} doesn't fit in the device's memory. Free some, or use --device cpu.")
 

@@ -168,10 +168,13 @@ class Pipeline:
             marks = (found.thing + f": {found.probability:.0%}" * (not adapted), found.region) if found else ("", 0)
             return draw(embedder.encoder, open_picture(image).decode(), statement, *marks)
 
-    def sign(self, results: PathLike) -> None:
+    def sign(self, results: PathLike, adapt: str | None = None) -> None:
         """Remember that this pipeline wrote the file, so that an export can name the model and the adapters."""
         adapters = [user_path(adapted.adapter.name).name for adapted in self.adapters.each]
         facts = {"model": self.recipe.embedder.name, "recipe": self.recipe.name, "adapters": adapters}
+        facts |= {"adapt": adapt} if adapt else {}
+        if "model" in vars(self.recipe.embedder):  # else no row was scored, and it may not be on disk
+            facts["revision"] = self.recipe.embedder.model.revision
         record_provenance(results, self.recipe.embedder.cache, facts)
 
     def lacks(self, results: PathLike, besides: str = "") -> str | None:
@@ -181,7 +184,7 @@ class Pipeline:
         flags = [f"--adapter {name}" for name in made.get("adapters", ()) if name not in own]
         for flag, name in (("model", self.recipe.embedder.name), ("recipe", self.recipe.name)):
             flags += [f"--{flag} {made[flag]}"] if Path(made.get(flag, name)).name != Path(name).name else []
-        return " ".join(flags) or None
+        return " ".join(flags + [f"--adapt {made.get('adapt')}"] * ("adapt" in made)) or None
 
     def download(self) -> list[Path]:
         """Fetch the models that this pipeline may need, so that it works without a network."""
@@ -225,7 +228,7 @@ class Pipeline:
             for photos, errors, vectors in photo_blocks(source, embedders, tick):
                 placed = {embedder: embedder.hardware.place(block) for embedder, block in vectors.items()}
                 scores = [q.score(placed[q.embedder.owner("image")]) for q in compiled] if placed else []
-                yield Block(photos, errors, questions, scores, self.min_confidence)
+                yield Block(photos, errors, questions, scores, self.min_confidence, vectors)
 
         yield from in_turns(blocks(), self.lock)
 

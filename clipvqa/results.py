@@ -1,17 +1,18 @@
 """What a pipeline returns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from clipvqa.data.arrays import softmax
+from clipvqa.data.arrays import Floats, softmax
+from clipvqa.data.cells import cell_list, cell_text, is_blank
 from clipvqa.data.images import ImageInput
 from clipvqa.data.items import Item
 from clipvqa.data.result_files import CANNOT_TELL
-from clipvqa.data.tables import cell_list, cell_text, is_blank
 from clipvqa.data.wide import ASKED, is_question
+from clipvqa.encoders.embedder import Embedder
 from clipvqa.errors import ClipVQAError
 from clipvqa.prompting.query import Query
 from clipvqa.prompting.template import as_typed
@@ -21,7 +22,7 @@ from clipvqa.scoring.detector import Detector
 _DIGITS = 6
 _OPTIONAL_COLUMNS = ("id", "choices")  # only where the input had them
 _COLUMNS = ("id", "image", "question", "choices", "answer", "confidence", "candidates", "template", "error")
-_EXPLAINED_COLUMNS = ("kind", "source", "negated", "logic", "sought")
+_EXPLAINED_COLUMNS = ("kind", "source", "negated", "logic", "sought", "decided_by")
 _MATCH = {"thing": str, "probability": float, "word": str, "region": int, "prompt": str}
 _CANDIDATE = {"answer": str, "confidence": float}
 _EXPLAINED_CANDIDATE = _CANDIDATE | {"prompt": str, "prior": float, "image_score": float}
@@ -58,6 +59,7 @@ class Statement:
     negated: str | None = None
     confidence: float | None = None  # T5's, for its own templates
     error: str | None = None
+    decided_by: str | None = None  # t5, demonstration, parser, rules, user or fallback
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,7 @@ class Answer:
     choices: tuple[str, ...] | None = None
     logic: str | None = None  # for a question of presence, what yes means: "animal and no person"
     sought: tuple[Match, ...] = ()
+    decided_by: str | None = None  # what chose the template
 
     def to_dict(self, explain: bool = False) -> dict[str, Any]:
         """The result as `answer --json` prints it."""
@@ -146,6 +149,7 @@ class Block:
     questions: Sequence[Item]
     scores: Sequence[Scores]  # none if no photo could be read
     min_confidence: float
+    vectors: Mapping[Embedder, Floats] = field(default_factory=dict, repr=False)
 
     def answers(self, top_k: int) -> Iterator[list[Answer]]:
         """Each photo's."""
@@ -180,7 +184,9 @@ def answers_of(
     question, kept = scores.question, scores.question.candidates
     priors = softmax(kept.log_priors).round(_DIGITS).tolist() if kept.log_priors else [None] * len(kept.answers)
     said, ranking = statement_of(item, question.query), np.atleast_2d(scores.ranking)[:, :top_k]
-    shared: dict[str, Any] = {name: getattr(said, name) for name in ("template", "kind", "source", "negated")}
+    shared: dict[str, Any] = {
+        name: getattr(said, name) for name in ("template", "kind", "source", "negated", "decided_by")
+    }
     shared |= {
         "id": item.id,
         "choices": question.query.choices or None,
@@ -222,7 +228,8 @@ def statement_of(item: Item, query: Query) -> Statement:
     if template.source != "user":
         text, negated = as_typed(text, item.question), negated and as_typed(negated, item.question)
     confidence = round(template.confidence, _DIGITS) if template.source == "t5" else None
-    return Statement(item.question, query.question.kind.value, text, template.source, negated, confidence)
+    kind, decider = query.question.kind.value, template.decided_by or template.source
+    return Statement(item.question, kind, text, template.source, negated, confidence, decided_by=decider)
 
 
 def _column_name(asked: Item) -> str:

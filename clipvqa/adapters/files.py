@@ -21,7 +21,8 @@ from clipvqa.adapters.scope import Scope
 from clipvqa.data.arrays import Floats
 from clipvqa.data.digests import digest
 from clipvqa.data.progress import log
-from clipvqa.data.text import PathLike, read_text, replacing, replacing_bytes, user_path
+from clipvqa.data.text import PathLike, read_text, user_path
+from clipvqa.data.writing import check_writable, replacing, replacing_bytes
 from clipvqa.encoders.checkpoints import file_digest
 from clipvqa.encoders.embedder import Weights
 from clipvqa.errors import ClipVQAError, first_line
@@ -55,6 +56,7 @@ class Base:
 def check_destination(path: PathLike) -> None:
     """Only an adapter is ever replaced."""
     folder = user_path(path)
+    check_writable(folder / FILE_NAME if folder.is_dir() else folder)
     with suppress(ClipVQAError, ValueError, TypeError):
         if {"version", "base", "files"} <= set(json.loads(read_text(folder / FILE_NAME))):
             return

@@ -20,7 +20,7 @@ from clipvqa.cli import (
 )
 from clipvqa.data.progress import log
 from clipvqa.data.terminal import printable
-from clipvqa.errors import ClipVQAError
+from clipvqa.errors import ClipVQAError, first_line
 
 app = typer.Typer(
     help="Ask questions about images without training a VQA model.",
@@ -53,7 +53,11 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack an answer's letters
     try:
-        app()
+        app(windows_expand_args=False)  # or a question's $ and * would be expanded
     except ClipVQAError as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        print(f"Error: {printable(place + first_line(error))}. Check the path and its permissions.", file=sys.stderr)
         sys.exit(2)

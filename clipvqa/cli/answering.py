@@ -1,9 +1,9 @@
 """The commands that run the pipeline: answer, batch and templates."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -26,19 +26,23 @@ from clipvqa.cli.options import (
 )
 from clipvqa.cli.summary import RunSummary
 from clipvqa.cli.text import adaptation_text, answer_text
+from clipvqa.data.cells import Row
+from clipvqa.data.headers import needs_met
 from clipvqa.data.items import Item, image_path_from, item_of, read_items
-from clipvqa.data.output import picture_format, refuse_to_overwrite, writing_rows
+from clipvqa.data.output import picture_format, writing_rows
 from clipvqa.data.predictions import official_ids
 from clipvqa.data.progress import log, progress_bar
 from clipvqa.data.tables import read_table
 from clipvqa.data.terminal import printable
-from clipvqa.data.text import replacing_bytes
+from clipvqa.data.writing import check_outputs, replacing_bytes
 from clipvqa.errors import ClipVQAError
 from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
+from clipvqa.prompting.question import Kind
+from clipvqa.prompting.template import SOURCES
 from clipvqa.results import Answer, result_columns
 from clipvqa.tta.adaptive import Adaptive
 
-_STATEMENT_COLUMNS = ("question", "kind", "template", "negated", "source", "confidence", "error")
+_STATEMENT_COLUMNS = ("question", "kind", "template", "negated", "source", "confidence", "error", "decided_by")
 
 
 @adapt_options
@@ -56,7 +60,7 @@ def answer(
     as_json: Json = False,
 ) -> None:
     """Answer one question about one image."""
-    refuse_to_overwrite([heatmap, *files_in(adapting)], [image, *files_in(settings)])
+    check_outputs([heatmap, *files_in(adapting)], [image, *files_in(settings)])
     if heatmap and adapting:
         raise ClipVQAError("--heatmap shows a model that stays as it is. Save an adapter first, and give --adapter.")
     if heatmap:
@@ -86,14 +90,13 @@ def batch(
     explain: Explain = False,
 ) -> None:
     """Answer every row of a table, in order. After an interruption, the same command goes on from the cache."""
-    refuse_to_overwrite([output, vqa_results, *files_in(adapting)], [items, *files_in(settings)])
+    check_outputs([output, vqa_results, *files_in(adapting)], [items, *files_in(settings)])
     rows = read_items(items, images)
     summary = RunSummary()
     with open_answerer(settings, adapting) as answerer:
         for result in answer_rows(answerer, rows, output, vqa_results, top_k, explain):
             summary.add(result.error)
-    if isinstance(answerer, Pipeline):
-        answerer.sign(output)
+    answerer.sign(output)
     save_adapter(answerer, adapting)
     summary.finish(output)
 
@@ -106,23 +109,35 @@ def templates(
     method: Method = "auto",
 ) -> None:
     """Write each question's template, to edit and feed back with --templates."""
-    refuse_to_overwrite([output], [questions, *files_in(settings)])
-    rows = read_table(questions, ["question"], or_lines=True)
+    check_outputs([output], [questions, *files_in(settings)])
+    rows = read_table(questions, ["question"], or_lines=True, keeps_all=True)
     items = [item_of(row, questions.parent, {}) for row in rows]
     # The table's other columns come along, so that the output can stand in for it.
-    others = list(dict.fromkeys(key for row in rows for key in row if key not in _STATEMENT_COLUMNS))
+    given = dict.fromkeys(key for row in rows for key in row)
+    name_of = {name: name for name in _STATEMENT_COLUMNS} | _out_of_the_way(given, rows)
+    others = [key for key in given if key not in name_of.values()]
     statements, summary = Pipeline(template_method=method, **settings).templates(items), RunSummary()
-    columns = dict.fromkeys([*_STATEMENT_COLUMNS, *others], str) | {"confidence": float}
+    columns = dict.fromkeys([*name_of.values(), *others], str) | {name_of["confidence"]: float}
+    photos = [key for key in given if needs_met([key], ["image"])][:1] if "image" not in given else ["image"]
     with writing_rows(output, columns, len(rows)) as write, progress_bar("questions", len(rows)) as bar:
         for row, item, statement in zip(rows, items, statements, strict=True):
-            if "image" in row:
-                row["image"] = image_path_from(item, output)
-            fields = {key: value for key, value in asdict(statement).items() if key != "negated" or value}
+            row |= {key: image_path_from(replace(item, image=str(row[key])), output) for key in photos if key in row}
+            fields = {name_of[key]: value for key, value in asdict(statement).items() if key != "negated" or value}
             kept = [*others, "template", "negated"] if statement.error else others
             write(fields | {key: row[key] for key in kept if key in row})
             summary.add(statement.error)
             bar.update()
     summary.finish(output)
+
+
+def _out_of_the_way(given: Collection[str], rows: Sequence[Row]) -> dict[str, str]:
+    """New names for our columns, where the user's own have theirs. An earlier output's columns are ours."""
+    is_ours = "template" in given and all(row.get("source", "t5") in SOURCES for row in rows)
+    is_ours = is_ours and all(row.get("kind", Kind.OPEN) in list(Kind) for row in rows)
+    taken = [name for name in ("kind", "source", "confidence", "error") if name in given and not is_ours]
+    if taken:
+        log.warning("The table has its own %s, so the template's is in template_%s.", ", ".join(taken), taken[0])
+    return {name: f"template_{name}" for name in taken}
 
 
 @contextmanager

@@ -10,10 +10,11 @@ from typer import Argument, Exit, Option
 
 from clipvqa.cli.options import Asked, Blank, CacheDir, Folder, Images, Settings, files_in, pipeline_options
 from clipvqa.data.items import Item, image_path_from
-from clipvqa.data.output import check_format, refuse_to_overwrite, writing_rows
+from clipvqa.data.output import check_format, writing_rows
 from clipvqa.data.progress import log
 from clipvqa.data.terminal import printable
 from clipvqa.data.text import user_path
+from clipvqa.data.writing import check_outputs
 from clipvqa.errors import ClipVQAError
 from clipvqa.exporting import export as exporting
 from clipvqa.exporting.report import THUMBNAILS
@@ -32,7 +33,7 @@ def find(
     output: Annotated[Path | None, Option("--output", "-o", help="Also write a table of image and score.")] = None,
 ) -> None:
     """Print the paths of the photos that match best, best first."""
-    refuse_to_overwrite([output], [*(like or []), *files_in(settings)])
+    check_outputs([output], [*(like or []), *files_in(settings)])
     if output:
         check_format(output)
     found = finding.find(folder, query, like=like or (), count=count, pipeline=Pipeline(**settings))

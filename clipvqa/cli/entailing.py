@@ -9,10 +9,11 @@ from typer import Argument, Exit, Option, Typer
 
 from clipvqa.cli.options import ENCODER_OPTIONS, Images, Json, Seed, Settings, pipeline_options
 from clipvqa.cli.summary import RunSummary, say_left_out
-from clipvqa.data.output import refuse_to_overwrite, writing_rows
+from clipvqa.data.output import writing_rows
 from clipvqa.data.pairs import read_pairs
 from clipvqa.data.progress import log, progress_bar
 from clipvqa.data.terminal import printable
+from clipvqa.data.writing import check_outputs
 from clipvqa.entailment.entailer import Entailer
 from clipvqa.entailment.training import train_entailment
 from clipvqa.errors import ClipVQAError
@@ -70,7 +71,7 @@ def predict(
         return
     if not output or as_json:
         raise ClipVQAError('Give a table and -o OUT, or an image, a "hypothesis" and perhaps --json.')
-    refuse_to_overwrite([output], [head, given])
+    check_outputs([output], [head, given])
     entailer, summary = Entailer(head, Pipeline(**settings)), RunSummary()
     pairs = read_pairs(given, premise and premise.lower(), images)
     first = ["id"] * any(pair.id for pair in pairs) + ["sentence1" if isinstance(pairs[0].premise, str) else "image"]

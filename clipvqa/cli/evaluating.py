@@ -1,6 +1,7 @@
 """The command eval."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
@@ -26,10 +27,10 @@ from clipvqa.cli.summary import RunSummary
 from clipvqa.data.batches import results_or_errors
 from clipvqa.data.images import open_picture
 from clipvqa.data.items import Item, asked_key, read_annotations, read_items
-from clipvqa.data.output import refuse_to_overwrite
-from clipvqa.data.predictions import answer_of, guess_of, read_predictions
+from clipvqa.data.predictions import Guess, guess_of, read_predictions
 from clipvqa.data.progress import log
 from clipvqa.data.result_files import ResultFile
+from clipvqa.data.writing import check_outputs
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation import plots
 from clipvqa.evaluation.estimates import Audited, audits_of, audits_text
@@ -60,7 +61,7 @@ def evaluate_items(
     as_json: Json = False,
 ) -> None:
     """Score answers against the column answer or answers, and say at which stage points were lost."""
-    refuse_to_overwrite(
+    check_outputs(
         [output, vqa_results, plot, *files_in(adapting)], [items, predictions, annotations, *files_in(settings)]
     )
     if plot:
@@ -69,20 +70,14 @@ def evaluate_items(
         rows = read_items(items, images)
         labels = as_meant(rows, read_annotations(annotations, rows))
     else:
-        rows, labels = map(list, zip(*read_label_files(items, images, question, blank), strict=True))
-    summary, losses, adaptation = RunSummary(), [], {}
+        pairs = read_label_files(items, images, question, blank)
+        rows, labels = [item for item, _ in pairs], [label for _, label in pairs]
+        pairs.clear()
+    summary, losses, adaptation = RunSummary(), Counter[str](), {}
     if predictions:
         if unused := [*settings.keys() - {"cache_dir"}, *adapting, *(["output"] if output else [])]:
             raise ClipVQAError(f"--{unused[0].replace('_', '-')} has no effect with --predictions. Leave out one.")
-        found = read_predictions(predictions, rows)
-        empty = "no" if blank and blank.lower().strip() == "no" else None
-        given = [
-            answer_of(row) or (empty if row and "error" not in row and is_polar(i) else None)
-            for i, row in zip(rows, found, strict=True)
-        ]
-        answers, best = answers_as_meant(rows, given), list(map(guess_of, found))
-        meant = answers_as_meant(rows, [guess and guess[0] for guess in best])
-        guesses = [guess and (answer or "", guess[1]) for answer, guess in zip(meant, best, strict=True)]
+        answers, guesses = _predicted(predictions, rows, blank)
         with official_results(vqa_results, rows) as write:
             for text in answers:
                 write(text)
@@ -95,12 +90,12 @@ def evaluate_items(
                 answers.append(result.answer)
                 guesses.append(guess_of(result.to_dict()))
                 summary.add(result.error)
-                losses.append(loss_by_stage(result, label))
+                losses.update(loss_by_stage(result, label) if label.answers else {})
         if isinstance(answerer, Adaptive):
             adaptation = {"adaptation": asdict(answerer.report)}
         _say_if_learned(pipeline, rows)
     report = evaluate(rows, labels, answers, losses, guesses)
-    confidences = [guess[1] if guess else 0.0 for guess in guesses]
+    confidences = (guess[1] if guess else 0.0 for guess in guesses)
     sizes = _answered(predictions) if predictions and any(label.stratum for label in labels) else {}
     audits = audits_of(map(Audited, rows, labels, answers, confidences), sizes)
     picked = any(label.picked for label in labels if label.answers)
@@ -114,6 +109,17 @@ def evaluate_items(
             raise ClipVQAError("No prediction has a confidence from 0 to 1, so there is no plot. Add that column.")
         plots.draw_reliability(plot, report.calibration)
     summary.finish(output)
+
+
+def _predicted(path: Path, rows: Sequence[Item], blank: str | None) -> tuple[list[str | None], list[Guess | None]]:
+    found, empty = read_predictions(path, rows), "no" if blank and blank.lower().strip() == "no" else None
+    given = [empty if row.is_empty and is_polar(item) else row.answer for item, row in zip(rows, found, strict=True)]
+    guesses = [row.guess for row in found]
+    found.clear()
+    for n, meant in enumerate(answers_as_meant(rows, [guess and guess[0] for guess in guesses])):
+        if (guess := guesses[n]) and meant != guess[0]:
+            guesses[n] = meant or "", guess[1]
+    return answers_as_meant(rows, given), guesses
 
 
 def _answered(results: Path) -> dict[tuple[str, ...], int]:

@@ -70,10 +70,15 @@ _TUNING_OPTIONS = {
     ],
     "towers": Towers,
     "last_blocks": LastBlocks,
+    "all_blocks": Annotated[bool, Option("--all-blocks", help="binor: train every block, as it does with --shots.")],
     "epochs": Annotated[int | None, Option(min=1, help="[default: 2 to 8, more for fewer labels]")],
     "ways": Annotated[int | None, Option(min=1, help="How many ways an epoch samples. [default: all]")],
     "learning_rate": LearningRate,
     "demonstrations": Annotated[str, Option(help="Show T5 the labels as examples: auto, yes or no.")],
+    "train_mixing": Annotated[bool, Option("--train-mixing", help="fused: also weigh the image against the prior.")],
+    "skip_unreachable": Annotated[
+        bool, Option("--skip-unreachable", help="Leave out the rows whose answer the shortlist misses.")
+    ],
     "alignment": Annotated[str | None, Option(help="With --target: udam, dann, mmd or none. [default: udam]")],
     "alignment_weight": Annotated[float | None, Option(help="Its strength. [default: the alignment's]")],
     "source_style": Annotated[str | None, Option(help="What the labelled images are. [default: a photo]")],
@@ -81,12 +86,16 @@ _TUNING_OPTIONS = {
 }
 _ADAPT_OPTIONS = {
     "adapt": Annotated[
-        str, Option(help="Adapt to the rows without labels: tds, read, tent or eta.", show_default=False)
+        str,
+        Option(
+            help="Adapt to the rows without labels: folder, tds, read, tent, eta, tpt, cotta or lame.",
+            show_default=False,
+        ),
     ],
     "save_adapter": Annotated[Path | None, Option(help="With --adapt: write the adapted weights to this folder.")],
     "episodic": Annotated[bool, Option("--episodic", help="Start each batch from the first weights.")],
     "predict_first": Annotated[bool, Option("--predict-first", help="Answer a batch before learning from it.")],
-    "towers": Towers,
+    "towers": Annotated[str | None, Option(help="What trains: both, image or text. [default: image; text for tpt]")],
     "last_blocks": LastBlocks,
     "batch_size": Annotated[int | None, Option(min=1, help="Rows for each step. [default: the method's]")],
     "learning_rate": LearningRate,

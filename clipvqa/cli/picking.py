@@ -8,10 +8,10 @@ import numpy as np
 from typer import Argument, Option
 
 from clipvqa.cli.options import Blank, Images, Output, Settings, pipeline_options
+from clipvqa.data.cells import Row
 from clipvqa.data.output import check_format
 from clipvqa.data.progress import log
 from clipvqa.data.result_files import Column, ResultFile
-from clipvqa.data.tables import Row
 from clipvqa.data.terminal import printable
 from clipvqa.data.text import user_path
 from clipvqa.encoders.listed import ListedPhotos

@@ -10,10 +10,9 @@ from typer import Argument, Exit, Option, Typer
 from clipvqa.cli.options import Images, Settings, files_in, pipeline_options
 from clipvqa.cli.summary import say_left_out
 from clipvqa.data.items import read_labelled
-from clipvqa.data.output import refuse_to_overwrite
 from clipvqa.data.progress import log
 from clipvqa.data.terminal import printable, table
-from clipvqa.data.text import replacing
+from clipvqa.data.writing import check_outputs, replacing
 from clipvqa.errors import ClipVQAError
 from clipvqa.labeling.examples import Faults, examples_of
 from clipvqa.pipeline import Pipeline
@@ -35,7 +34,7 @@ def fit(
     """Fit the fused recipe's scalars to labelled rows. A kind of question with too few keeps its scalars."""
     from clipvqa.training.fit_profile import FEWEST, fit_profile
 
-    refuse_to_overwrite([output], [*tables, *files_in(settings)])
+    check_outputs([output], [*tables, *files_in(settings)])
     labelled = list(chain.from_iterable(read_labelled(path, images) for path in tables))
     if (photos := len({str(item.source) for item, _ in labelled})) > MAX_PHOTOS:
         raise ClipVQAError(f"A profile takes labels of {MAX_PHOTOS:,} photos, and these have {photos:,}. Give fewer.")

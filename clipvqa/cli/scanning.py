@@ -9,6 +9,7 @@ from typing import Annotated
 
 from typer import Option
 
+from clipvqa.cli.answering import open_answerer, save_adapter
 from clipvqa.cli.options import (
     ENCODER_OPTIONS,
     Explain,
@@ -16,27 +17,31 @@ from clipvqa.cli.options import (
     Output,
     Settings,
     TopK,
+    adapt_options,
     files_in,
     given_choices,
     pipeline_options,
 )
 from clipvqa.cli.summary import RunSummary
 from clipvqa.data.items import Item, read_questions
-from clipvqa.data.output import refuse_to_overwrite
 from clipvqa.data.progress import log, progress_bar
 from clipvqa.data.terminal import printable
 from clipvqa.data.text import user_path
+from clipvqa.data.writing import check_outputs
 from clipvqa.encoders import cluster
 from clipvqa.encoders.blocks import photo_blocks
 from clipvqa.errors import ClipVQAError
 from clipvqa.folder.scanning import count_photos, write_scan
 from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
 from clipvqa.store.index import drop_indexes, list_indexes
+from clipvqa.tta.adaptive import Adaptive
 
 
+@adapt_options
 @pipeline_options()
 def scan(
     settings: Settings,
+    adapting: Settings,
     folder: Folder,
     output: Output,
     question: Annotated[
@@ -51,22 +56,30 @@ def scan(
     explain: Explain = False,
 ) -> None:
     """Ask every question of every photo. After an interruption, the same command goes on from the index."""
-    refuse_to_overwrite([output], [*(questions or []), *files_in(settings)])
+    check_outputs([output, *files_in(adapting)], [*(questions or []), *files_in(settings)])
     if wide and (explain or top_k != DEFAULT_TOP_K):
         raise ClipVQAError("The wide form has no candidates. Leave out --wide, or --explain and --top-k.")
     asked = _questions(question or [], questions or [], given_choices(choices, settings))
     count, summary = count_photos(folder), RunSummary()
 
-    def pipeline() -> Pipeline:
-        return _indexed_on_ray(settings, asked, user_path(folder).absolute(), count) if ray else Pipeline(**settings)
+    with open_answerer(_for_ray(settings) if ray else settings, adapting) as answerer:
 
-    with progress_bar("photos", count) as bar:
-        for photos, errors in write_scan(
-            pipeline, folder, count, asked, output, wide=wide, top_k=top_k, explain=explain
-        ):
-            for error in errors:
-                summary.add(error)
-            bar.update(photos)
+        def ready() -> Pipeline | Adaptive:
+            if ray:
+                pipeline = answerer.pipeline if isinstance(answerer, Adaptive) else answerer
+                _index_on_ray(
+                    pipeline, asked, user_path(folder).absolute(), count, settings.get("device", "auto").lower()
+                )
+            return answerer
+
+        with progress_bar("photos", count) as bar:
+            for photos, errors in write_scan(
+                ready, folder, count, asked, output, wide=wide, top_k=top_k, explain=explain
+            ):
+                for error in errors:
+                    summary.add(error)
+                bar.update(photos)
+    save_adapter(answerer, adapting)
     summary.finish(output)
 
 
@@ -99,14 +112,18 @@ def index(
     summary.finish(None)
 
 
-def _indexed_on_ray(settings: Settings, questions: Sequence[Item], folder: Path, count: int) -> Pipeline:
-    """The cluster embeds, and this machine scores. A faulty question is refused before Ray starts."""
+def _for_ray(settings: Settings) -> Settings:
+    """The cluster embeds, and this machine scores."""
     cluster.check_usable(device := settings.get("device", "auto").lower())
-    here: Settings = {"device": "cpu" if device == "cpu" or settings.get("precision", "").lower() == "int8" else "auto"}
-    pipeline = Pipeline(**settings | here)
+    return settings | {
+        "device": "cpu" if device == "cpu" or settings.get("precision", "").lower() == "int8" else "auto"
+    }
+
+
+def _index_on_ray(pipeline: Pipeline, questions: Sequence[Item], folder: Path, count: int, device: str) -> None:
+    """A faulty question is refused before Ray starts."""
     for embedder in dict.fromkeys(q.embedder.owner("image") for q in pipeline.compile_for_scan(questions)):
         cluster.fill_index(embedder, folder, count, device)
-    return pipeline
 
 
 def _questions(typed: Sequence[str], files: Sequence[Path], choices: str | list[str] | None) -> list[Item]:

@@ -10,7 +10,7 @@ def answer_text(answer: Answer, explain: bool) -> str:
     if not explain:
         return first + "\n" + table([("", f"{c.confidence:.2f}", c.answer) for c in answer.candidates])
     facts = {"kind": answer.kind, "template": answer.template, "negated": answer.negated, "source": answer.source}
-    facts["yes if"] = answer.logic
+    facts |= {"decided by": answer.decided_by, "yes if": answer.logic}
     evidence = [
         (
             c.answer,
@@ -37,7 +37,8 @@ def adaptation_text(done: Adaptation) -> str:
         if done.method == "tds"
         else f"{done.selected} were selected"
     )
-    text = f"{done.method} adapted on {done.rows} rows: {taken}. {done.changed} answers changed."
+    some = f": {taken}" * (done.method in ("tds", "eta"))
+    text = f"{done.method} adapted on {done.rows} rows{some}. {done.changed} answers changed."
     if (done.image_weight, done.prior_weight) != (1, 1) and done.method == "read":
         text += f" The image's evidence now weighs {done.image_weight:.2f}, and the prior {done.prior_weight:.2f}."
     return text + (f" Rollbacks: {done.rollbacks}." if done.rollbacks else "")

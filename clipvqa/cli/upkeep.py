@@ -9,10 +9,10 @@ from typer import Argument, Option, Typer
 
 from clipvqa.cli.options import CacheDir, Json, Settings, pipeline_options
 from clipvqa.data.items import read_labels
-from clipvqa.data.output import refuse_to_overwrite
 from clipvqa.data.progress import log
 from clipvqa.data.terminal import printable, table
 from clipvqa.data.vocabulary import DEFAULT_SIZE, MAX_SIZE, build_vocabulary, write_vocabulary
+from clipvqa.data.writing import check_outputs
 from clipvqa.pipeline import Pipeline
 from clipvqa.store.cache import Cache
 from clipvqa.store.index import list_indexes
@@ -35,7 +35,7 @@ def build(
     size: Annotated[int, Option(min=1, max=MAX_SIZE, help="How many answers to keep.")] = DEFAULT_SIZE,
 ) -> None:
     """Write the commonest answers of labelled tables, for --vocab."""
-    refuse_to_overwrite([output], tables)
+    check_outputs([output], tables)
     answers = build_vocabulary((label.answers for path in tables for label in read_labels(path)), size)
     write_vocabulary(output, answers)
     log.warning("Wrote %s: %d answers.", printable(str(output)), len(answers))

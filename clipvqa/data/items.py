@@ -2,16 +2,21 @@
 
 import os
 import re
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from pathlib import Path
 
 from clipvqa.data.answers import folded
+from clipvqa.data.cells import Row, cell_list, cell_text, confidence_of, is_blank
 from clipvqa.data.folders import photos_in
-from clipvqa.data.images import SUFFIXES, ImageInput
+from clipvqa.data.image_formats import photo_suffixes
+from clipvqa.data.images import ImageInput
+from clipvqa.data.parquet import parquet_parts
 from clipvqa.data.progress import log
-from clipvqa.data.tables import Row, cell_list, cell_text, confidence_of, is_blank, read_table
-from clipvqa.data.text import PathLike, user_path
+from clipvqa.data.tables import rows_of
+from clipvqa.data.text import PathLike, as_stored, unescaped, user_path
 from clipvqa.errors import ClipVQAError
 
 
@@ -43,10 +48,10 @@ class Item:
     def source(self) -> ImageInput:
         if not isinstance(self.image, str) or self.folder is None or not self.image:
             return self.image
-        path = self.folder / self.image
-        from_windows = self.folder / self.image.replace("\\", "/")
-        # Path.is_file would raise on a name that is too long.
-        return from_windows if from_windows != path and not os.path.isfile(path) else path  # noqa: PTH113
+        path = Path(as_stored(str(self.folder / self.image)))
+        if "\\" not in self.image or os.path.isfile(path):  # noqa: PTH113, which no long name upsets
+            return path
+        return Path(as_stored(str(self.folder / unescaped(self.image).replace("\\", "/"))))  # from Windows
 
 
 @dataclass(frozen=True)
@@ -61,28 +66,39 @@ class Label:
     suggested: float | None = None  # the confidence of the answer that it was picked for
 
 
+shared_label = lru_cache(maxsize=4096)(Label)  # a large table has few different ones
+
+
 def read_items(path: PathLike, images: PathLike | None = None) -> list[Item]:
     """A table of images and questions, or an official VQA question file."""
-    return items_of(read_table(path, ["question", "image|image_id"]), path, images)
+    return items_of(rows_of(path, ["question", "image|image_id"]), path, images)
 
 
-def items_of(rows: Sequence[Row], path: PathLike, images: PathLike | None) -> list[Item]:
+def items_of(rows: Iterable[Row], path: PathLike, images: PathLike | None) -> list[Item]:
+    return list(map(_item_reader(path, images), rows))
+
+
+def _item_reader(path: PathLike, images: PathLike | None) -> Callable[[Row], Item]:
     folder = user_path(images) if images else user_path(path).parent
-    if not folder.is_dir():
+    if images and not folder.is_dir():
         raise ClipVQAError(f"There is no folder {images}. Check the path of the images.")
-    if any(isinstance(row.get("image"), dict | list) for row in rows):
-        raise ClipVQAError(
-            f"The column image of {path} holds no paths. Save the pictures as files, and name them there."
-        )
-    numbered = {} if any("image" in row for row in rows) else _numbered_images(folder)
-    return [item_of(row, folder, numbered) for row in rows]
+    numbered = cache(_numbered_images)
+
+    def read(row: Row) -> Item:
+        if isinstance(row.get("image"), dict | list):
+            raise ClipVQAError(
+                f"The column image of {path} holds no paths. Save the pictures as files, and name them there."
+            )
+        return item_of(row, folder, numbered(folder) if "image_id" in row and "image" not in row else {})
+
+    return read
 
 
 def item_of(row: Row, folder: Path, numbered: dict[str, str]) -> Item:
     number, given_id = cell_text(row.get("image_id")), row.get("id")
     return Item(
         image=str(row.get("image") or numbered.get(number.lstrip("0") or number, number)),
-        question=cell_text(row.get("question")),
+        question=sys.intern(cell_text(row.get("question"))),  # a scan repeats it for every photo
         choices=row.get("choices"),
         template=cell_text(row.get("template")) or None,
         negated=cell_text(row.get("negated")) or None,
@@ -131,12 +147,12 @@ def names_a_file(text: str) -> bool:
 
 def read_questions(path: PathLike) -> list[Item]:
     """A table with the column `question`, or a list with one a line. Any images in it are ignored."""
-    rows = read_table(path, ["question"], or_lines=True)
+    rows = rows_of(path, ["question"], or_lines=True)
     return [item_of(row | {"image": ""}, Path(), {}) for row in rows]
 
 
 def read_labels(path: PathLike) -> list[Label]:
-    return [label_of(row) for row in read_table(path, ["answers|answer"], or_wide=True)]
+    return [label_of(row) for row in rows_of(path, ["answers|answer"], or_wide=True)]
 
 
 def read_labelled(
@@ -146,20 +162,21 @@ def read_labelled(
 
     A table is read once, since two readings might each choose another sheet of a workbook.
     """
-    if user_path(path).is_dir():
+    if user_path(path).is_dir() and not parquet_parts(user_path(path)):
         return _read_classes(user_path(path), question)
-    rows = read_table(path, [*["question"] * (not question), "image|image_id", "answers|answer"], or_wide=True)
-    if models := sum(map(_is_the_models, rows)):
-        if models == len(rows):
-            raise ClipVQAError(
-                f"Every answer in {path} has the source model. Change that to label where you checked it."
-            )
+    item_from, found, models = _item_reader(path, images), [], 0
+    for row in rows_of(path, [*["question"] * (not question), "image|image_id", "answers|answer"], or_wide=True):
+        if _is_the_models(row):
+            models += 1
+        else:
+            found.append((item_from({"question": question} | row if question else row), label_of(row)))
+    if models and not found:
+        raise ClipVQAError(f"Every answer in {path} has the source model. Change that to label where you checked it.")
+    if models:
         log.warning(
             "%d answers in %s have the source model, and are no labels unless you change that to label.", models, path
         )
-        rows = [row for row in rows if not _is_the_models(row)]
-    rows = [{"question": question} | row for row in rows] if question else rows
-    return list(zip(items_of(rows, path, images), map(label_of, rows), strict=True))
+    return found
 
 
 def _is_the_models(row: Row) -> bool:
@@ -185,7 +202,13 @@ def _read_classes(folder: Path, question: str | None) -> list[tuple[Item, Label]
 
 def read_annotations(path: PathLike, items: Sequence[Item]) -> list[Label]:
     """The label of each item, by its id, from an official annotation file or any table with ids."""
-    labels = {cell_text(row.get("id")): label_of(row) for row in read_table(path, ["answers|answer", "id"])}
+    labels: dict[str, Label] = {}
+    for row in rows_of(path, ["answers|answer", "id"]):
+        name, label = cell_text(row.get("id")), label_of(row)
+        if name and label.answers and labels.setdefault(name, label).answers != label.answers:
+            raise ClipVQAError(
+                f"{path} has two labels for the id {name}. Keep one, or list them in one cell of answers."
+            )
     found = [labels.get(cell_text(item.id), Label(())) if item.id is not None else Label(()) for item in items]
     if not any(label.answers for label in found):
         raise ClipVQAError(f"No id in {path} is among the questions. Give the annotations that belong to them.")
@@ -195,11 +218,12 @@ def read_annotations(path: PathLike, items: Sequence[Item]) -> list[Label]:
 def label_of(row: Row) -> Label:
     single = row.get("answer")
     is_list = "answers" in row or str(single).startswith("[")
-    values = cell_list(row.get("answers", single)) if is_list else [single]
+    cell = row.get("answers", single)
+    values = cell_list(cell) if is_list and not _is_one_number(cell) else [cell]
     answers = (cell_text(value.get("answer") if isinstance(value, dict) else value) for value in values)
     answer_type, question_type = (cell_text(row.get(key)).lower() or None for key in ("answer_type", "question_type"))
     stratum = cell_text(row.get("stratum")), cell_text(row.get("stratum_size"))
-    return Label(
+    return shared_label(
         tuple(filter(None, answers)),
         answer_type,
         question_type,
@@ -211,11 +235,17 @@ def label_of(row: Row) -> Label:
     )
 
 
+def _is_one_number(cell: object) -> bool:
+    """As "1,500" is. "250,250,250" is three votes."""
+    is_grouped = isinstance(cell, str) and re.fullmatch(r"[$€£]?\d{1,3}(,\d{3})+(\.\d+)?( [^,;|]+)?", cell)
+    return bool(is_grouped) and str(cell).split(",")[0] not in str(cell).split(",")[1:]
+
+
 def _numbered_images(folder: Path) -> dict[str, str]:
     """Official files name a photo by the number that ends its file name, as in COCO_val2014_000000000042.jpg."""
     found: dict[str, str] = {}
     paths = [*sorted(folder.glob("*")), *sorted(folder.glob("*/*"))]
     for path in sorted(paths, key=lambda path: path.suffix.lower() not in (".jpg", ".jpeg")):  # as those sets come
-        if path.suffix.lower() in SUFFIXES and (number := re.search(r"\d+$", path.stem)):
+        if path.suffix.lower() in photo_suffixes() and (number := re.search(r"\d+$", path.stem)):
             found.setdefault(number[0].lstrip("0") or "0", path.relative_to(folder).as_posix())
     return found

@@ -3,15 +3,16 @@
 import csv
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain, repeat
 from pathlib import Path
 
 from clipvqa.data import workbooks
+from clipvqa.data.cells import Row, guarded
 from clipvqa.data.parquet import writing_parquet
-from clipvqa.data.tables import Row, guarded
-from clipvqa.data.text import PathLike, replacing, replacing_bytes, user_path
+from clipvqa.data.text import PathLike
+from clipvqa.data.writing import replacing, replacing_bytes
 from clipvqa.errors import ClipVQAError
 
 Write = Callable[[Row], None]
@@ -53,17 +54,6 @@ def picture_format(path: Path) -> str:
     if path.suffix.lower() not in formats:
         raise ClipVQAError(f"Can't tell a picture's format from the name {path}. End it in .png, .jpg or .webp.")
     return formats[path.suffix.lower()]
-
-
-def refuse_to_overwrite(outputs: Sequence[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
-    taken = {user_path(path).resolve() for path in inputs if path}
-    written = [(path, user_path(path).resolve()) for path in outputs if path]
-    for path, resolved in written:
-        if outer := next((other for other, place in written if place in resolved.parents), None):
-            raise ClipVQAError(f"{path} lies inside {outer}, which this command also writes. Put it elsewhere.")
-        if resolved in taken:
-            raise ClipVQAError(f"Writing {path} would replace another file of this command. Give another name.")
-        taken.add(resolved)
 
 
 @contextmanager

@@ -3,8 +3,9 @@
 import re
 from dataclasses import dataclass
 
+from clipvqa.data.cells import Row, cell_text
 from clipvqa.data.items import Item, items_of
-from clipvqa.data.tables import Row, cell_text, read_table
+from clipvqa.data.tables import read_table
 from clipvqa.data.text import PathLike
 from clipvqa.errors import ClipVQAError
 

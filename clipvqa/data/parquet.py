@@ -1,9 +1,12 @@
 """Parquet files."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
+from urllib.parse import unquote
 
 from clipvqa.data.progress import log
 from clipvqa.errors import ClipVQAError, first_line
@@ -11,23 +14,42 @@ from clipvqa.errors import ClipVQAError, first_line
 _ROWS_PER_GROUP = 10_000
 
 
-def read_parquet(path: Path) -> list[dict[str, Any]]:
+def parquet_parts(folder: Path) -> list[Path]:
+    """The files of a table that was saved as a folder, with part 2 before part 10."""
+    found = chain(folder.glob("*.parquet"), *(inner.rglob("*.parquet") for inner in folder.glob("*=*")))
+    parts = [part for part in found if not part.name.startswith((".", "_"))]
+    return sorted(parts, key=lambda part: re.sub(r"\d+", lambda number: number[0].zfill(20), str(part)))
+
+
+def read_parquet(path: Path) -> Iterator[dict[str, Any]]:
     import pyarrow
     from pyarrow import parquet
 
     try:
-        with path.open("rb") as file:
-            table = parquet.read_table(file)
+        parts = []
+        for part in parquet_parts(path) or [path]:
+            with part.open("rb") as file:
+                parts.append(parquet.read_table(file))
+            for name, _, value in (folder.partition("=") for folder in part.relative_to(path).parts[:-1]):
+                if value and name not in parts[-1].column_names:  # Spark keeps such a column in the folders' names
+                    parts[-1] = parts[-1].append_column(
+                        name, pyarrow.array([unquote(value)] * len(parts[-1]), "string")
+                    )
+        table = pyarrow.concat_tables(parts, promote_options="permissive")
     except (OSError, pyarrow.ArrowException) as error:
         raise ClipVQAError(f"Can't read {path}: {first_line(error)}. Check the path, or save it again.") from error
     columns = {}
     for name, column in zip(table.column_names, table.columns, strict=True):
         as_text = pyarrow.types.is_temporal(column.type) or column.type in (pyarrow.binary(), pyarrow.large_binary())
         try:
-            columns[name] = (column.cast(pyarrow.large_string()) if as_text else column).to_pylist()
+            columns[name] = column.cast(pyarrow.large_string()) if as_text else column
         except (ValueError, OverflowError, pyarrow.ArrowException):
             log.warning("The column %r of %s is left out: it holds %s data, not text.", name, path, column.type)
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    try:
+        for batch in pyarrow.table(columns).to_batches(_ROWS_PER_GROUP):
+            yield from batch.to_pylist()
+    except (ValueError, OverflowError, pyarrow.ArrowException) as error:
+        raise ClipVQAError(f"Can't read {path}: {first_line(error)}. Save it with text and numbers alone.") from error
 
 
 @contextmanager

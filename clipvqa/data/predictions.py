@@ -1,49 +1,68 @@
 """Answers given elsewhere, and the results file of the official VQA tools."""
 
 import re
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 
 from clipvqa.data.answers import folded
-from clipvqa.data.items import Item, item_of, real_path
-from clipvqa.data.tables import Row, cell_list, cell_text, confidence_of, read_table
+from clipvqa.data.cells import Row, cell_list, cell_text, confidence_of
+from clipvqa.data.items import Item, real_path
+from clipvqa.data.tables import rows_of
 from clipvqa.data.text import PathLike, user_path
+from clipvqa.data.workbooks import MAX_COLUMNS
 from clipvqa.errors import ClipVQAError
 
 Guess = tuple[str, float]  # the best candidate and its confidence, even where the answer is "cannot tell"
 
 
-def read_predictions(path: PathLike, items: Sequence[Item]) -> list[Row]:
-    """Each item's row, or an empty one, found by id where that tells the items apart, else by image and question."""
-    rows = read_table(path, ["answer|error", "id|question"], or_wide=True)
-    by_id = {re.sub(r"[\s-]+", "_", cell_text(item.id).lower()): item.question for item in items if item.id is not None}
-    rows = [row | {"question": by_id[name]} if (name := str(row.get("question"))) in by_id else row for row in rows]
-    if not any("answer" in row for row in rows) and not all("error" in row for row in rows):
+@dataclass(slots=True)
+class Prediction:
+    """All that is kept of a row."""
+
+    answer: str | None = None
+    guess: Guess | None = None
+    is_empty: bool = False  # its row is there, with neither an answer nor an error
+    id: str = ""
+    image: str = ""
+    question: str | None = None
+
+
+_MISSING = Prediction()
+
+
+def read_predictions(path: PathLike, items: Sequence[Item]) -> list[Prediction]:
+    """Each item's, found by id where that tells the items apart, else by image and question."""
+    rows = list(_predictions(path, items))
+    if not any(row.answer for row in rows) and any(row.is_empty for row in rows):
         raise ClipVQAError(f"{path} has no answers. Give them in a column named answer.")
-    ids = [cell_text(item.id) for item in items]
-    if all(ids) and len(set(ids)) == len(ids) and _ids_name_rows(rows):
-        wanted, keys = ids, [cell_text(row["id"]) for row in rows]
-        asked = {key: _pair("", item.question) for key, item in zip(ids, items, strict=True)}
-        for key, row in zip(keys, rows, strict=True):
-            if "question" in row and key in asked and asked[key] != _pair("", row["question"]):
-                raise ClipVQAError(f"The id {key} has another question in {path}. Give the predictions for this table.")
-    elif not any("question" in row for row in rows):
+    by_id = all(cell_text(item.id) for item in items) and len({cell_text(item.id) for item in items}) == len(items)
+    if by_id := by_id and _ids_name_rows(rows):
+        asked = {cell_text(item.id): item.question for item in items}
+        for row in rows:
+            if row.question and row.id in asked and _plain(asked[row.id]) != _plain(row.question):
+                raise ClipVQAError(f"The id {row.id} has another question in {path}. Give this table's predictions.")
+    elif not any(row.question for row in rows):
         raise ClipVQAError(f"To match {path} by id, every row of both files needs its own. Fill in the ids.")
-    else:
-        wanted = [_pair(item.image, item.question) for item in items]
-        keys = list(map(_pair, _images_as_in(items, rows, path), (row.get("question", "") for row in rows)))
-    if keys == wanted:
+
+    def key(row: Item | Prediction) -> tuple[str, ...]:
+        return (cell_text(row.id),) if by_id else (str(row.image).replace("\\", "/"), _plain(row.question or ""))
+
+    rows = rows if by_id else list(_with_images_as_in(items, rows, path))
+    if len(rows) == len(items) and all(key(row) == key(item) for row, item in zip(rows, items, strict=True)):
         return rows
-    found: dict[str, Row] = {}
-    for key, row in zip(keys, rows, strict=True):
-        if answer_of(found.setdefault(key, row)) != answer_of(row):
-            raise ClipVQAError(f"{path} has two different answers for {key}. Keep one.")
-    if not found.keys() & set(wanted):
+    found: dict[tuple[str, ...], Prediction] = {}
+    for row in rows:
+        if found.setdefault(key(row), row).answer != row.answer:
+            raise ClipVQAError(f"{path} has two different answers for {', '.join(key(row))}. Keep one.")
+    if not any(key(item) in found for item in items):
         raise ClipVQAError(f"No row of {path} matches a question by id, or by image and question. Check both files.")
-    return [found.get(key, {}) for key in wanted]
+    return [found.get(key(item), _MISSING) for item in items]
 
 
 def answer_of(row: Row) -> str | None:
-    return cell_text(row.get("answer")) or None
+    return sys.intern(cell_text(row.get("answer"))) or None
 
 
 def guess_of(row: Row) -> Guess | None:
@@ -63,19 +82,35 @@ def official_ids(items: Sequence[Item]) -> list[int]:
     return [int(text) for text in ids]
 
 
-def _ids_name_rows(rows: Sequence[Row]) -> bool:
+def _predictions(path: PathLike, items: Sequence[Item]) -> Iterator[Prediction]:
+    """A wide table may name a question by its id."""
+    by_id = {re.sub(r"[\s-]+", "_", cell_text(i.id).lower()): i.question for i in items if isinstance(i.id, str)}
+    by_id |= {str(i.id): i.question for i in items[:MAX_COLUMNS] if isinstance(i.id, int)}
+    for row in rows_of(path, ["answer|error", "id|question"], or_wide=True):
+        answer, question = answer_of(row), sys.intern(cell_text(row.get("question")))
+        image = str(row.get("image") or cell_text(row.get("image_id")))
+        is_empty, asked = not answer and "error" not in row, by_id.get(question, question or None)
+        yield Prediction(answer, guess_of(row), is_empty, cell_text(row.get("id")), image, asked)
+
+
+def _ids_name_rows(rows: Sequence[Prediction]) -> bool:
     """A scan's id names a question, and so comes back with every photo."""
-    pairs = {(cell_text(row.get("id")), str(row.get("image"))) for row in rows}
-    return all("id" in row for row in rows) and len(pairs) == len(dict(pairs))
+    images: dict[str, str] = {}
+    return all(row.id and images.setdefault(row.id, row.image) == row.image for row in rows)
 
 
-def _images_as_in(items: Sequence[Item], rows: Sequence[Row], path: PathLike) -> list[object]:
+def _with_images_as_in(items: Sequence[Item], rows: Sequence[Prediction], path: PathLike) -> Iterator[Prediction]:
     """`batch` repeats the items' paths, but `scan` starts them from its output's folder."""
-    images = [item_of(row, user_path(path).parent, {}) for row in rows]
-    named = {str(item.image): item for item in items}
-    by_file = {real_path(item): image for image, item in named.items()}
-    return [item.image if item.image in named else by_file.get(real_path(item), item.image) for item in images]
+    named, folder = {str(item.image): item for item in items}, user_path(path).parent
+    by_file = cache(lambda: {real_path(item): image for image, item in named.items()})
+
+    @lru_cache(maxsize=16)
+    def in_items(image: str) -> str:
+        return by_file().get(real_path(Item(image, "", folder=folder)), image)
+
+    return (row if row.image in named else replace(row, image=in_items(row.image)) for row in rows)
 
 
-def _pair(image: object, question: object) -> str:
-    return str(image).replace("\\", "/") + " " + repr(folded(Item("", cell_text(question)).question).rstrip(" ?"))
+@lru_cache(maxsize=4096)
+def _plain(question: str) -> str:
+    return folded(Item("", question).question).rstrip(" ?")

@@ -11,10 +11,11 @@ import numpy as np
 
 from clipvqa.data.answers import folded
 from clipvqa.data.arrays import Doubles
+from clipvqa.data.cells import Row, cell_list, cell_text, confidence_of, is_blank
 from clipvqa.data.items import Item, Label, asked_key, item_of, items_of, real_path
 from clipvqa.data.predictions import answer_of, guess_of
 from clipvqa.data.progress import log
-from clipvqa.data.tables import Row, cell_list, cell_text, confidence_of, is_blank, read_long_or_wide
+from clipvqa.data.tables import read_long_or_wide
 from clipvqa.data.text import PathLike, user_path
 from clipvqa.data.wide import WideColumn
 from clipvqa.errors import ClipVQAError
@@ -42,7 +43,7 @@ class Column:
 
     def photo(self, n: int) -> str:
         image = str(self.rows[n].get("image", ""))
-        if image and "\\" not in image:  # quicker than a Path
+        if image and image.isascii() and "\\" not in image:  # quicker than a Path
             return os.path.join(self.folder, image)  # noqa: PTH118
         return str(self.item(n).source)
 

@@ -1,17 +1,13 @@
-"""Text files: the user's, and those that ship with the package."""
+"""Paths and text files: the user's, and those that ship with the package."""
 
-import glob
 import gzip
-import io
 import os
+import re
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from unicodedata import normalize
 
 import charset_normalizer
-import psutil
 
 from clipvqa.errors import ClipVQAError, first_line
 
@@ -19,8 +15,25 @@ PathLike = str | os.PathLike[str]
 
 
 def user_path(path: PathLike) -> Path:
-    """With "~" expanded. Path.expanduser would raise on a name such as Excel's "~$table.csv"."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111
+    """With "~" expanded, and as it is stored. Path.expanduser would raise on a name such as Excel's "~$table.csv"."""
+    return Path(as_stored(os.path.expanduser(path)))  # noqa: PTH111
+
+
+def as_stored(path: str) -> str:
+    """A path as the disk spells it, if that differs. Accents may be composed or not, and a table writes a byte that
+    is not UTF-8 as an escape.
+    """
+    if (path.isascii() and "\\udc" not in path) or os.path.lexists(path):
+        return path
+    stored = ""
+    for part in Path(unescaped(path)).parts:
+        forms = [os.path.join(stored, name) for name in (part, normalize("NFD", part), normalize("NFC", part))]  # noqa: PTH118
+        stored = next(filter(os.path.lexists, forms), forms[0])
+    return stored if os.path.lexists(os.path.dirname(stored) or ".") else path  # noqa: PTH120
+
+
+def unescaped(path: str) -> str:
+    return re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda found: chr(int(found[1], 16)), path)
 
 
 def bundled(folder: str) -> Path:
@@ -41,43 +54,3 @@ def read_text(path: PathLike) -> str:
     if match is None:
         raise ClipVQAError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return str(match)
-
-
-@contextmanager
-def replacing(path: PathLike) -> Iterator[TextIO]:
-    """`replacing_bytes` for text, in UTF-8."""
-    with replacing_bytes(path) as file:
-        text = io.TextIOWrapper(file, "utf-8", errors="backslashreplace", newline="", write_through=True)
-        yield text
-        text.detach()
-
-
-@contextmanager
-def replacing_bytes(path: PathLike) -> Iterator[BinaryIO]:
-    """Write beside `path` and move into place at the end, so that a partial file never looks finished."""
-    path = user_path(path)
-    partial = path.parent / f".{path.name}.{os.getpid()}.partial"
-    try:
-        if path.is_dir():
-            raise IsADirectoryError("it is a folder")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        _delete_leftovers(path)
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise ClipVQAError(f"Can't write {path}: {first_line(error)}. Free some space or give another path.") from error
-    finally:
-        with suppress(OSError):
-            partial.unlink()
-
-
-def _delete_leftovers(path: Path) -> None:
-    """The partial files of processes that were killed."""
-    for leftover in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
-        process = leftover.name[len(path.name) + 2 : -len(".partial")]
-        if process.isdecimal() and not psutil.pid_exists(int(process)):
-            with suppress(OSError):
-                leftover.unlink()

@@ -6,10 +6,12 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
+from clipvqa.data.cells import cell_text
 from clipvqa.data.output import FORMATS, writing_rows
-from clipvqa.data.tables import cell_text, read_table
-from clipvqa.data.text import PathLike, bundled, read_text, replacing
+from clipvqa.data.tables import read_table
+from clipvqa.data.text import PathLike, bundled, read_text
 from clipvqa.data.vqa_metric import normalize_answer
+from clipvqa.data.writing import replacing
 from clipvqa.errors import ClipVQAError
 
 DEFAULT_SIZE = 3000

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from clipvqa.data.cells import Row
 from clipvqa.data.progress import log
 from clipvqa.data.text import PathLike
 from clipvqa.errors import ClipVQAError
@@ -14,8 +14,6 @@ ASKED = ("question", "choices", "template", "negated")  # what a column's name m
 _OPENS_A_QUESTION = re.compile(r"(?:is|are|was|were|do|does|did|can|has|have|what|which|who|where|how) \w+ \w", re.I)
 _COMPANION = re.compile(rf"(.+)[ _](confidence|source|{'|'.join(ASKED)})", re.I | re.S)
 _ORPHAN = re.compile(r"\?[ _](confidence|source)$", re.I)  # of a question whose own column was deleted
-
-Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,8 @@ class WideColumn:
 
 
 def is_question(header: str) -> bool:
-    return bool(re.search(r"\w.* .*\w.*\?", header) or _OPENS_A_QUESTION.match(header))
+    words = [part for part in header.rpartition("?")[0].split(" ") if re.search(r"\w", part)]
+    return len(words) > 1 or bool(_OPENS_A_QUESTION.match(header))
 
 
 def without_ending(header: str) -> str:
@@ -40,12 +39,16 @@ def without_ending(header: str) -> str:
     return found[1] if (found := _COMPANION.fullmatch(header)) else header
 
 
+def is_long(columns: Sequence[str]) -> bool:
+    return any(name in columns and f"{name}_question" not in columns for name in ("question", "answer", "answers"))
+
+
 def question_columns(columns: Sequence[str], rows: Sequence[Row], path: PathLike) -> list[WideColumn]:
     """None unless the table is wide.
 
     A column counts if its header is a question, or if it has a confidence beside it, as `scan --wide` writes an id's.
     """
-    if any(name in columns and f"{name}_question" not in columns for name in ("question", "answer", "answers")):
+    if is_long(columns):
         return []
     parts = {name: found for name in columns if (found := _COMPANION.fullmatch(name)) and found[1] in columns}
     companions = {(found[1], found[2].lower()): name for name, found in parts.items()}

@@ -5,6 +5,7 @@ import io
 import os
 import re
 import warnings
+import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -16,20 +17,27 @@ from clipvqa.errors import ClipVQAError, first_line
 
 MAX_ROWS, MAX_COLUMNS, _MAX_CHARACTERS = 1_048_576, 16_384, 32_767  # Excel's own
 MAX_LINKS = 65_000
+_ESCAPED = re.compile("_x(00[01][0-9A-Fa-f])_")  # a control character
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def read_sheets(path: Path) -> dict[str, list[list[str]]]:
-    """Each visible sheet's cells as text, by the sheet's name. A formula gives the value that was saved with it."""
+    """Each visible sheet's cells as text, by the sheet's name. A formula gives the value that was saved with it,
+    and a cell that is merged over several rows counts in each.
+    """
     from openpyxl import load_workbook
 
     sheets = {}
     try:
-        with warnings.catch_warnings(action="ignore"), closing(load_workbook(path, True, data_only=True)) as book:
-            for sheet in book.worksheets:
-                if sheet.sheet_state == "visible":
+        is_plain = not _has_merged_cells(path)  # which openpyxl's quick reader doesn't report
+        with warnings.catch_warnings(action="ignore"), closing(load_workbook(path, is_plain, data_only=True)) as book:
+            for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
+                if is_plain:
                     sheet.reset_dimensions()  # some programs write a wrong size
-                    sheets[sheet.title] = [list(map(_shown, row)) for row in sheet.iter_rows()]
+                rows = sheets[sheet.title] = [list(map(_shown, row)) for row in sheet.iter_rows()]
+                for merged in () if is_plain else sheet.merged_cells.ranges:
+                    for row in rows[merged.min_row : merged.max_row]:
+                        row[merged.min_col - 1] = rows[merged.min_row - 1][merged.min_col - 1]
     except Exception as error:  # openpyxl passes on those of zipfile and of XML
         raise ClipVQAError(f"Can't read {path}: {first_line(error)}. Check the path, or save it again.") from error
     return sheets
@@ -97,9 +105,25 @@ def writing_sheet(
         book.save(zipped := io.BytesIO())  # a zip file that meets a full disk complains again as it is deleted
         file.write(zipped.getbuffer())
     finally:
-        if not sheet.closed:
-            with suppress(OSError):
-                sheet.close()
+        for unsaved in book.worksheets:
+            _discard(unsaved)
+
+
+def _discard(sheet: Any) -> None:
+    """openpyxl keeps a sheet's rows in a temporary file, which only a finished save deletes."""
+    with suppress(Exception):
+        sheet.close()
+    with suppress(Exception):
+        vars(sheet)["_writer"].cleanup()
+
+
+def _has_merged_cells(path: Path) -> bool:
+    with zipfile.ZipFile(path) as book:
+        for name in (name for name in book.namelist() if "worksheets/" in name):
+            with book.open(name) as sheet:
+                if any(b"mergeCell " in chunk for chunk in iter(lambda: sheet.read(1 << 22), b"")):
+                    return True
+    return False
 
 
 def _shown(cell: Any) -> str:
@@ -115,4 +139,8 @@ def _shown(cell: Any) -> str:
         return str(value).zfill(len(cell.number_format))
     if type(value) in (int, float) and cell.number_format.endswith("0%"):
         return f"{value * 100:.12g}%"
-    return "" if value is None else str(value)
+    return (
+        ""
+        if value is None
+        else _ESCAPED.sub(lambda found: chr(int(found[1], 16)), str(value).replace("_x000D_\n", "\n"))
+    )

@@ -8,7 +8,7 @@ import numpy as np
 
 from clipvqa.data.arrays import Array, Floats
 from clipvqa.data.batches import batched, results_or_errors
-from clipvqa.data.folders import photos_in
+from clipvqa.data.folders import Skipped, photos_in
 from clipvqa.data.images import ImageInput, Picture, open_picture
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.errors import RowError
@@ -31,11 +31,15 @@ def photo_blocks(
         for images in batched(source, _LOOSE):
             yield _block(images, {e: list(results_or_errors(images, partial(embed_all, e))) for e in embedders})
         return
-    photos, indexes = photos_in(source), {embedder: embedder.index(source) for embedder in embedders}
+    photos, indexes = (
+        photos_in(source, skipped := Skipped()),
+        {embedder: embedder.index(source) for embedder in embedders},
+    )
     for paths in batched(photos, BLOCK):
         yield _block(paths, {e: index.read(paths, partial(embed_new, e, tick)) for e, index in indexes.items()})
+    skipped.say_folders()
     for index in indexes.values():
-        index.finish()
+        index.finish(saw_all=not skipped.folders)
 
 
 def embed_all(embedder: Embedder, images: Sequence[ImageInput]) -> list[Floats]:

@@ -6,20 +6,22 @@ import json
 import shutil
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from clipvqa.data.digests import digest
 from clipvqa.data.progress import log
-from clipvqa.data.text import replacing_bytes
-from clipvqa.errors import ClipVQAError, first_line, too_large
+from clipvqa.data.writing import replacing_bytes
+from clipvqa.errors import ClipVQAError, first_line, is_out_of_memory, too_large
 from clipvqa.store.cache import Cache, json_stage
 
 _CONFIGS = ("config.json", "open_clip_config.json")
 _SMALL_FILES = ["*.json", "*.model", "*.txt"]
 _WEIGHTS = ["model*.safetensors", "open_clip_model.safetensors", "pytorch_model*.bin", "open_clip_pytorch_model.bin"]
+_TOKENIZERS = ("tokenizer.json", "spiece.model", "tokenizer.model", "vocab.json")
+_PREPROCESSORS = ("preprocessor_config.json", "processor_config.json")
 _FILE_DIGEST = json_stage("model files", 1)
 _LOADING = threading.RLock()
 
@@ -40,12 +42,12 @@ class Checkpoint:
 
 
 def find_checkpoint(name: str, cache: Cache) -> Checkpoint:
-    """A local folder, or a hub model, which is downloaded if it is not on disk yet."""
+    """A local folder, or a hub model, which is downloaded if it is not whole on disk yet. NAME@REVISION pins one."""
     folder = Path(name).expanduser()
     if folder.is_dir():
         files = sorted({file for pattern in _SMALL_FILES + _WEIGHTS for file in folder.glob(pattern)})
-        if not _has_weights(folder):
-            raise ClipVQAError(f"The folder {name} lacks a model's weights. Give one with model.safetensors in it.")
+        if lacking := _lacks(folder):
+            raise ClipVQAError(f"The folder {name} lacks {lacking}. Copy or save the whole model into it.")
         return Checkpoint(name, folder, digest([(file.name, file_digest(file, cache)) for file in files]))
     folder = _on_disk(name) or _download(name)
     return Checkpoint(name, folder, folder.name)
@@ -53,7 +55,7 @@ def find_checkpoint(name: str, cache: Cache) -> Checkpoint:
 
 def weight_files(path: Path) -> list[Path]:
     """The files that a model's weights load from."""
-    return next((files for pattern in _WEIGHTS if (files := sorted(path.glob(pattern)))), [path])
+    return next((files for pattern in _weights_in(path) if (files := sorted(path.glob(pattern)))), [path])
 
 
 def tower_files(path: Path, tower: str) -> list[Path]:
@@ -96,7 +98,7 @@ def _quietly(name: str) -> Iterator[None]:
     except ClipVQAError:
         raise
     except Exception as error:
-        if type(error).__name__ == "OutOfMemoryError":
+        if is_out_of_memory(error):
             raise too_large(name) from error
         raise ClipVQAError(
             f"Can't load the model {name}: {first_line(error)}. Check its name and its files, or download it again."
@@ -118,21 +120,45 @@ def load_whole(model_class: Any, checkpoint: Checkpoint, dtype: Any) -> Any:
     return model.eval().requires_grad_(False)
 
 
-def _has_weights(folder: Path) -> bool:
+def _model_type(folder: Path) -> str | None:
+    with suppress(OSError, ValueError, AttributeError):
+        return str(json.loads((folder / "config.json").read_bytes()).get("model_type") or "") or None
+    return None
+
+
+def _weights_in(folder: Path) -> list[str]:
+    """Beside open_clip's weights, model.safetensors may be timm's, of the image tower alone."""
+    is_open_clips = (folder / _CONFIGS[1]).exists() and not _model_type(folder)
+    return sorted(_WEIGHTS, key=lambda pattern: is_open_clips and not pattern.startswith("open_clip"))
+
+
+def _lacks(folder: Path) -> str | None:
+    """Without a tokenizer's file, transformers makes up one that reads every word as unknown."""
     files = [file for pattern in _WEIGHTS for file in folder.glob(pattern)]
     shards = {int(file.stem.rpartition("-of-")[2]) for file in files if "-of-" in file.stem}
-    return len(files) >= max(shards, default=1)
+    if len(files) < max(shards, default=1):
+        return "a model's weights, such as model.safetensors"
+    if (folder / _CONFIGS[1]).exists() and any(folder.glob("open_clip_*model*")):
+        return None
+    kind = _model_type(folder)
+    if not kind and (folder / _CONFIGS[1]).exists():
+        return "open_clip's weights, such as open_clip_model.safetensors"
+    for names, kinds in ((_TOKENIZERS, ("clip", "siglip", "t5")), (_PREPROCESSORS, ("clip", "siglip"))):
+        if kind in kinds and not any((folder / name).exists() for name in names):
+            return f"its {'tokenizer' if names is _TOKENIZERS else 'preprocessor'}, such as {names[0]}"
+    return None
 
 
 def _on_disk(name: str) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
+    repository, _, revision = name.partition("@")
     for config in _CONFIGS:
         try:
-            path = try_to_load_from_cache(name, config)
+            path = try_to_load_from_cache(repository, config, revision=revision or None)
         except ValueError:
             return None
-        if isinstance(path, str) and _has_weights(Path(path).parent):
+        if isinstance(path, str) and not _lacks(Path(path).parent):
             return Path(path).parent
     return None
 
@@ -140,21 +166,34 @@ def _on_disk(name: str) -> Path | None:
 def _download(name: str) -> Path:
     """File by file, since `snapshot_download` lists them by commit, which a mirror of the hub may refuse."""
     from huggingface_hub import hf_hub_download, list_repo_files
+    from huggingface_hub.errors import GatedRepoError
+
+    repository, _, revision = name.partition("@")
+
+    def fetch(names: list[str]) -> list[Path]:
+        return [Path(hf_hub_download(repository, file, revision=revision or None)) for file in names]
 
     try:
-        files = [file for file in list_repo_files(name) if "/" not in file]
-        weights = next((found for pattern in _WEIGHTS if (found := fnmatch.filter(files, pattern))), None)
-        if weights is None:
+        files = [file for file in list_repo_files(repository, revision=revision or None) if "/" not in file]
+        if not any(fnmatch.filter(files, pattern) for pattern in _WEIGHTS):
             raise FileNotFoundError("it holds no PyTorch weights")
         log.warning("Downloading %s (once).", name)
-        small = [file for pattern in _SMALL_FILES for file in fnmatch.filter(files, pattern)]
+        small = fetch([file for pattern in _SMALL_FILES for file in fnmatch.filter(files, pattern)])
+        patterns = _weights_in(_gathered(small)) if small else _WEIGHTS
         # The weights come last, so that their presence means a finished download.
-        return _gathered([Path(hf_hub_download(name, file)) for file in small + weights])
+        folder = _gathered(small + fetch(next(filter(None, (fnmatch.filter(files, own) for own in patterns)))))
+    except GatedRepoError as error:
+        raise ClipVQAError(
+            f"The model {name} is gated. Accept its terms on the hub, then run `hf auth login` or set HF_TOKEN."
+        ) from error
     except Exception as error:
         raise ClipVQAError(
             f"The model {name} is not a folder, and can't be downloaded: {first_line(error).rstrip('.')}. "
-            "Check the name and the network, or give a local folder."
+            "Check the name and the network, log in with `hf auth login` if it is private, or give a local folder."
         ) from error
+    if lacking := _lacks(folder):
+        raise ClipVQAError(f"The model {name} lacks {lacking}. Give another, or a local folder that has it.")
+    return folder
 
 
 def _gathered(files: list[Path]) -> Path:

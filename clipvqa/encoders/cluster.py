@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from clipvqa.data.batches import batched
-from clipvqa.data.folders import photos_in
+from clipvqa.data.folders import Skipped, photos_in
 from clipvqa.data.images import Picture
 from clipvqa.data.progress import log, progress_bar
 from clipvqa.encoders.device import Hardware
@@ -24,6 +24,7 @@ from clipvqa.store.cache import Cache
 from clipvqa.store.index import SEGMENT, FolderIndex, pictures_of
 
 _MOST_BLOCKS = 10_000  # about; Ray keeps a record of each
+_RESTARTS = 2
 _ACTOR_BYTES = 2e9  # the default model in fp32
 
 
@@ -78,7 +79,7 @@ def fill_index(embedder: Embedder, folder: Path, count: int, device: str) -> Non
 
 def _missing(embedder: Embedder, index: FolderIndex, folder: Path) -> Iterator[Picture]:
     given: set[str] = set()
-    for paths in batched(photos_in(folder), SEGMENT):
+    for paths in batched(photos_in(folder, Skipped()), SEGMENT):
         digests = index.digests(paths)
         stored = index.catalog.vectors([digest for digest in digests if isinstance(digest, str)])
         pictures = pictures_of(paths, digests, set(stored))
@@ -132,6 +133,7 @@ def _dataset(ray: Any, tower: _Tower, pictures: Iterator[Picture], count: int) -
     has = ray.cluster_resources()
     gpus = has.get("GPU", 0) if tower.device != "cpu" else 0
     actors = max(1, int(min(gpus or has.get("CPU", 0), has.get("memory", 0) / _ACTOR_BYTES, len(blocks))))
+    restarts = 0 if ray_address() == "local" else _RESTARTS
     dataset = ray.data.from_arrow_refs(blocks).map_batches(
         _Actor,
         fn_constructor_args=[tower],
@@ -140,7 +142,10 @@ def _dataset(ray: Any, tower: _Tower, pictures: Iterator[Picture], count: int) -
         compute=ray.data.ActorPoolStrategy(size=actors),
         num_cpus=1,
         num_gpus=min(gpus, 1),
-        max_restarts=0 if ray_address() == "local" else -1,  # on one machine, the same command goes on from the index
+        memory=min(_ACTOR_BYTES, has.get("memory", 0)),
+        # Ray's default is for ever, even for a batch that kills its worker. The same command goes on from the index.
+        max_restarts=restarts,
+        max_task_retries=restarts,
     )
     return dataset, total
 

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 from clipvqa.data.arrays import Array, Floats
 from clipvqa.data.progress import log
-from clipvqa.errors import ClipVQAError
+from clipvqa.errors import ClipVQAError, first_line, is_out_of_memory
 from clipvqa.store.cache import Cache, Stage, json_stage
 
 if TYPE_CHECKING:
     import torch
 
 PRECISIONS = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
-_BEST_PRECISION = json_stage("hardware", 1)
-_DEVICE_TYPE = json_stage("devices", 1)
+_BEST_PRECISION = json_stage("hardware", 2)
+_DEVICE_TYPE = json_stage("devices", 2)
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,11 @@ class Hardware:
         if self.wanted_device not in ("auto", *present):
             raise ClipVQAError(f"This machine has no device {self.wanted_device}. Use one of: {', '.join(present)}.")
         device = torch.device(present[0] if self.wanted_device == "auto" else self.wanted_device)
+        if device.type != "cpu" and (fault := fault_of(device)):
+            if self.wanted_device != "auto":
+                raise ClipVQAError(f"This torch can't use {device}: {fault}. Install one for it, or use --device cpu.")
+            log.warning("This torch can't use %s, so the processor does the work: %s.", device, fault)
+            device = torch.device("cpu")
         if device.type == "cpu" and self.wanted_precision in ("bf16", "fp16") and not has_bf16(device):
             log.warning("This processor has no %s arithmetic: fp32 would be faster.", self.wanted_precision)
         if self.int8 and not has_onednn(device):
@@ -91,6 +96,17 @@ class Hardware:
     def _remembered(self, stage: Stage[Any], find: Callable[[], str]) -> str:
         machine = [*platform.uname()[:5], version("torch"), os.environ.get("CUDA_VISIBLE_DEVICES"), self.wanted_device]
         return str(self.cache.remember(stage, machine, find))
+
+
+def fault_of(device: "torch.device") -> str | None:
+    """torch lists a GPU even if it has no kernels for it."""
+    import torch
+
+    try:
+        torch.ones(1, device=device).add(1).item()
+    except RuntimeError as error:
+        return None if is_out_of_memory(error) else first_line(error).rstrip(".")
+    return None
 
 
 def has_bf16(device: "torch.device") -> bool:

@@ -78,6 +78,10 @@ class Embedder:
 
     @cached_property
     def encoder(self) -> Encoder:
+        if self.known and self.known["weights"] != self.weights_digest:
+            self.say_once(
+                "The hub's %s is not the one that its profile was fitted on. `clipvqa profile fit` makes one."
+            )
         encoder = self.load()
         encoder.pack(self.hardware.int8)
         return encoder

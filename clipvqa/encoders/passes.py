@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from clipvqa.data.progress import log
-from clipvqa.errors import too_large
+from clipvqa.errors import is_out_of_memory, too_large
 
 Input = TypeVar("Input")
 Output = TypeVar("Output")
@@ -26,7 +26,9 @@ class Passes:
             try:
                 with torch.inference_mode():
                     outputs += compute(part)
-            except torch.OutOfMemoryError as error:
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
                 if len(part) == 1:
                     raise too_large(self._model_name) from error
                 self._limit = len(part) // 2
@@ -37,9 +39,9 @@ class Passes:
 @contextmanager
 def within_memory(model_name: str) -> Iterator[None]:
     """For work that can't be split further."""
-    import torch
-
     try:
         yield
-    except torch.OutOfMemoryError as error:
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
         raise too_large(model_name) from error

@@ -76,7 +76,8 @@ def _open_clip_siglip(model: Any) -> Pooling:
         return model.visual.head(_with_mlp(pool.proj, pool.norm, pool.mlp, mixed))
 
     key, value = _parts(pool.kv.weight, pool.kv.bias, 2)
-    return Pooling(tower.norm, lambda x: (pool.latent, x), pool.q, key, value, pool.num_heads, finish)
+    skipped = tower.num_prefix_tokens  # PE-Core has a class token too
+    return Pooling(tower.norm, lambda x: (pool.latent, x[:, skipped:]), pool.q, key, value, pool.num_heads, finish)
 
 
 def _transformers_vit(model: Any) -> Pooling:
@@ -96,6 +97,31 @@ def _open_clip_vit(model: Any) -> Pooling:
     return Pooling(block.ln_1, _class_token, query, key, value, block.attn.num_heads, finish)
 
 
+def _open_clip_coca(model: Any) -> Pooling:
+    tower, pool = model.visual, model.visual.attn_pool
+    if tower.attn_pool_contrastive is not None:
+        raise ClipVQAError("This model pools twice, so a patch can't be compared with a text. Use another model.")
+
+    def finish(mixed: Tensor) -> Any:
+        return tower.ln_post(pool.attn.out_proj(mixed)) @ tower.proj
+
+    def split(tokens: Tensor) -> tuple[Tensor, Tensor]:
+        return pool.ln_q(pool.query[None, :1]), tokens[:, 1:]
+
+    return Pooling(pool.ln_k, split, *_projections(pool.attn), pool.attn.num_heads, finish)
+
+
+def _projections(attention: Any) -> tuple[Map, Map, Map]:
+    """Of the query, key and value. An attention keeps one matrix for all three unless their widths differ."""
+    if attention.in_proj_weight is not None:
+        query, key, value = _parts(attention.in_proj_weight, attention.in_proj_bias, 3)
+    else:
+        matrices = attention.q_proj_weight, attention.k_proj_weight, attention.v_proj_weight
+        pairs = zip(matrices, attention.in_proj_bias.chunk(3), strict=True)
+        query, key, value = (partial(linear, weight=weight, bias=bias) for weight, bias in pairs)
+    return query, key, value
+
+
 def _open_clip_resnet(model: Any) -> Pooling:
     pool = model.visual.attnpool
 
@@ -110,6 +136,7 @@ _BY_SUBMODULE = {
     "vision_model.head": _transformers_siglip,
     "vision_model.encoder": _transformers_vit,
     "visual.trunk.attn_pool.kv": _open_clip_siglip,
+    "visual.attn_pool.ln_k": _open_clip_coca,
     "visual.transformer": _open_clip_vit,
     "visual.attnpool": _open_clip_resnet,
 }

@@ -11,6 +11,8 @@ from typing import Any
 
 from clipvqa.errors import ClipVQAError, first_line
 
+_PASSED_ON = ("CLIPVQA_", "HF_")  # to a cluster's workers, which inherit their own machines' variables
+
 
 def ray_address() -> str:
     return os.environ.get("RAY_ADDRESS") or "local"
@@ -35,7 +37,8 @@ def connected() -> Iterator[Any]:
                 yield ray
         else:
             try:
-                ray.init(address, **quiet)
+                own = {name: value for name, value in os.environ.items() if name.startswith(_PASSED_ON)}
+                ray.init(address, runtime_env={"env_vars": own}, **quiet)
             except ray.exceptions.AuthenticationError as error:
                 raise ClipVQAError(
                     f"Ray at {address} needs its token. Put it in ~/.ray/auth_token or RAY_AUTH_TOKEN, or for a "

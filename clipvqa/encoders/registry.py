@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from clipvqa.data.digests import digest
 from clipvqa.encoders.base import Encoder
 from clipvqa.encoders.checkpoints import Checkpoint, file_digest, find_checkpoint, loading
 from clipvqa.errors import ClipVQAError
@@ -78,9 +79,15 @@ def _open_clip_weights(architecture: str, weights: str, cache: Cache) -> Model:
 
             return download_weights(architecture, weights)
 
-    path, tag = Path(weights).expanduser(), ""
+    path, tag = Path(weights).expanduser().absolute(), ""
     if not path.is_file():
         path, tag = Path(cache.remember(_WEIGHTS_PATH, [architecture, weights], download)), weights
         if not path.is_file():
             path = Path(download())
-    return _open_clip(architecture, tag, path, file_digest(path, cache))
+    model = _open_clip(architecture, tag, path, file_digest(path, cache))
+    if tag:
+        return model
+    # Its settings come from what lies beside it, or from its path.
+    beside = [file_digest(config, cache) for config in path.parent.glob("open_clip_config.json")]
+    settings = digest(beside or path.parts[-4:])[:16]
+    return replace(model, revision=f"{settings} {model.revision}", architecture=f"{architecture}/{settings}")

@@ -10,7 +10,8 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from clipvqa.data.arrays import Array, Floats, namespace, softmax
-from clipvqa.data.text import PathLike, replacing_bytes, user_path
+from clipvqa.data.text import PathLike, user_path
+from clipvqa.data.writing import check_writable, replacing_bytes
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.errors import ClipVQAError, first_line
 
@@ -56,6 +57,7 @@ class _Base:
 
 def check_destination(path: PathLike) -> None:
     """Only a head is ever replaced."""
+    check_writable(path)
     with suppress(ClipVQAError):
         _record(path)
         return

@@ -1,5 +1,6 @@
 """Figures with 95% intervals."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from clipvqa.data.arrays import Doubles
 
-_RESAMPLES = 1000
+_RESAMPLES, _GROUPS = 1000, 2000
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,15 @@ class Figure:
 class Resampler:
     """A seeded bootstrap over images, since the questions about one image are not independent.
 
-    Two runs over the same images get the same draws, so the figure of their difference is a paired one.
+    Two runs over the same images get the same draws, so the figure of their difference is a paired one. Beyond 2,000,
+    the images are dealt at random into that many groups, whose means vary as much, and take no more memory to draw.
     """
 
     def __init__(self, images: Sequence[str]) -> None:
-        _, self._image_of = np.unique(images, return_inverse=True)
-        count, random = int(self._image_of.max()) + 1, np.random.default_rng(0)
+        names = sorted(set(images))
+        count, random = min(len(names), _GROUPS), np.random.default_rng(0)
+        groups = random.permutation(len(names)) % count if len(names) > count else np.arange(count)
+        self._image_of = groups[np.fromiter((bisect_left(names, image) for image in images), int)]
         self._draws = np.ones((1 + _RESAMPLES, count), dtype=np.uint8)  # row 0 is the sample itself
         for row in self._draws[1:]:
             row[:] = np.bincount(random.integers(count, size=count), minlength=count)
@@ -39,7 +43,7 @@ class Resampler:
 
     def figure(self, scores: Doubles, types: Sequence[str], weights: dict[str, float]) -> Figure:
         """The weighted sum of each type's mean score."""
-        masks = {name: np.asarray(types) == name for name in weights}
+        masks = {name: np.asarray(types, object) == name for name in weights}
         values = 100 * np.sum([weight * self._means(scores, masks[name]) for name, weight in weights.items()], axis=0)
         low, high = np.nanpercentile(values, [2.5, 97.5])
         questions = sum(int(mask.sum()) for mask in masks.values())

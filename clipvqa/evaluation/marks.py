@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import lru_cache
 
 from clipvqa.data.answers import folded
-from clipvqa.data.items import Item, Label
+from clipvqa.data.cells import cell_list, cell_text
+from clipvqa.data.items import Item, Label, shared_label
 from clipvqa.data.progress import log
-from clipvqa.data.tables import cell_list, cell_text
 from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.prompting.lexicon import default_lexicon
 from clipvqa.prompting.query import is_yes_no, read_request
@@ -35,13 +35,13 @@ def as_meant(items: Sequence[Item], labels: Sequence[Label], blank: str | None =
         meanings = _meanings(items[own[0]].question, [labels[n] for n in own], blank)
         for n in own:
             answers = tuple(meanings.get(_mark(answer), answer) for answer in labels[n].answers)
-            meant[n] = replace(labels[n], answers=answers or ("no",) * (blank == "no"))
+            meant[n] = _with_answers(labels[n], answers or ("no",) * (blank == "no"))
     return meant
 
 
 def answers_as_meant(items: Sequence[Item], answers: Sequence[str | None]) -> list[str | None]:
     """For predictions."""
-    labels = as_meant(items, [Label((answer,) if answer else ()) for answer in answers])
+    labels = as_meant(items, [shared_label((answer,) if answer else ()) for answer in answers])
     return [next(iter(label.answers), None) for label in labels]
 
 
@@ -83,6 +83,11 @@ def _meanings(question: str, labels: Sequence[Label], blank: str | None) -> dict
             raise ClipVQAError(f"{doubt} Add --blank no, or --blank skip.")
         log.warning("%s They are skipped: --blank no counts them as no.", doubt)
     return meanings
+
+
+@lru_cache(maxsize=4096)
+def _with_answers(label: Label, answers: tuple[str, ...]) -> Label:
+    return replace(label, answers=answers)
 
 
 def _mark(answer: str) -> str:

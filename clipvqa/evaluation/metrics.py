@@ -1,7 +1,9 @@
 """Accuracy with intervals, by type, and the stage at which the right answer was lost."""
 
+import sys
+from array import array
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -41,11 +43,11 @@ def evaluate(
     items: Sequence[Item],
     labels: Sequence[Label],
     predictions: Sequence[str | None],
-    losses: Sequence[dict[str, float]] | None = None,
+    losses: Mapping[str, float] | None = None,
     guesses: Sequence[Guess | None] = (),
 ) -> Report:
-    """A missing prediction is wrong. A row without a label is left out."""
-    rows = [n for n, label in enumerate(labels) if label.answers]
+    """A missing prediction is wrong. A row without a label is left out. `losses` are sums over the others."""
+    rows = array("q", (n for n, label in enumerate(labels) if label.answers))
     if not rows:
         raise ClipVQAError("No row has a label. Fill the column answer or answers.")
     scores = np.array([score(predictions[n], labels[n]) for n in rows])
@@ -55,33 +57,37 @@ def evaluate(
         return {name: resampler.figure(scores, types, {name: 1.0}) for name in sorted(set(types))}
 
     answer_types = [answer_type(labels[n]) for n in rows]
-    guessed = [
-        (guess[1], score(guess[0], labels[n]), kind)
-        for n, kind in zip(rows, answer_types, strict=True)
-        if guesses and (guess := guesses[n])
-    ]
     return Report(
         metric=" and ".join(sorted({"vqa" if len(labels[n].answers) >= 4 else "exact match" for n in rows})),
         overall=resampler.mean(scores),
         mix=resampler.figure(scores, answer_types, MIX) if set(MIX) <= set(answer_types) else None,
         answer_types=by(answer_types),
         question_types=by([question_type(items[n], labels[n]) for n in rows]),
-        lost={s: round(100 * float(np.mean([losses[n][s] for n in rows])), 2) for s in STAGES} if losses else None,
+        lost={s: round(100 * losses[s] / len(rows), 2) for s in STAGES} if losses else None,
         unanswered=sum(predictions[n] is None for n in rows),
         unlabelled=len(labels) - len(rows),
         abstained=sum(predictions[n] == CANNOT_TELL for n in rows),
-        calibration=reliability(*zip(*guessed, strict=True)) if guessed else None,
+        calibration=_calibration(guesses, labels),
         by_question=by_question(
-            [
-                Outcome(
-                    items[n].question, commonest(labels[n]), predictions[n], guesses[n] if guesses else None, earned
-                )
-                for n, earned in zip(rows, scores.tolist(), strict=True)
-            ]
+            Outcome(
+                items[n].question, commonest(labels[n]), predictions[n], guesses[n] if guesses else None, float(earned)
+            )
+            for n, earned in zip(rows, scores, strict=True)
         ),
     )
 
 
+def _calibration(guesses: Sequence[Guess | None], labels: Sequence[Label]) -> Reliability | None:
+    def both() -> Iterator[tuple[Guess, Label]]:
+        return ((guess, label) for guess, label in zip(guesses, labels, strict=False) if guess and label.answers)
+
+    if not (confidences := [guess[1] for guess, _ in both()]):
+        return None
+    scores = [score(guess[0], label) for guess, label in both()]
+    return reliability(confidences, scores, [answer_type(label) for _, label in both()])
+
+
+@lru_cache(maxsize=4096)
 def score(prediction: str | None, label: Label) -> float:
     return 0.0 if prediction is None else accuracy(prediction, label.answers)
 
@@ -111,7 +117,7 @@ def answer_type(label: Label) -> str:
 def question_type(item: Item, label: Label) -> str:
     """The given type, or the question's first two words."""
     try:
-        return label.question_type or " ".join(read_question(item.question).core[:2])
+        return label.question_type or sys.intern(" ".join(read_question(item.question).core[:2]))
     except RowError:
         return "unreadable"
 

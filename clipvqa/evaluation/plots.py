@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from clipvqa.data.text import replacing_bytes
+from clipvqa.data.writing import replacing_bytes
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation.reliability import Reliability
 

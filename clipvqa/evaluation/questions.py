@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ class Outcome(NamedTuple):
     score: float
 
 
-def by_question(outcomes: Sequence[Outcome]) -> list[Entry]:
+def by_question(outcomes: Iterable[Outcome]) -> list[Entry]:
     """In the order of their first rows."""
     groups = defaultdict(list)
     for outcome in outcomes:
@@ -76,6 +77,7 @@ def _entry(rows: list[Outcome]) -> Entry:
     return entry | extras | {"intervals": intervals}
 
 
+@lru_cache(maxsize=4096)
 def _key(answer: str) -> str:
     return normalize_answer(answer) or folded(answer)
 

@@ -4,9 +4,10 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from clipvqa.data.output import check_format, refuse_to_overwrite
+from clipvqa.data.output import check_format
 from clipvqa.data.result_files import ResultFile
 from clipvqa.data.text import PathLike, user_path
+from clipvqa.data.writing import check_outputs
 from clipvqa.errors import ClipVQAError
 from clipvqa.exporting.copying import copy_photos
 from clipvqa.exporting.final import Where, final_answers
@@ -52,7 +53,7 @@ def export(
         raise ClipVQAError(f"Can't show {thumbnails} thumbnails. Give 0 or more.")
     tables: Sequence[PathLike] = [labels] if isinstance(labels, str | os.PathLike) else list(labels or ())
     is_page = bool(output) and check_format(output or "", ".html", ".htm").startswith(".htm")
-    refuse_to_overwrite([output], [results.path if isinstance(results, ResultFile) else results, *tables])
+    check_outputs([output], [results.path if isinstance(results, ResultFile) else results, *tables])
     file = results if isinstance(results, ResultFile) else ResultFile(results, images)
     if copy_to or (is_page and thumbnails):
         file.require_photos()

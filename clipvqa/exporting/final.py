@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from clipvqa.data.answers import answer_key
+from clipvqa.data.cells import cell_list, cell_text
 from clipvqa.data.items import Item, Label, asked_key
 from clipvqa.data.progress import log
 from clipvqa.data.result_files import CANNOT_TELL, Column, ResultFile
-from clipvqa.data.tables import cell_list, cell_text
 from clipvqa.data.terminal import printable
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation.estimates import Audit, Audited, audits_of

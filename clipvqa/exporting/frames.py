@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import asdict, is_dataclass
 from typing import Any
 
+from clipvqa.data.cells import Row, cell_list, cell_text, confidence_of
 from clipvqa.data.result_files import ResultFile
-from clipvqa.data.tables import Row, cell_list, cell_text, confidence_of
 from clipvqa.data.text import PathLike
 from clipvqa.errors import ClipVQAError
 from clipvqa.results import Answer

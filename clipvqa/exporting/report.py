@@ -12,8 +12,8 @@ import numpy as np
 
 from clipvqa.data.images import open_picture
 from clipvqa.data.progress import progress_bar
-from clipvqa.data.text import replacing
 from clipvqa.data.thumbnails import data_address, small_jpeg
+from clipvqa.data.writing import replacing
 from clipvqa.errors import RowError
 from clipvqa.exporting.final import Final, FinalColumn
 from clipvqa.exporting.summary import facts_of, trust_of

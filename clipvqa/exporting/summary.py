@@ -13,6 +13,8 @@ def facts_of(final: Final, made: Mapping[str, Any]) -> dict[str, str]:
     facts = {
         "Results": final.results.path.name,
         "Model": made.get("model", _UNKNOWN),
+        "Revision": made.get("revision", "")[-40:],
+        "Adapted without labels": made.get("adapt", ""),
         "Adapter": ", ".join(made["adapters"]) or "none" if "adapters" in made else _UNKNOWN,
         "Photos": f"{len(final.photos):,}" + f" of {final.total:,}" * bool(final.conditions),
         "Only where": "; ".join(final.conditions),

@@ -7,9 +7,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from clipvqa.data.cells import Row, cell_list, cell_text
 from clipvqa.data.items import path_from
 from clipvqa.data.output import writing_rows
-from clipvqa.data.tables import Row, cell_list, cell_text
 from clipvqa.data.workbooks import Extras
 from clipvqa.exporting.final import Final, FinalColumn
 from clipvqa.exporting.summary import facts_of, trust_of

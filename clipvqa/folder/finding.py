@@ -8,7 +8,7 @@ import numpy as np
 
 from clipvqa.data.arrays import Floats, sigmoid, to_numpy
 from clipvqa.data.digests import digest
-from clipvqa.data.folders import photos_in
+from clipvqa.data.folders import Skipped, photos_in
 from clipvqa.data.images import ImageInput
 from clipvqa.data.items import Item
 from clipvqa.data.progress import log
@@ -67,8 +67,10 @@ def find_photos(
         measures += [_by_question(asked, pipeline) if asked else _by_description(query, pipeline)] if query else []
     if not measures:
         raise ClipVQAError("There is nothing to look for. Give some words, or an example photo.")
-    paths = list(photos_in(top.absolute()))
-    swept = [sweep(top.absolute(), paths, measure, pipeline.lock, tick) for measure in measures]
+    paths = list(photos_in(top.absolute(), skipped := Skipped()))
+    skipped.say_folders()
+    skipped.say_photos()
+    swept = [sweep(top.absolute(), paths, measure, pipeline.lock, tick, not skipped.folders) for measure in measures]
     values, faults = np.array([own for own, _ in swept], np.float64), swept[0][1]
     if faults:
         log.warning("Photos that can't be read are left out: %d. %s", len(faults), printable(faults[0]))

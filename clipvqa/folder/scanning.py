@@ -1,36 +1,40 @@
 """A scan, from a folder to a file."""
 
 import os
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Protocol
 
-from clipvqa.data.folders import photos_in
+from clipvqa.data.folders import Skipped, photos_in
 from clipvqa.data.items import Item, path_from
 from clipvqa.data.output import writing_rows
-from clipvqa.data.progress import log
-from clipvqa.data.terminal import printable
 from clipvqa.data.text import PathLike, user_path
 from clipvqa.encoders.blocks import Tick
 from clipvqa.errors import ClipVQAError
-from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
-from clipvqa.results import result_columns, wide_columns, wide_notes
+from clipvqa.pipeline import DEFAULT_TOP_K
+from clipvqa.results import Block, result_columns, wide_columns, wide_notes
+
+
+class Scanner(Protocol):
+    """A pipeline, perhaps one that adapts."""
+
+    def scan_blocks(self, folder: Path, questions: Sequence[Item], tick: Tick | None, /) -> Iterator[Block]: ...
+
+    def sign(self, results: PathLike) -> None: ...
 
 
 def count_photos(folder: PathLike) -> int:
-    skipped: Counter[str] = Counter()
+    skipped = Skipped()
     count = sum(1 for _ in photos_in(folder, skipped))
-    others = printable(", ".join(f"{suffix} ({number:,})" for suffix, number in skipped.most_common(5)))
+    skipped.say_files()
     if not count:
-        held = f", only {others}" if others else ""
-        raise ClipVQAError(f"{folder} holds no photos{held}. Give a folder with files such as .jpg or .png.")
-    if others:
-        log.warning("Files that are not photos are skipped: %s.", others)
+        skipped.say_folders()
+        raise ClipVQAError(f"{folder} holds no photos. Give a folder with files such as .jpg or .png.")
     return count
 
 
 def write_scan(
-    pipeline: Callable[[], Pipeline],
+    pipeline: Callable[[], Scanner],
     folder: Path,
     count: int,
     asked: Sequence[Item],

@@ -34,7 +34,12 @@ class Measure:
 
 
 def sweep(
-    top: Path, paths: list[str], measure: Measure, lock: AbstractContextManager[object], tick: Tick | None
+    top: Path,
+    paths: list[str],
+    measure: Measure,
+    lock: AbstractContextManager[object],
+    tick: Tick | None,
+    saw_all: bool,
 ) -> tuple[Floats, list[str]]:
     """A value for each of the folder's paths, or NaN, and the faults of those with none."""
     cache, state = measure.embedder.cache, folder_state(paths)
@@ -45,7 +50,7 @@ def sweep(
             return values, faults
     found, faults = dict[str, float](), []
     with progress_bar("photos", len(paths)) as bar:
-        for sound, values, errors in in_turns(_by_blocks(top, paths, measure, tick), lock):
+        for sound, values, errors in in_turns(_by_blocks(top, paths, measure, tick, saw_all), lock):
             found.update(zip(sound, values.tolist(), strict=True))
             faults += errors
             bar.update(len(sound) + len(errors))
@@ -66,7 +71,7 @@ def _fault(path: str) -> str:
 
 
 def _by_blocks(
-    top: Path, photos: list[str], measure: Measure, tick: Tick | None
+    top: Path, photos: list[str], measure: Measure, tick: Tick | None, saw_all: bool
 ) -> Iterator[tuple[list[str], Floats, list[str]]]:
     """The sound photos, their values, and the faults of the others."""
     embedder = measure.embedder.owner("image")
@@ -87,7 +92,7 @@ def _by_blocks(
                 compute = partial(measure.values, widened(list(sound.values())))
                 values = embedder.cache.remember(_VALUES, name([digests[n] for n in sound]), compute)
         yield paths, values, faults
-    index.finish()
+    index.finish(saw_all)
 
 
 def _blocks(photos: list[str], index: FolderIndex) -> Iterator[list[Entry]]:

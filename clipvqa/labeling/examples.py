@@ -13,10 +13,10 @@ from clipvqa.adapters.corrected import SAME_PHOTO
 from clipvqa.data.answers import answer_key
 from clipvqa.data.arrays import Floats
 from clipvqa.data.batches import results_or_errors
+from clipvqa.data.cells import is_blank
 from clipvqa.data.images import Picture, open_picture
 from clipvqa.data.items import Item, Label
 from clipvqa.data.progress import log, progress_bar
-from clipvqa.data.tables import is_blank
 from clipvqa.data.vocabulary import MAX_ANSWER_CHARACTERS
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.errors import ClipVQAError, RowError

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from clipvqa.data.answers import answer_key
+from clipvqa.data.cells import Row
 from clipvqa.data.items import Item, Label, items_of, label_of, real_path
 from clipvqa.data.output import writing_rows
 from clipvqa.data.result_files import CANNOT_TELL, Column, ResultFile
-from clipvqa.data.tables import Row
 from clipvqa.data.text import PathLike, user_path
 from clipvqa.data.vocabulary import distinct
 from clipvqa.errors import ClipVQAError, RowError

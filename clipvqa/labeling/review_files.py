@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from clipvqa.adapters.files import FILE_NAME
+from clipvqa.data.cells import Row
 from clipvqa.data.digests import content_digest
 from clipvqa.data.output import FORMATS
-from clipvqa.data.tables import Row, read_table
-from clipvqa.data.text import read_text, replacing
+from clipvqa.data.tables import read_table
+from clipvqa.data.text import read_text
+from clipvqa.data.writing import replacing
 from clipvqa.errors import ClipVQAError, first_line
 
 _TAUGHT = ".taught"
@@ -68,7 +70,11 @@ class ReviewFiles:
             json.dump({"version": 1, **digests}, file)
 
     def read_labels(self) -> list[Row]:
-        return read_table(self.labels, ["image", "question"], or_empty=True) if self.labels.exists() else []
+        return (
+            read_table(self.labels, ["image", "question"], or_empty=True, keeps_all=True)
+            if self.labels.exists()
+            else []
+        )
 
     @contextmanager
     def replacing_taught(self) -> Iterator[None]:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from clipvqa.data.cells import Row
 from clipvqa.data.items import Item, Label, image_path_from, path_from, read_labelled
 from clipvqa.data.output import writing_rows
 from clipvqa.data.result_files import Column, ResultFile
-from clipvqa.data.tables import Row
 from clipvqa.data.text import PathLike, user_path
 from clipvqa.evaluation.marks import as_meant, say_odd_marks
 
@@ -26,7 +26,9 @@ def read_label_files(
     """Tables or folders, each with its own marks for yes and no. A wide table's empty cells are left out."""
     found = []
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        items, labels = zip(*read_labelled(path, images, question), strict=True)
+        pairs = read_labelled(path, images, question)
+        items, labels = [item for item, _ in pairs], [label for _, label in pairs]
+        pairs.clear()
         for item, label in zip(items, as_meant(items, labels, blank), strict=True):
             if label.answers or not label.is_cell:
                 results = label.results and str(user_path(path).parent / label.results.replace("\\", "/"))

@@ -9,7 +9,7 @@ from clipvqa.data.answers import answer_key
 from clipvqa.data.digests import digest
 from clipvqa.prompting.english import join_words
 from clipvqa.prompting.prompts import Wordings, worded
-from clipvqa.prompting.question import SLOT, Question
+from clipvqa.prompting.question import SLOT, Kind, Question
 from clipvqa.prompting.shots import Shot, nearest_shots
 from clipvqa.prompting.t5 import T5, Gap
 from clipvqa.prompting.template import Template, as_typed
@@ -93,11 +93,17 @@ class AnswerFilter:
         if not questions or not self.t5.follows_instructions:
             return [Candidates.all_of(given) for given in answers]
         jobs = [
-            (join_words([*q.core, "?"]) if q.negative else q.text, [q.positive(answer).lower() for answer in given])
-            for q, given in zip(questions, answers, strict=True)
+            (self._closed(question), [question.positive(answer).lower() for answer in given])
+            for question, given in zip(questions, answers, strict=True)
         ]
         priors = self._cache.through(_PRIORS, self.t5.settings, jobs, self._weigh, batch_size=32)
         return [Candidates(given, tuple(prior), given) for given, prior in zip(answers, priors, strict=True)]
+
+    def _closed(self, question: Question) -> str:
+        """A yes/no or counting question, after any shots of its own kind."""
+        text = join_words([*question.core, "?"]) if question.negative else question.text
+        shown = [shot for shot in self._nearest(question) if shot.kind is question.kind is not Kind.OPEN]
+        return "".join(f"Q: {shot.question} A: {shot.answer} " for shot in shown) + f"Q: {text} A:" if shown else text
 
     def _nearest(self, question: Question) -> list[Shot]:
         if self._shots and question not in self._shots_for:

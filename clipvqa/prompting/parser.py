@@ -11,11 +11,13 @@ from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from urllib.request import urlopen
 
 import platformdirs
 
 from clipvqa.data.digests import digest
 from clipvqa.data.progress import log
+from clipvqa.data.writing import replacing
 from clipvqa.encoders.checkpoints import file_digest
 from clipvqa.errors import ClipVQAError, first_line
 from clipvqa.prompting.question import SLOT
@@ -23,6 +25,7 @@ from clipvqa.store.cache import Cache, json_stage
 
 _PROCESSORS = "tokenize,mwt,pos,lemma,depparse"
 _PACKAGE = "default_fast"  # the same treebanks as `default`, without its character language models
+_TIMEOUT = 10  # seconds
 _TREES = json_stage("parses", 1)
 _DOWNLOADS = json_stage("parser downloads", 1)
 
@@ -45,6 +48,8 @@ class Parser:
         self._cache = cache
         own = os.environ.get("STANZA_RESOURCES_DIR")
         self.folder = Path(own).expanduser() if own else platformdirs.user_cache_path("clipvqa-stanza")
+        self._is_ours = not own
+        self._pipeline: Any = None
 
     @cached_property
     def revision(self) -> str | None:
@@ -59,23 +64,40 @@ class Parser:
         return digest([version("stanza"), index, [file_digest(model, self._cache) for model in models]])
 
     def install(self, retry: bool = True) -> None:
-        """Download the models if they are missing. Without `retry`, a failure is believed for the rest of the day."""
+        """Download the models if they are missing. With `retry`, also if they don't load."""
         if self.revision is None:
-            attempt = [str(self.folder), date.today().isoformat()]
-            failure = self._download() if retry else self._cache.remember(_DOWNLOADS, attempt, self._download)
-            del self.revision
-            if self.revision is None:
-                raise self._unavailable(f"downloaded ({failure})" if failure else "found")
+            self._fetch(retry)
+        if retry:
+            self._loaded(retry)
+
+    def _fetch(self, retry: bool) -> None:
+        """Without `retry`, the outcome is believed for the rest of the day."""
+        attempt = [str(self.folder), date.today().isoformat(), self.revision]
+        if os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE"):
+            raise self._unavailable("downloaded in offline mode")
+        failure = self._download() if retry else self._cache.remember(_DOWNLOADS, attempt, self._download)
+        del self.revision
+        if failure or self.revision is None:
+            raise self._unavailable(f"downloaded ({failure})" if failure else "found")
 
     def _download(self) -> str | None:
+        """Stanza checks each model against its index, and fetches those that are missing, cut or outdated."""
         import stanza
+        from stanza.resources.common import DEFAULT_RESOURCES_URL, DEFAULT_RESOURCES_VERSION, STANFORDNLP_RESOURCES_URL
 
         log.warning("Downloading Stanza's English parser (once).")
+        address = os.environ.get("STANZA_RESOURCES_URL", DEFAULT_RESOURCES_URL)
+        address = STANFORDNLP_RESOURCES_URL if address.lower() in ("stanford", "stanfordnlp") else address
         try:
+            # Stanza's own request for the index would wait for ever. The models come through the hub's client.
+            with urlopen(f"{address}/resources_{DEFAULT_RESOURCES_VERSION}.json", timeout=_TIMEOUT) as reply:
+                index = json.load(reply)
+            with replacing(self.folder / "resources.json") as file:
+                json.dump(index, file)
             with contextlib.redirect_stdout(io.StringIO()):
-                stanza.download("en", str(self.folder), _PACKAGE, _PROCESSORS, logging_level="ERROR")
+                stanza.download("en", str(self.folder), _PACKAGE, _PROCESSORS, "ERROR", download_json=False)
         except Exception as error:
-            return type(error).__name__
+            return first_line(error)
         return None
 
     def parse(self, sentences: Sequence[Sequence[str]]) -> list[list[Word]]:
@@ -85,7 +107,7 @@ class Parser:
 
     def _parse(self, sentences: list[Sequence[str]]) -> list[list[list[Any]]]:
         texts = [_treebank_tokens(words) for words in sentences]
-        document = self._pipeline([[*map(_as_trained, range(len(text)), text), "?"] for text in texts])
+        document = self._loaded()([[*map(_as_trained, range(len(text)), text), "?"] for text in texts])
         return [
             [
                 [token, word.upos, word.xpos, word.head - 1 if word.head <= len(text) else -1, word.deprel]
@@ -94,8 +116,19 @@ class Parser:
             for text, tree in zip(texts, document.sentences, strict=True)
         ]
 
-    @cached_property
-    def _pipeline(self) -> Any:
+    def _loaded(self, retry: bool = False) -> Any:
+        """A folder of our own is repaired. The user's is only on request, since its models may not be Stanza's."""
+        if self._pipeline is None:
+            try:
+                self._pipeline = self._load()
+            except ParserUnavailable:
+                if not (retry or self._is_ours):
+                    raise
+                self._fetch(retry)
+                self._pipeline = self._load()
+        return self._pipeline
+
+    def _load(self) -> Any:
         import stanza
 
         slow_only = not any(self.folder.glob("en/depparse/*nocharlm*"))

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from clipvqa.data.cells import cell_list, cell_text, is_blank
 from clipvqa.data.items import Item
-from clipvqa.data.tables import cell_list, cell_text, is_blank, read_table
+from clipvqa.data.tables import read_table
 from clipvqa.data.text import PathLike
 from clipvqa.data.vocabulary import MAX_ANSWER_CHARACTERS, distinct
 from clipvqa.errors import ClipVQAError, RowError
@@ -84,11 +85,11 @@ def _about_the_photo(
     polar = not choices or is_yes_no(named)
     if polar and len(choices) <= 2 and (quality := read_quality(sentence, lexicon)):
         name, yes, no = quality
-        template = Template(f"the photo is {name}.", "parse", f"the photo is not {name}.".replace("not not ", ""))
+        template = _by_rules(f"the photo is {name}.", f"the photo is not {name}.".replace("not not ", ""))
         sides = tuple(yes if answer.lower() == "yes" else no for answer in choices or YES_NO)
         request = Request(read_question(question.text, polar=True), template, choices, sides=sides)
     elif scale := read_sides(question, choices, lexicon):
-        request = Request(scale[0], Template(f"the photo is {SLOT}.", "parse"), choices, sides=scale[1])
+        request = Request(scale[0], _by_rules(f"the photo is {SLOT}."), choices, sides=scale[1])
     elif polar and (found := read_sought(sentence)):
         request = _presence(found.expression, found, choices)
     else:
@@ -110,12 +111,12 @@ def _presence(asked: Expression, sought: Sought, choices: tuple[str, ...], own: 
     negative = asked.operator == "not"
     core = ("is", "there", *words_of(str(negation(asked) if negative else asked)))
     question = Question(f"is there {asked}?", Kind.YES_NO, "", core, negative=negative)
-    template = (
-        Template(plain_text(own), "user", sought.negated)
-        if own
-        else Template(sought.statement, "parse", sought.negated)
-    )
+    template = Template(plain_text(own), "user", sought.negated) if own else _by_rules(sought.statement, sought.negated)
     return Request(question, template, choices, sought.expression)
+
+
+def _by_rules(text: str, negated: str | None = None) -> Template:
+    return Template(text, "parse", negated, decided_by="rules")
 
 
 def _restates(own: tuple[str, str | None], typed: str, request: Request) -> bool:
@@ -147,7 +148,7 @@ def is_yes_no(answers: Sequence[str]) -> bool:
 def read_templates(path: PathLike) -> OwnTemplates:
     """A file that `clipvqa templates` wrote, perhaps edited."""
     found: OwnTemplates = {}
-    for number, row in enumerate(read_table(path, ["question", "template"]), 1):
+    for number, row in enumerate(read_table(path, ["question", "template"], keeps_all=True), 1):
         if "template" not in row:
             continue
         entry = cell_text(row["template"]), cell_text(row.get("negated")) or None

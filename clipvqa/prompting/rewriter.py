@@ -46,7 +46,8 @@ class Rewriter:
             confidence = 1 / sum(math.exp(log_prob - ranking[0][1]) for _, log_prob in ranking)
             polar = best.negated and question.kind is Kind.YES_NO
             negated = sentence(question, list(best.negated or ())).replace(" not not ", " ") if polar else None
-            found[question] = Template(sentence(question, list(best.statement)), "t5", negated, confidence)
+            decider = "t5" if question in rankings else "demonstration"
+            found[question] = Template(sentence(question, list(best.statement)), "t5", negated, confidence, decider)
         return [found.get(question) for question in questions]
 
     def plan(self, question: Question) -> tuple[list[Demonstration], list[Rewrite]]:

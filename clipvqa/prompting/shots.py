@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from clipvqa.prompting.english import content_stems
-from clipvqa.prompting.question import Question
+from clipvqa.prompting.question import Kind, Question, read_question
 
 SHOWN = 4
 
@@ -14,6 +15,10 @@ class Shot:
     question: str
     template: str
     answer: str
+
+    @cached_property
+    def kind(self) -> Kind:
+        return read_question(self.question).kind
 
 
 def nearest_shots(shots: Sequence[Shot], question: Question) -> list[Shot]:

@@ -17,6 +17,7 @@ from clipvqa.prompting.english import (
 )
 from clipvqa.prompting.question import SLOT, Kind, Question
 
+SOURCES = ("t5", "parse", "user", "fallback")
 _MAY_BE_DROPPED = (
     AUXILIARIES | WH_WORDS | DETERMINERS | PREPOSITIONS
     | set("many much not there it doing do kind type sort one old anything anyone anybody shown here".split())
@@ -28,9 +29,10 @@ _NEEDS_A_NOUN = ARTICLES | {"my", "your", "its", "our", "their", "every"}
 @dataclass(frozen=True)
 class Template:
     text: str  # a yes/no question's has no slot
-    source: str  # t5, parse, user or fallback
+    source: str
     negated: str | None = None
     confidence: float = 1.0  # only T5 has doubts
+    decided_by: str | None = None  # where the source doesn't say it: demonstration, parser or rules
 
 
 def sentence(question: Question, words: list[str]) -> str:

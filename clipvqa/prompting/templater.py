@@ -73,7 +73,8 @@ def from_tree(question: Question, tree: list[Word]) -> Template | None:
         statement, negated = open_statement(tree), None
     if not statement or fault(question, words_of(join_words(statement))):
         return None
-    return Template(sentence(question, statement), "parse", sentence(question, negated) if negated else None)
+    opposite = sentence(question, negated) if negated else None
+    return Template(sentence(question, statement), "parse", opposite, decided_by="parser")
 
 
 def user_template(question: Question, text: str, negated: str | None = None) -> Template:

@@ -47,8 +47,16 @@ class Scores:
 
     def __getitem__(self, photo: int | None) -> "Scores":
         """None turns one photo's scores into a block's."""
-        arrays = self.log_probs, self.cosines, self.shortlisted, self.fit, self.found, self.confidences
-        return Scores(self.question, *(array[photo] for array in arrays))
+        return Scores(self.question, *(array[photo] for array in self.arrays))
+
+    @classmethod
+    def stack(cls, rows: Sequence["Scores"]) -> "Scores":
+        """A block, from one question's scores for each of its photos."""
+        return cls(rows[0].question, *map(np.stack, zip(*(row.arrays for row in rows), strict=True)))
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        return self.log_probs, self.cosines, self.shortlisted, self.fit, self.found, self.confidences
 
     @property
     def ranking(self) -> NDArray[np.intp]:
@@ -93,7 +101,9 @@ class CompiledQuestion:
 
     def score(self, images: Array) -> Scores:
         """`forward`, brought to the processor, with confidences."""
-        found = self.forward(images)
+        return self.with_confidences(self.forward(images))
+
+    def with_confidences(self, found: Scores) -> Scores:
         log_probs, cosines, fit = (to_numpy(a).astype(np.float64) for a in (found.log_probs, found.cosines, found.fit))
         if self.calibration:
             confidences = self.calibration.apply(softmax(log_probs), fit)

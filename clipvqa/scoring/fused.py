@@ -36,6 +36,9 @@ class Fused(Recipe):
         found.update(zip(closed, weighed, strict=True))
         return [found.get(query) or Candidates.all_of(given[query]) for query in queries]
 
+    def asks_t5(self, query: Query) -> bool:
+        return not query.fixed_answers or (is_yes_no(query.fixed_answers) and not (query.sought or query.sides))
+
     def question_class(self, query: Query, candidates: Candidates) -> type[CompiledQuestion]:
         if self.profile is UNFITTED or self.profile is UNFITTED_1:
             self.embedder.say_once("%s has no profile, so it gets unfitted scalars. `clipvqa profile fit` makes one.")

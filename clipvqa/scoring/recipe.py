@@ -9,6 +9,7 @@ from clipvqa.encoders.embedder import Embedder, TextVectors
 from clipvqa.encoders.registry import SIGLIP
 from clipvqa.errors import RowError
 from clipvqa.prompting.answer_filter import AnswerFilter, Candidates
+from clipvqa.prompting.language import say_if_foreign
 from clipvqa.prompting.lexicon import Lexicon
 from clipvqa.prompting.prompts import Wordings, as_prompt, spelled
 from clipvqa.prompting.query import OwnTemplates, Query, Request, read_request
@@ -72,12 +73,18 @@ class Recipe:
     def queries(self, items: Sequence[Item]) -> list[Query]:
         """The template stage."""
         pairs = [(r, r.template or self.own_template(r.question)) for r in self.requests(items)]
+        for request, _ in pairs:
+            say_if_foreign(request.question.text)
         made = iter(self.templater.templates([request.question for request, template in pairs if not template]))
         return [Query(r.question, template or next(made), r.choices, r.sought, r.sides) for r, template in pairs]
 
     def own_template(self, question: Question) -> Template | None:
         """A template that takes the place of the template stage's."""
         return None
+
+    def asks_t5(self, query: Query) -> bool:
+        """Whether T5 chooses or weighs its candidates, so that demonstrations can matter."""
+        return not query.fixed_answers
 
     def candidates(self, queries: Sequence[Query]) -> list[Candidates]:
         raise NotImplementedError

@@ -13,6 +13,7 @@ from clipvqa.data.progress import log
 from clipvqa.errors import first_line
 
 _DAMAGE = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT
+_PATIENCE, _ONCE_LOCKED = 15.0, 0.02  # seconds to wait for a lock
 
 
 class Database:
@@ -22,6 +23,7 @@ class Database:
         self.lock, self.faults = threading.RLock(), 0
         self._connection: sqlite3.Connection | None = None
         self._said: set[str] = set()
+        self._patience = _PATIENCE
 
     @contextmanager
     def transaction(self, kind: str = "DEFERRED") -> Iterator[sqlite3.Connection]:
@@ -39,8 +41,12 @@ class Database:
             except (sqlite3.Error, OSError, UnicodeError, TypeError) as error:
                 self.faults += 1
                 self.close()  # the next call tries afresh: another process may have cleared the cache
-                # Stray bytes give errors that have no code.
-                if isinstance(error, OSError) or getattr(error, "sqlite_errorcode", _DAMAGE[0]) & 0xFF not in _DAMAGE:
+                code = getattr(error, "sqlite_errorcode", _DAMAGE[0]) & 0xFF  # stray bytes give errors that have none
+                if code == sqlite3.SQLITE_BUSY:
+                    self._patience = _ONCE_LOCKED
+                    self.notice("is locked by another program, so results are computed, and not kept, until it is free")
+                    return
+                if isinstance(error, OSError) or code not in _DAMAGE:
                     self.notice(f"can't be written ({first_line(error)}), so new results are not kept")
                     return
                 self.notice("is damaged, and is rebuilt")
@@ -65,7 +71,9 @@ class Database:
 
     def _connect(self) -> sqlite3.Connection:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        self._connection = connection = sqlite3.connect(self.path, 60, isolation_level=None, check_same_thread=False)
+        self._connection = connection = sqlite3.connect(
+            self.path, self._patience, isolation_level=None, check_same_thread=False
+        )
         if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
             with self.transaction("IMMEDIATE"):
                 self._create(connection)

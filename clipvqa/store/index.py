@@ -88,9 +88,9 @@ class FolderIndex:
                 database.executemany(f"INSERT OR REPLACE INTO files VALUES ({self._id(database)}, ?, ?, ?)", rows)
         return [found[n] for n in range(len(paths))]
 
-    def finish(self) -> None:
+    def finish(self, saw_all: bool = True) -> None:
         """The photos that were not read have left the folder. After a fault, which those are is not known."""
-        if not self.catalog.faults:
+        if saw_all and not self.catalog.faults:
             with self.catalog.guard():
                 with self.catalog.transaction() as database:
                     database.execute("CREATE TEMP TABLE IF NOT EXISTS seen (path BLOB)")

@@ -11,6 +11,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cosine_similar
 
 SOURCE, TARGET = 0, 1
 ALPHA = 0.9  # the tokens' share of UDAM's loss
+PAPERS_TOKENS = 32
 _HIDDEN = 256
 _REMEMBERED = 32  # rows of each domain, for MMD
 
@@ -40,8 +41,8 @@ def token_weights(tokens: Tensor, context: Tensor) -> Tensor:
 
 
 def sqfa(losses: Tensor, weights: Tensor) -> Tensor:
-    """(1/n) Σ wᵢ · BCEᵢ, for each row."""
-    return (weights * losses).mean(-1)
+    """(1/n) Σ wᵢ · BCEᵢ, for each row. The weights sum to 1, so n stays the paper's however many tokens there are."""
+    return (weights * losses).sum(-1) / PAPERS_TOKENS
 
 
 def udam(token_loss: Tensor, text_loss: Tensor, query_loss: Tensor) -> Tensor:
@@ -77,14 +78,16 @@ class Udam(Alignment):
         self.of_pooled, self.of_tokens = _discriminator(width), _discriminator(width)
 
     def forward(self, features: Features, domain: int) -> Tensor:
-        def told_apart(discriminator: nn.Module, vectors: Tensor) -> Tensor:
-            return domain_loss(discriminator(reversed_gradient(vectors, self.strength))[..., 0], domain)
-
+        """The two linear layers are on the discriminators' side, so the gradient is reversed before them."""
+        tokens, question, queried = (
+            reversed_gradient(vectors, self.strength)
+            for vectors in (features.tokens, features.question, features.queried)
+        )
         weights = token_weights(features.tokens, features.question).detach()
         return udam(
-            sqfa(told_apart(self.of_tokens, features.tokens), weights),
-            told_apart(self.of_pooled, self.from_text(features.question)),
-            told_apart(self.of_pooled, self.from_query(features.queried)),
+            sqfa(domain_loss(self.of_tokens(tokens)[..., 0], domain), weights),
+            domain_loss(self.of_pooled(self.from_text(question))[..., 0], domain),
+            domain_loss(self.of_pooled(self.from_query(queried))[..., 0], domain),
         ).sum()
 
 

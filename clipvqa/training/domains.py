@@ -13,8 +13,9 @@ from clipvqa.data.batches import results_or_errors
 from clipvqa.data.images import Picture, open_picture
 from clipvqa.data.items import Item
 from clipvqa.data.progress import log
+from clipvqa.data.terminal import printable
 from clipvqa.encoders.pooling import pooling_of
-from clipvqa.errors import ClipVQAError
+from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.prompting.prompts import styled
 from clipvqa.prompting.question import Question
 from clipvqa.scoring.recipe import Recipe
@@ -23,6 +24,12 @@ from clipvqa.training.settings import Settings
 from clipvqa.training.trainable import IMAGES_PER_PASS, TrainableEncoder, TrainingExample
 
 _MOST_ROWS = 2000  # a run of the default length draws fewer
+_INSTRUCTION = "visual question answering"
+
+
+def instructed(style: str | None, question: Question) -> str:
+    """UDAM's paired prompt: the task, which both domains share, then the domain's style."""
+    return styled(f"{_INSTRUCTION}, {style}" if style else _INSTRUCTION, question.text)
 
 
 @dataclass(frozen=True)
@@ -33,7 +40,7 @@ class Target:
     def of(cls, items: Sequence[Item], recipe: Recipe, settings: Settings) -> "Target":
         def read(part: list[Item]) -> list[tuple[Picture, Question]]:
             pictures, questions = [open_picture(i.source) for i in part], [r.question for r in recipe.requests(part)]
-            recipe.embedder.check_lengths([styled(settings.target_style, q.text) for q in questions])
+            recipe.embedder.check_lengths([instructed(settings.target_style, q) for q in questions])
             for picture in pictures:
                 picture.decode()
             return list(zip(pictures, questions, strict=True))
@@ -75,7 +82,7 @@ class DomainAligner:
     def source_loss(self, examples: Sequence[TrainingExample], images: dict[str, Tensor]) -> Tensor:
         """`images` came from the pass that was watched last."""
         places = [list(images).index(example.picture.digest) for example in examples]
-        asked = [styled(self._settings.source_style, example.question.query.question.text) for example in examples]
+        asked = [instructed(self._settings.source_style, example.question.query.question) for example in examples]
         return self._loss(torch.stack(list(images.values()))[places], self._tapped[-1][places], asked, SOURCE)
 
     def target_losses(self, step: int, count: int) -> Iterator[Tensor]:
@@ -84,9 +91,13 @@ class DomainAligner:
         drawn = [rows[(step * count + n) % len(rows)] for n in range(count)]
         for start in range(0, count, IMAGES_PER_PASS):
             pictures, questions = zip(*drawn[start : start + IMAGES_PER_PASS], strict=True)
-            with self.watching():
-                images = self._trainable.images(pictures)
-            asked = [styled(self._settings.target_style, question.text) for question in questions]
+            try:
+                with self.watching():
+                    images = self._trainable.images(pictures)
+            except RowError as error:
+                log.warning("Some rows of the target are passed over. %s", printable(str(error)))
+                continue
+            asked = [instructed(self._settings.target_style, question) for question in questions]
             yield self._loss(images, self._tapped[-1], asked, TARGET)
 
     def _loss(self, images: Tensor, tapped: Tensor, asked: list[str], domain: int) -> Tensor:

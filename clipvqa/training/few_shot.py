@@ -19,6 +19,7 @@ from clipvqa.data.progress import log, progress_bar
 from clipvqa.data.vocabulary import distinct
 from clipvqa.encoders.embedder import Weights
 from clipvqa.encoders.passes import within_memory
+from clipvqa.errors import ClipVQAError
 from clipvqa.labeling.examples import Example, Faults, folds, without
 from clipvqa.labeling.scope import as_judged, scope_of
 from clipvqa.labeling.verdict import Learned, accuracy
@@ -28,9 +29,9 @@ from clipvqa.prompting.query import Query
 from clipvqa.scoring.compiled import Scores, score_rows
 from clipvqa.scoring.recipe import Recipe
 from clipvqa.training.demonstrations import choose_shots
-from clipvqa.training.domains import Target
+from clipvqa.training.domains import Target, instructed
 from clipvqa.training.resume import Progress
-from clipvqa.training.settings import LEARNING_RATES, Settings
+from clipvqa.training.settings import Settings
 from clipvqa.training.trainable import TrainingExample
 from clipvqa.training.trainer import Trainer
 
@@ -50,6 +51,8 @@ def learn_towers(
 ) -> Learned:
     recipe = pipeline.recipe
     recipe.embedder.hardware.check_trainable()
+    if settings.train_mixing and not recipe.uses_profile:
+        raise ClipVQAError(f"The recipe {recipe.name} has no mixing weights. Leave out --train-mixing.")
     target = Target.of(unlabelled, recipe, settings) if unlabelled else None
     asked = faults.sift(examples, partial(_queries, recipe, settings.target_style))
     query = next(iter(folds(list(asked), settings.seed)), [])
@@ -58,19 +61,20 @@ def learn_towers(
     adapter = Adapter(
         scope_of([*support, *before], settings.scope_name),
         shots=choose_shots(support, recipe, settings.demonstrations, settings.seed),
-        answers=_answers_by_question(support),
+        answers={} if settings.skip_unreachable else _answers_by_question(support),
         style=settings.source_style,
     )
-    prepared = faults.sift(list(support), partial(_training_examples, AdaptedRecipe(recipe, adapter)))
+    prepared = faults.sift(list(support), partial(_training_examples, AdaptedRecipe(recipe, adapter), settings))
     teaching = {example: row for example, row in prepared.items() if any(row.targets)}
-    if idle := [example.row for example in prepared if example not in teaching]:
+    if (idle := [e.row for e in prepared if e not in teaching]) and not settings.skip_unreachable:
         log.warning("%d labels, as in row %d, are no possible answer and teach nothing.", len(idle), idle[0])
     faults.require(teaching)
 
     trainer = Trainer(recipe, settings, target)
-    live, scope = AdaptedRecipe(replace(recipe, embedder=trainer.live()), adapter), as_judged(adapter.scope, support)
+    scope = as_judged(adapter.scope, support)
 
     def score(part: list[Example]) -> list[Scores]:
+        live = AdaptedRecipe(replace(recipe, embedder=trainer.live()), replace(adapter, balance=trainer.balance))
         images = live.recipe.embedder.embed_images([example.picture for example in part])
         return score_rows(live.compile_many([example.item for example in part]), list(images))
 
@@ -82,10 +86,11 @@ def learn_towers(
     progress = Progress(state_path, _name_of_run(recipe, settings, teaching, before, target), trainer)
     with within_memory(recipe.embedder.name):
         after = _train(trainer, teaching, settings, progress, validate)
+    faults.rows |= {e.row: trainer.lost[e.picture.digest] for e in teaching if e.picture.digest in trainer.lost}
     curve = [(0, accuracy(before)), *enumerate(progress.curve, 1)] if after else []
     weights = Weights(dict.fromkeys(trainer.towers, "unsaved"), trainer.weights)
     answers = _answers_by_question([*support, *after])
-    judged = replace(adapter, weights=weights, answers=answers, style=settings.target_style)
+    judged = replace(adapter, weights=weights, answers=answers, style=settings.target_style, balance=trainer.balance)
     return Learned(judged, list(teaching), before, after, curve)
 
 
@@ -126,13 +131,12 @@ def _train(
     """The query set's scores after the last epoch. They choose no epoch, so they stay a fair test."""
     epochs = plan(list(teaching), settings)
     batches = [batch for epoch in epochs for batch in epoch]
-    peak = settings.learning_rate or LEARNING_RATES[settings.method]
     after = None
     with progress_bar("training", len(batches)) as bar:
         bar.update(progress.steps)
         for end in list(accumulate(map(len, epochs)))[len(progress.curve) :]:
             for batch in batches[progress.steps : end]:
-                rate = peak * ramp(progress.steps, len(batches))
+                rate = settings.peak_rate * ramp(progress.steps, len(batches))
                 trainer.step([teaching[example] for example in batch], rate, progress.steps)
                 progress.steps += 1
                 progress.save()
@@ -152,21 +156,23 @@ def _queries(recipe: Recipe, style: str | None, examples: list[Example]) -> list
     return queries
 
 
-def _training_examples(adapted: AdaptedRecipe, examples: list[Example]) -> list[TrainingExample]:
+def _training_examples(adapted: AdaptedRecipe, settings: Settings, examples: list[Example]) -> list[TrainingExample]:
     """The frozen model's shortlist, with the right answers added."""
     embedder, prepared = adapted.recipe.embedder, []
     images = embedder.embed_images([example.picture for example in examples])
     for example, question, image in zip(
         examples, adapted.compile_many([e.item for e in examples]), images, strict=True
     ):
-        rivals = np.flatnonzero(question.shortlist(image[None]))
+        rivals = reachable = np.flatnonzero(question.shortlist(image[None]))
         if len(rivals) > _RIVALS + 1:
             rivals = question.score(image[None]).ranking[0, :_RIVALS]
         worth = example.worth(question.answers)
+        if settings.skip_unreachable:
+            worth = [value * (n in reachable) for n, value in enumerate(worth)]
         shortlist = sorted({*rivals.tolist(), *(n for n, value in enumerate(worth) if value and value == max(worth))})
         targets = [value * (n in shortlist) for n, value in enumerate(worth)]
         prepared.append(TrainingExample(example.picture, question, shortlist, targets))
-        embedder.check_lengths([*prepared[-1].prompts, styled(question.style, example.question.text)])
+        embedder.check_lengths([*prepared[-1].prompts, instructed(question.style, example.question)])
     return prepared
 
 

@@ -8,7 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-_BUDGET_BYTES = 600 << 20  # for each tower; what doesn't fit is computed again
+from clipvqa.data.digests import digest
+from clipvqa.encoders.base import Encoder
+from clipvqa.training.parameters import blocks_of
 
 
 class _Reached(Exception):
@@ -18,25 +20,31 @@ class _Reached(Exception):
 class FrozenBlocks:
     """Runs a tower with its first blocks replaced by what they gave before. It works on any chain of blocks."""
 
-    def __init__(self, blocks: Sequence[nn.Module], encode: Callable[[list[Any]], Tensor], is_text: bool) -> None:
-        self._blocks, self._encode, self._is_text = blocks, encode, is_text
-        self._outputs: dict[object, Tensor] = {}
+    budget = 600 << 20  # bytes for each tower; what doesn't fit is computed again
+
+    def __init__(self, blocks: Sequence[nn.Module], encode: Callable[[Any], Tensor], is_text: bool) -> None:
+        self._blocks, self._encode, self.is_text = blocks, encode, is_text
+        self.outputs: dict[str, Tensor] = {}
         self._bytes = 0
 
-    def __call__(self, inputs: list[Any], keys: Sequence[object]) -> Tensor:
+    def __call__(self, inputs: Sequence[str] | Tensor) -> Tensor:
+        """Texts, or a batch of pixels."""
         if not self._blocks:
             return self._encode(inputs)
-        missing = {key: given for key, given in zip(keys, inputs, strict=True) if key not in self._outputs}
+        keys = [row if isinstance(row, str) else digest(row.cpu().numpy().tobytes()) for row in inputs]
+        missing = {key: given for key, given in zip(keys, inputs, strict=True) if key not in self.outputs}
         fresh = dict(zip(missing, self._compute(list(missing.values())), strict=True)) if missing else {}
         for key, output in fresh.items():
-            if self._bytes + output.nbytes <= _BUDGET_BYTES:
-                self._outputs[key] = output.cpu().clone()
+            if self._bytes + output.nbytes <= self.budget:
+                self.outputs[key] = output.cpu().clone()
                 self._bytes += output.nbytes
-        with self._replaced([fresh[key].cpu() if key in fresh else self._outputs[key] for key in keys]):
+        with self._replaced([fresh[key].cpu() if key in fresh else self.outputs[key] for key in keys]):
             return self._encode(inputs)
 
-    def clear(self) -> None:
-        self._outputs, self._bytes = {}, 0
+    def make_room(self) -> None:
+        """For a stream, whose photos don't come back, though its prompts may."""
+        if not self.is_text or self._bytes > self.budget / 2:
+            self.outputs, self._bytes = {}, 0
 
     def _compute(self, inputs: list[Any]) -> list[Tensor]:
         outputs: list[Tensor] = []
@@ -46,14 +54,14 @@ class FrozenBlocks:
             raise _Reached
 
         with self._blocks[-1].register_forward_hook(stop), torch.no_grad(), suppress(_Reached):
-            self._encode(inputs)
+            self._encode(inputs if self.is_text else torch.stack(inputs))
         return outputs
 
     @contextmanager
     def _replaced(self, outputs: list[Tensor]) -> Iterator[None]:
         def recall(states: Tensor, *_: object, **__: object) -> Tensor:
             # A causal text tower is cut at its batch's longest text, and nothing reads past a text's end.
-            rows = pad_sequence([states[0].cpu(), *outputs], True)[1:, : states.shape[1]] if self._is_text else None
+            rows = pad_sequence([states[0].cpu(), *outputs], True)[1:, : states.shape[1]] if self.is_text else None
             return (torch.stack(outputs) if rows is None else rows).to(states.device)
 
         for block in self._blocks:
@@ -63,3 +71,13 @@ class FrozenBlocks:
         finally:
             for block in self._blocks:
                 del block.forward
+
+
+def freeze_early_blocks(encoder: Encoder, last_blocks: int | None) -> list[FrozenBlocks]:
+    """From now on, the encoder computes all but each tower's last blocks once for each input."""
+    towers = []
+    for tower in ("image", "text"):
+        early = list(blocks_of(encoder.model, tower).values())[: -(last_blocks or 0)]
+        towers.append(FrozenBlocks(early, getattr(encoder, f"encode_{tower}"), is_text=tower == "text"))
+        setattr(encoder, f"encode_{tower}", towers[-1])
+    return towers

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from torch import nn
 
+from clipvqa.data.progress import log
 from clipvqa.errors import ClipVQAError
 
 _BLOCK = re.compile(r"\.(?:layers|resblocks|blocks|stages|layer\d?)\.\d+(?=\.|$)")
@@ -51,8 +52,8 @@ def select(
     late: list[str] = []
     for tower in towers:
         if not (blocks := blocks_of(model, tower)):
-            raise ClipVQAError(f"Can't find the blocks of this model's {tower} tower. Leave out --last-blocks.")
-        late += [f"{name}." for name in list(blocks)[-last_blocks:]]
+            log.warning("The blocks of this model's %s tower can't be told apart, so all of them train.", tower)
+        late += [f"{name}." for name in list(blocks)[-last_blocks:]] or [n for n in chosen if tower_of(n) == tower]
     return {name: p for name, p in chosen.items() if name.startswith(tuple(late)) or _follows_the_blocks(name)}
 
 

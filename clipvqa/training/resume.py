@@ -10,7 +10,7 @@ import safetensors.torch
 from safetensors import SafetensorError, safe_open
 
 from clipvqa.data.progress import log
-from clipvqa.data.text import replacing_bytes
+from clipvqa.data.writing import replacing_bytes
 from clipvqa.training.trainer import Trainer
 
 _WORK_PER_SAVE = 30  # a large state is saved seldom enough to cost a thirtieth of the time

@@ -10,6 +10,7 @@ from clipvqa.adapters.scope import SCOPES
 from clipvqa.errors import ClipVQAError
 
 LEARNING_RATES = {"binor": 5e-4, "bitfit": 5e-4, "full": 1e-5}
+LAST_BLOCKS, LAST_BLOCKS_RATE = 2, 5e-3  # BiNor's default. So few parameters take larger steps.
 METHODS = (*LEARNING_RATES, "head")
 TOWERS = {"both": ("image", "text"), "image": ("image",), "text": ("text",)}
 _FOR_EVERY_METHOD = ("method", "shots", "seed", "scope")
@@ -32,12 +33,17 @@ class Settings:
     alignment_weight: float | None = None
     source_style: str | None = None
     target_style: str | None = None
+    all_blocks: bool = False
+    train_mixing: bool = False  # the factors on the image's evidence and on the language prior
+    skip_unreachable: bool = False  # rows whose answer would not be shortlisted, instead of adding it
 
     def __post_init__(self) -> None:
         words = {"method": METHODS, "scope": SCOPES, "towers": tuple(TOWERS), "demonstrations": ("auto", "yes", "no")}
         for name in check_fields(self, words | {"alignment": ("udam", "dann", "mmd", "none")}):
             if self.method == "head" and name not in _FOR_EVERY_METHOD:
                 raise ClipVQAError(f"{_flag(name)} has no effect on --method head, which trains no tower. Omit it.")
+        if self.all_blocks and self.last_blocks:
+            raise ClipVQAError("--all-blocks and --last-blocks both say which blocks train. Give one.")
 
     def toward(self, has_target: bool) -> "Settings":
         """With the defaults that a target brings."""
@@ -52,6 +58,17 @@ class Settings:
         usual = "a photo" if self.source_style or self.target_style else None
         styled = replace(self, source_style=self.source_style or usual, target_style=self.target_style or usual)
         return replace(styled, alignment=self.alignment or "udam", scope=self.scope or "all")
+
+    @property
+    def blocks(self) -> int | None:
+        """How many last blocks train; None is all. With shots, BiNor is the paper's."""
+        is_quick = self.method == "binor" and not (self.shots or self.all_blocks)
+        return self.last_blocks or (LAST_BLOCKS if is_quick else None)
+
+    @property
+    def peak_rate(self) -> float:
+        few = self.method != "full" and self.blocks and self.blocks <= LAST_BLOCKS
+        return self.learning_rate or (LAST_BLOCKS_RATE if few else LEARNING_RATES[self.method])
 
     @property
     def scope_name(self) -> str:

@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from clipvqa.data.batches import results_or_errors
+from clipvqa.data.cells import Row, confidence_of
 from clipvqa.data.items import Item, Label, asked_key
 from clipvqa.data.output import writing_rows
 from clipvqa.data.result_files import Column
-from clipvqa.data.tables import Row, confidence_of
 from clipvqa.encoders.listed import ListedPhotos
 from clipvqa.errors import ClipVQAError
 from clipvqa.labeling.examples import Faults, examples_of

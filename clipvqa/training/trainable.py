@@ -16,8 +16,8 @@ from clipvqa.errors import NotFinite
 from clipvqa.scoring.compiled import CompiledQuestion
 from clipvqa.scoring.profile import Profile
 from clipvqa.scoring.recipe import Recipe
-from clipvqa.training.frozen_blocks import FrozenBlocks
-from clipvqa.training.parameters import blocks_of, select, tower_of
+from clipvqa.training.frozen_blocks import freeze_early_blocks
+from clipvqa.training.parameters import select, tower_of
 
 PROMPTS_PER_PASS, IMAGES_PER_PASS = 28, 4  # these bound the memory that activations take
 
@@ -37,11 +37,14 @@ class TrainingExample:
 
     def log_probs(self, image: Tensor, statements: Tensor, profile: Profile | None = None) -> Tensor:
         """The compiled question's own logits, from vectors that carry gradients."""
+        return self.each_log_probs(image[None], statements, profile)[0]
+
+    def each_log_probs(self, images: Tensor, statements: Tensor, profile: Profile | None = None) -> Tensor:
         place = {prompt: n for n, prompt in enumerate(self.prompts)}
         question = replace(
             self.question, embed=lambda texts: statements[[place[t] for t in texts]], fixed_shortlist=self.shortlist
         )
-        return torch.as_tensor(replace(question, profile=profile or question.profile).logits(image[None])[0])
+        return torch.as_tensor(replace(question, profile=profile or question.profile).logits(images))
 
 
 class TrainableEncoder:
@@ -52,14 +55,7 @@ class TrainableEncoder:
         self.encoder = recipe.embedder.load()
         self._parameters = select(self.encoder.model, method, towers, last_blocks)
         self.masters = {name: p.requires_grad_().detach().float().clone() for name, p in self._parameters.items()}
-        self._images, self._texts = (
-            FrozenBlocks(
-                list(blocks_of(self.encoder.model, tower).values())[: -(last_blocks or 0)],
-                encode,
-                is_text=tower == "text",
-            )
-            for tower, encode in (("image", self._encode_pictures), ("text", self.encoder.encode_text))
-        )
+        self._frozen = freeze_early_blocks(self.encoder, last_blocks)
 
     def live(self) -> Embedder:
         """With the weights as they are at each call."""
@@ -69,12 +65,12 @@ class TrainableEncoder:
         """Unit vectors, [pictures, views, width]."""
         if "image" not in self.towers:
             return torch.tensor(self.recipe.embedder.embed_images(pictures))
-        return _unit(self._images(list(pictures), [picture.digest for picture in pictures]))
+        return _unit(self.encoder.encode_image(torch.stack([self.encoder.preprocess(p.decode()) for p in pictures])))
 
     def texts(self, prompts: Sequence[str]) -> Tensor:
         """Unit vectors, [prompts, width]."""
         if "text" in self.towers:
-            return _unit(self._texts(list(prompts), prompts))
+            return _unit(self.encoder.encode_text(prompts))
         return torch.tensor(self.recipe.embedder.embed_texts(prompts))
 
     def backward(self, loss: Tensor) -> None:
@@ -95,20 +91,17 @@ class TrainableEncoder:
         optimizer.zero_grad()
         self.round_into_model()
 
-    def round_into_model(self) -> None:
+    def round_into_model(self, weights: dict[str, Tensor] | None = None) -> None:
+        """The masters, or other values in their place."""
         for name, parameter in self._parameters.items():
-            parameter.data.copy_(self.masters[name])
+            parameter.data.copy_((weights or self.masters)[name])
 
-    def forget_inputs(self) -> None:
-        """For a stream, whose inputs don't come back."""
-        self._images.clear()
-        self._texts.clear()
+    def next_batch(self) -> None:
+        for tower in self._frozen:
+            tower.make_room()
 
     def weights(self, tower: str) -> dict[str, Floats]:
         return {name: master.cpu().numpy() for name, master in self.masters.items() if tower_of(name) == tower}
-
-    def _encode_pictures(self, pictures: list[Picture]) -> Tensor:
-        return self.encoder.encode_image(torch.stack([self.encoder.preprocess(p.decode()) for p in pictures]))
 
 
 def _unit(features: Tensor) -> Tensor:

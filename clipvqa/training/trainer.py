@@ -6,6 +6,8 @@ from contextlib import nullcontext
 import torch
 from torch import Tensor
 
+from clipvqa.data.batches import results_or_errors
+from clipvqa.scoring.profile import Balance
 from clipvqa.scoring.recipe import Recipe
 from clipvqa.training.domains import DomainAligner, Target
 from clipvqa.training.optimise import soft_cross_entropy
@@ -13,23 +15,40 @@ from clipvqa.training.settings import TOWERS, Settings
 from clipvqa.training.trainable import IMAGES_PER_PASS, PROMPTS_PER_PASS, TrainableEncoder, TrainingExample
 
 _ALIGNER_RATE = 1e-3  # for the discriminators, which start from nothing
+_BALANCE_RATE = 1e-2
 
 
 class Trainer(TrainableEncoder):
     def __init__(self, recipe: Recipe, settings: Settings, target: Target | None = None) -> None:
-        super().__init__(recipe, settings.method, TOWERS[settings.towers], settings.last_blocks)
+        super().__init__(recipe, settings.method, TOWERS[settings.towers], settings.blocks)
         self.aligner = DomainAligner(self, settings, target) if target and settings.alignment != "none" else None
+        self.lost: dict[str, str] = {}  # what is wrong, by the photo's digest
         self._own = self.aligner.tensors() if self.aligner else {}
         self._optimizer = torch.optim.Adam(self.masters.values())
         if self._own:
             self._optimizer.add_param_group({"params": list(self._own.values()), "lr": _ALIGNER_RATE})
+        self._log_balance = torch.zeros(2, requires_grad=settings.train_mixing)
+        if settings.train_mixing:
+            self._own["balance"] = self._log_balance
+            self._optimizer.add_param_group({"params": [self._log_balance], "lr": _BALANCE_RATE})
+
+    @property
+    def balance(self) -> Balance:
+        return Balance(*self._log_balance.exp().tolist())
 
     def step(self, batch: Sequence[TrainingExample], learning_rate: float, number: int) -> None:
-        for part in _passes(batch):
+        """A row whose photo can't be read any more is passed over, and noted in `lost`."""
+
+        def learn(part: list[TrainingExample]) -> list[None]:
             with self.aligner.watching() if self.aligner else nullcontext():
                 images = self._images_of(part)
             gap = self.aligner.source_loss(part, images) if self.aligner else 0
             self.backward((self._loss(part, images) + gap) / len(batch))
+            return [None] * len(part)
+
+        for part in _passes(batch):
+            found = zip(part, results_or_errors(part, learn), strict=True)
+            self.lost |= {example.picture.digest: error for example, error in found if error}
         for loss in self.aligner.target_losses(number, len(batch)) if self.aligner else []:
             self.backward(loss / len(batch))
         self._optimizer.param_groups[0]["lr"] = learning_rate
@@ -64,7 +83,8 @@ class Trainer(TrainableEncoder):
         total = torch.zeros(())
         for example in examples:
             own = statements[list(map(prompts.index, example.prompts))]
-            log_probs = example.log_probs(images[example.picture.digest], own)
+            profile = Balance(*self._log_balance.exp()).apply(self.recipe.profile) if "balance" in self._own else None
+            log_probs = example.log_probs(images[example.picture.digest], own, profile)
             total = total + soft_cross_entropy(log_probs, torch.tensor(example.targets))
         return total
 

@@ -1,6 +1,7 @@
 """A tuning run from end to end: labels in; a verdict, a learning curve and perhaps an adapter out."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -8,12 +9,14 @@ from typing import Any
 
 from clipvqa.adapters.adapter import Adapter
 from clipvqa.adapters.files import FILE_NAME, Base, check_destination, write_adapter
+from clipvqa.data.cells import is_blank
 from clipvqa.data.items import Item, Label, label_of, read_items
+from clipvqa.data.parquet import parquet_parts
 from clipvqa.data.progress import log
 from clipvqa.data.result_files import ResultFile
-from clipvqa.data.tables import is_blank
 from clipvqa.data.terminal import printable
 from clipvqa.data.text import PathLike, user_path
+from clipvqa.data.writing import check_writable
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation import plots
 from clipvqa.evaluation.marks import as_meant
@@ -45,6 +48,7 @@ class Tuning:
     questions: list[QuestionVerdict] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
     picked: bool = False  # whether the labels are of picked rows, so that no figure is the folder's
+    demonstrations: dict[str, int] = field(default_factory=dict)  # the shots that T5 is shown, by kind of question
 
 
 def tune(
@@ -68,6 +72,7 @@ def tune(
     settings, pipeline = Settings(**options).toward(target is not None), pipeline or Pipeline()
     check_destination(output)
     folder, faults = user_path(output).absolute(), Faults()
+    check_writable(folder.with_name(f"{folder.name}.curve.png"))
     _check_beneath(pipeline, settings, folder)
     state, toward = folder.with_name(f".{folder.name}.resume"), _read_target(target, target_images)
     if results and settings.method != "head":
@@ -95,16 +100,22 @@ def tune(
     plots.draw_curve(picture, learned.curve, unit, f"{settings.method}, {len(learned.after)} held-out rows")
     support, query = ([example.id for example in part] for part in (learned.support, learned.after))
     found = ruling.verdict, learned.curve, support, query, dict(sorted(faults.rows.items())), ruling.questions
-    result = Tuning(None, str(picture), *found, said, any(example.label.picked for example in examples))
+    shown = dict(Counter(shot.kind.value for shot in learned.adapter.shots))
+    result = Tuning(None, str(picture), *found, said, any(example.label.picked for example in examples), shown)
     if ruling.adapter is None:
         return result  # the state stays, so that a forced run need not train again
-    record: dict[str, Any] = {"settings": asdict(settings), "verdict": asdict(ruling.verdict), "curve": learned.curve}
+    record: dict[str, Any] = {"settings": _as_run(settings), "verdict": asdict(ruling.verdict), "curve": learned.curve}
     record |= {"questions": list(map(asdict, ruling.questions)), "support": support, "query": query}
-    record |= {"cautions": said}
+    record |= {"cautions": said, "demonstrations": shown}
     write_adapter(output, _finished(ruling.adapter, learned, pipeline), Base.of(pipeline.recipe), record)
     for outdated in (state, folder.with_name(f"{folder.name}.withheld.curve.png")):
         outdated.unlink(missing_ok=True)
     return replace(result, adapter=os.fspath(output))
+
+
+def _as_run(settings: Settings) -> dict[str, Any]:
+    towers = {} if settings.method == "head" else {"last_blocks": settings.blocks, "learning_rate": settings.peak_rate}
+    return asdict(settings) | towers
 
 
 def _check_beneath(pipeline: Pipeline, settings: Settings, output: Path) -> None:
@@ -167,7 +178,7 @@ def _read_target(target: PathLike | Iterable[Item] | None, images: PathLike | No
             raise ClipVQAError("--target-images has no effect without --target. Add one, or leave it out.")
         return []
     if isinstance(target, str | os.PathLike):
-        if user_path(target).is_dir():
+        if user_path(target).is_dir() and not parquet_parts(user_path(target)):
             raise ClipVQAError(f"The target {target} is a folder. Give a table with the columns image and question.")
         return read_items(target, images)
     if not (items := [replace(item, folder=Path(images)) if images else item for item in target]):

@@ -19,6 +19,8 @@ class Batch:
     answers: Sequence[Sequence[str]]
     own: Sequence[Tensor]  # with the row's own image
     other: Sequence[Tensor] = ()  # with a wrong image, for an objective that asks for it
+    views: Sequence[Tensor] = ()  # likewise, with each view of the image alone, [views, candidates]
+    taught: Sequence[Tensor] = ()  # by the objective's teacher, once it has one
 
     def shared(self) -> tuple[list[str], Tensor]:
         """The union of the candidates, and the probabilities over it, [rows, answers]."""
@@ -43,18 +45,23 @@ class Objective:
     trains: ClassVar[str] = "binor"  # a method of `parameters.select`
     balances: ClassVar[bool] = False  # whether the weights of image evidence and language prior train too
     needs_wrong_images: ClassVar[bool] = False
+    needs_views: ClassVar[bool] = False
     batch_size: ClassVar[int] = 16
     learning_rate: ClassVar[float]
     max_norm: ClassVar[float] = 0.25
 
     def __init__(self, options: Options) -> None:
         self.options = options
+        self.teacher: dict[str, Tensor] = {}  # other weights, whose predictions the loss is given
 
     def optimizer(self, groups: list[dict[str, object]]) -> torch.optim.Optimizer:
         return torch.optim.SGD(groups, momentum=0.9)
 
     def loss(self, batch: Batch) -> Loss:
         raise NotImplementedError
+
+    def after_step(self, weights: dict[str, Tensor], first: dict[str, Tensor]) -> None:
+        """It may change the weights in place."""
 
 
 def objective_of(options: Options) -> Objective:

@@ -19,7 +19,6 @@ from clipvqa.encoders.embedder import TextVectors, Weights
 from clipvqa.errors import NotFinite
 from clipvqa.scoring.compiled import Scores, score_rows
 from clipvqa.scoring.profile import Balance
-from clipvqa.training.settings import TOWERS
 from clipvqa.training.trainable import IMAGES_PER_PASS, PROMPTS_PER_PASS, TrainableEncoder, TrainingExample
 from clipvqa.tta.objective import Batch, objective_of
 from clipvqa.tta.options import Options
@@ -36,7 +35,7 @@ class Stream:
         self._start, self._options = start, options
         kind = objective_of(options)
         last_blocks = 1 if kind.trains == "pooling" else options.last_blocks
-        self._trainable = TrainableEncoder(start.recipe, kind.trains, TOWERS[options.towers], last_blocks)
+        self._trainable = TrainableEncoder(start.recipe, kind.trains, options.trained_towers, last_blocks)
         self._first = {name: master.clone() for name, master in self._trainable.masters.items()}
         self._balances = kind.balances and start.recipe.uses_profile
         self.reset()
@@ -71,7 +70,7 @@ class Stream:
         return replace(self._start.adapter, weights=weights, balance=self.balance)
 
     def next_batch(self) -> None:
-        self._trainable.forget_inputs()
+        self._trainable.next_batch()
 
     def learn(self, pictures: Sequence[Picture], frozen: Sequence[Scores]) -> Counter[str]:
         """One step. A loss ties a batch's rows together, and their activations would not fit in memory. So its
@@ -85,6 +84,7 @@ class Stream:
         ]
         if not examples:
             return Counter()
+        taught = self._by_teacher(pictures, frozen)
         wrong = wrong_pictures([example.picture for example in examples]) if self._objective.needs_wrong_images else []
         seen = {picture.digest: picture for picture in [*(example.picture for example in examples), *wrong]}
         prompts = list(dict.fromkeys(prompt for example in examples for prompt in example.prompts))
@@ -99,7 +99,11 @@ class Stream:
 
         own = [log_probs(example, example.picture) for example in examples]
         answers = [example.question.answers for example in examples]
-        loss = self._objective.loss(Batch(answers, own, list(map(log_probs, examples, wrong))))
+        views = [
+            e.each_log_probs(image_of[e.picture.digest][:, None], texts[[place_of[p] for p in e.prompts]], weighed)
+            for e in examples * self._objective.needs_views
+        ]
+        loss = self._objective.loss(Batch(answers, own, list(map(log_probs, examples, wrong)), views, taught))
         if any(row.isnan().any() for row in own) or (loss.value is not None and not loss.value.isfinite()):
             raise NotFinite("The loss is not finite.")
         if loss.value is not None:
@@ -107,6 +111,8 @@ class Stream:
             self._carry(trainable.images, list(seen.values()), images.grad, IMAGES_PER_PASS)
             self._carry(trainable.texts, prompts, texts.grad, PROMPTS_PER_PASS)
             trainable.update(self._optimizer, self._objective.max_norm)
+            self._objective.after_step(trainable.masters, self._first)
+            trainable.round_into_model()
             self.steps += 1
         return Counter(loss.counts)
 
@@ -125,6 +131,15 @@ class Stream:
             return score_rows(questions, [image_of[picture.digest] for picture, _ in rows])
 
         return list(row_by_row(zip(pictures, frozen, strict=True), score, lambda row, _: row[1]))
+
+    def _by_teacher(self, pictures: Sequence[Picture], frozen: Sequence[Scores]) -> list[Tensor]:
+        """Over the frozen model's shortlist, as the rows of a step are."""
+        if not self._objective.teacher:
+            return []
+        self._trainable.round_into_model(self._objective.teacher)
+        pairs = zip(self.score(pictures, frozen), frozen, strict=True)
+        self._trainable.round_into_model()
+        return [torch.tensor(np.where(s.shortlisted, t.log_probs, -np.inf)) for t, s in pairs if len(s.log_probs) > 1]
 
     def _image_vectors(self, pictures: list[Picture]) -> Tensor:
         vectors = _in_passes(self._trainable.images, pictures, IMAGES_PER_PASS)

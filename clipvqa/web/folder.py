@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from clipvqa.data.cells import cell_list, cell_text
 from clipvqa.data.items import Item
-from clipvqa.data.output import check_format, refuse_to_overwrite
+from clipvqa.data.output import check_format
 from clipvqa.data.progress import log
 from clipvqa.data.result_files import Column
-from clipvqa.data.tables import cell_list, cell_text
 from clipvqa.data.text import user_path
+from clipvqa.data.writing import check_outputs
 from clipvqa.errors import ClipVQAError, first_line
 from clipvqa.exporting import export as exporting
 from clipvqa.folder.finding import find_photos
@@ -127,7 +128,7 @@ def export(
     if kind != "copy":
         if check_format(target, ".html").endswith("html") != (kind == "report"):
             raise ClipVQAError("A report's name ends in .html, and a spreadsheet's in .xlsx or .csv.")
-        refuse_to_overwrite([target], [files.results, files.labels, files.taught])
+        check_outputs([target], [files.results, files.labels, files.taught])
         if target.exists() and not replace:
             return {"exists": str(target)}
     labels = [*([_typed(audit)] if audit.strip() else []), *[files.labels] * any(review.labels.values())]

@@ -11,7 +11,8 @@ from cachetools import LRUCache
 
 from clipvqa.data.digests import digest
 from clipvqa.data.images import Picture
-from clipvqa.data.text import read_text, replacing, user_path
+from clipvqa.data.text import read_text, user_path
+from clipvqa.data.writing import replacing
 from clipvqa.errors import ClipVQAError
 from clipvqa.labeling.review import Review
 from clipvqa.pipeline import Pipeline

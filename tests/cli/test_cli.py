@@ -139,3 +139,24 @@ def test_installed_outside_the_checkout_it_answers(source, photos, tmp_path):
         tmp_path / "site" / "bin" / "clipvqa", "answer", photos / "bus.png", "What color is the bus?", **outside
     )
     assert run.stdout.splitlines()[:1] == ["red"], run.stderr
+
+
+def test_templates_keeps_the_users_columns_and_says_what_decided(cli, tmp_path):
+    asked = ["What color is the bus?", "Is the old dog on the left asleep?", "Is there a dog?", "Où est le chien ?"]
+    rows = [{"question": question, "source": "survey", "kind": "easy", "confidence": "high"} for question in asked]
+    options = ["--t5", "google/flan-t5-small", "--method", "t5"]
+    run = cli("templates", write_rows(tmp_path / "q.jsonl", rows), "-o", tmp_path / "t.jsonl", *options)
+    found = read_rows(tmp_path / "t.jsonl")
+    assert [{name: row[name] for name in rows[0]} for row in found] == rows
+    decided = [("t5", "demonstration"), ("t5", "t5"), ("parse", "rules"), ("fallback", "fallback")]
+    assert [(row["template_source"], row["decided_by"]) for row in found] == decided
+    assert run.err.count("doesn't look like English") == 1
+
+
+def test_a_question_is_not_expanded_on_windows_and_a_system_error_is_a_message(cli, monkeypatch):
+    def refuse(**options):
+        raise PermissionError(13, "Permission denied", str(options))
+
+    monkeypatch.setattr("clipvqa.cli.app", refuse)
+    run = cli()
+    assert (run.status, "{'windows_expand_args': False}: Permission denied" in run.err) == (2, True)

@@ -1,6 +1,7 @@
 """`scan --ray`, on a local Ray instance."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -86,3 +87,58 @@ def test_a_cluster_that_wants_a_token_or_one_named_gpu_is_a_clear_error(cli, mod
     scan += ["--cache-dir", tmp_path]  # which lacks these photos
     assert "RAY_AUTH_TOKEN" in cli(*scan).err
     assert "auto, cpu or cuda" in cli(*scan, "--device", "cuda:1").err
+
+
+CLUSTER = """
+import os, sys
+from pathlib import Path
+
+from clipvqa.encoders.ray_session import connected
+
+os.environ["RAY_ADDRESS"] = ""
+with connected() as ray:  # a head on loopback, started before the variable below is set
+    from ray._private.node import Node
+    from ray._private.parameter import RayParams
+
+    address, head = ray.get_runtime_context().gcs_address, ray._private.worker._global_node
+    second = RayParams(gcs_address=address, num_cpus=1, object_store_memory=10**8, node_ip_address="127.0.0.1")
+    node = Node(second, head=False, shutdown_at_exit=True)
+    own = os.environ | {"RAY_ADDRESS": address, "CLIPVQA_MARK": "passed on", "HOME": sys.argv[1]}
+    import subprocess
+
+    for more in ({}, {"CLIPVQA_FATAL": "1"}):
+        cache = f"--cache-dir=cache{len(more)}"
+        run = subprocess.run([sys.executable, "-m", "clipvqa", *sys.argv[2:], cache], env=own | more, timeout=240)
+        print(len(ray.nodes()), run.returncode)
+    node.kill_all_processes(check_alive=False)
+"""
+IN_WORKERS = """
+def in_workers(event, given):
+    if event == "open" and str(given[0]).endswith(".png") and "RAY_JOB_ID" in os.environ:
+        note(os.environ.get("CLIPVQA_MARK"))
+        if os.environ.get("CLIPVQA_FATAL"):
+            os._exit(1)
+
+sys.addaudithook(in_workers)
+"""
+
+
+def test_a_cluster_gets_our_variables_and_gives_up_on_a_batch_that_kills_its_worker(models, swatches, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(WATCH + IN_WORKERS)
+    write_rows(tmp_path / "q.jsonl", [QUESTION])
+    own = {"PYTHONPATH": str(tmp_path), "WATCH_NOTES": str(tmp_path / "notes")}
+    scan = [
+        "scan",
+        swatches[0][0].parent,
+        "--questions",
+        "q.jsonl",
+        "--model",
+        models["vit"],
+        "--ray",
+        "-o",
+        "out.jsonl",
+    ]
+    run = python("-c", CLUSTER, Path.home(), *scan, env=os.environ | own, cwd=tmp_path)
+    assert run.stdout.split() == ["2", "0", "2", "2"], run.stderr
+    assert (len(read_rows(tmp_path / "out.jsonl")), "Ray failed" in run.stderr) == (36, True)
+    assert set((tmp_path / "notes").read_text().splitlines()) == {"passed on"}

@@ -9,7 +9,7 @@ from conftest import SMALL_T5, VOCABULARY, read_rows
 from tiny_models import tiny_model
 
 from clipvqa import Item, Pipeline, tune
-from clipvqa.data.folders import photos_in
+from clipvqa.data.folders import Skipped, photos_in
 from clipvqa.data.items import read_questions
 from clipvqa.encoders.transformers_encoder import TransformersEncoder
 
@@ -60,9 +60,9 @@ def test_the_walk_is_ordered_and_skips_clutter(tmp_path):
     (tmp_path / "x" / "loop").symlink_to(tmp_path)
     (tmp_path / "latest").symlink_to(tmp_path / "x")
     (tmp_path / "unmounted").symlink_to(tmp_path / "gone")
-    skipped = Counter()
+    skipped = Skipped()
     assert [os.path.relpath(path, tmp_path) for path in photos_in(tmp_path, skipped)] == ["a.JPEG", "b.png", "x/c.heic"]
-    assert skipped == {".txt": 1, "broken link": 1}
+    assert skipped.files == {".txt": 1, "broken link": 1}
 
 
 def test_long_results_are_batchs_and_serve_as_its_input(cli, small, folder, tmp_path, monkeypatch):

@@ -1,13 +1,17 @@
 import io
+import struct
 import sys
 
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import Image
+import tifffile
+from PIL import Image, ImageCms, PngImagePlugin
 
-from clipvqa.data import images
-from clipvqa.data.images import SUFFIXES, open_picture
+from clipvqa.data import appearance
+from clipvqa.data.digests import digest
+from clipvqa.data.image_formats import SUFFIXES
+from clipvqa.data.images import open_picture
 from clipvqa.errors import RowError
 
 
@@ -65,14 +69,102 @@ def test_the_public_format_samples_open(shared):
     assert {open_picture(path).decode().mode for path in paths} == {"RGB"}
 
 
-def test_heic_opens_with_its_extra_and_names_it_without(monkeypatch):
+def seen(source):
+    return np.asarray(open_picture(source).decode(), int)
+
+
+def test_heic_opens_without_the_library_that_writes_it(monkeypatch):
     buffer = io.BytesIO()
     pillow_heif.from_pillow(RED.resize((64, 64))).save(buffer)
-    assert open_picture(buffer.getvalue()).decode().getpixel((0, 0)) == pytest.approx((255, 0, 0), abs=4)
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
-    monkeypatch.setattr(images, "_heic_formats", images._heic_formats.__wrapped__)
-    with pytest.raises(RowError, match=r"install .\.\[heic\]"):
-        open_picture(buffer.getvalue()).decode()
+    assert seen(buffer.getvalue())[0, 0] == pytest.approx((255, 0, 0), abs=4)
+
+
+def test_raw_and_jpeg_xl_open_with_their_extras_and_name_them_without(tmp_path, monkeypatch):
+    import pillow_jxl  # noqa: F401
+
+    RED.save(tmp_path / "a.jxl", lossless=True)
+    mosaic = np.tile(np.array([[40000, 300], [300, 300]], np.uint16), (32, 32))
+    tags = [(33421, "H", 2, (2, 2)), (33422, "B", 4, (0, 1, 1, 2)), (50706, "B", 4, (1, 4, 0, 0))]
+    tags += [(50728, "2I", 3, (1,) * 6)]  # the camera's white balance
+    tifffile.imwrite(tmp_path / "a.DNG", mosaic, photometric=32803, extratags=tags)
+    for name, module, extra in (("a.jxl", "pillow_jxl", "jxl"), ("a.DNG", "rawpy", "raw")):
+        red, green, blue = seen(tmp_path / name)[4, 4]
+        assert red > 3 * max(green, blue)
+        monkeypatch.setitem(sys.modules, module, None)
+        with pytest.raises(RowError, match=rf"install .\.\[{extra}\]"):
+            seen(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["big_text.png", "exif_resolution_as_text.jpg", "no_end_marker.jpg", "prophoto.jpg"])
+def test_awkward_files_look_like_the_plain_one(shared, name):
+    folder = shared / "data" / "awkward"
+    assert abs(seen(folder / name) - seen(folder / "plain.jpg")).mean() < 3
+
+
+@pytest.mark.parametrize("tag", [0x011A, 0x0128, 0x010F, 0x8769, 0x8825])
+@pytest.mark.parametrize(("kind", "count"), [(2, 3), (1, 1), (7, 1), (3, 2), (11, 1), (99, 1)])
+def test_a_mistyped_exif_entry_leaves_the_orientation(tag, kind, count):
+    entries = {0x0112: (3, 1, b"\6\0\0\0"), 0x011A: (3, 1, b"H\0\0\0"), 0x0128: (3, 1, b"\2\0\0\0")}
+    entries[tag] = kind, count, b"72\0\0"
+    table = b"".join(struct.pack("<HHI4s", number, *entry) for number, entry in sorted(entries.items()))
+    exif = b"Exif\0\0II*\0\x08\0\0\0" + struct.pack("<H", len(entries)) + table + bytes(4)
+    assert seen(saved(RED.resize((40, 20)), "JPEG", exif=exif)).shape == (40, 20, 3)
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}, {"optimize": True}])
+@pytest.mark.parametrize("size", [(203, 99), (2800, 2700)])
+def test_a_jpeg_is_read_if_all_its_pixels_are_there_and_refused_if_not(options, size):
+    pixels = np.random.default_rng(0).integers(0, 256, (99, 203, 3), np.uint8)
+    whole = saved(Image.fromarray(pixels).resize(size), "JPEG", **options)
+    for tail in (b"", bytes(5000), b"trailer \xff\x02\xff\xd9"):
+        assert (seen(whole[:-2] + tail) == seen(whole)).all()
+    for share in (0.5, 0.95):
+        for tail in (b"", bytes(len(whole))):
+            with pytest.raises(RowError, match="Copy or save"):
+                seen(whole[: int(share * len(whole))] + tail)
+
+
+def test_metadata_is_bounded_above_what_editors_write():
+    def with_text(megabytes):
+        (text := PngImagePlugin.PngInfo()).add_itxt("XML:com.adobe.xmp", "x" * (megabytes << 20), zip=True)
+        return saved(RED, "PNG", pnginfo=text)
+
+    assert seen(with_text(20))[0, 0].tolist() == [255, 0, 0]
+    with pytest.raises(RowError, match="64 MB of metadata"):
+        seen(with_text(65))
+
+
+def test_a_jpeg_beyond_pillows_own_limit_is_read(monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1_000_000)
+    assert seen(saved(RED.resize((4000, 3000)), "JPEG")).shape == (750, 1000, 3)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "P", "1", "I;16"])
+def test_a_huge_png_is_reduced_and_looks_the_same(monkeypatch, mode):
+    data = saved(Image.linear_gradient("L").resize((300, 301)).convert(mode), "PNG")
+    whole = open_picture(data).decode()
+    monkeypatch.setattr(appearance, "_LARGE", 50_000)
+    monkeypatch.setattr(appearance, "_REDUCED", 25_000)
+    assert abs(seen(data) - np.asarray(whole.reduce(2), int)).mean() < 1
+
+
+@pytest.mark.parametrize("color", ["white", "#e8e8d0", "black", "red"])
+def test_a_drawing_stands_out_from_its_transparent_ground(color):
+    (image := Image.new("RGBA", (8, 8))).paste(color, (0, 0, 4, 4))
+    pixels = seen(saved(image, "PNG"))
+    assert abs(pixels[0, 0] - pixels[7, 7]).max() > 150
+
+
+def test_only_a_file_that_now_looks_different_gets_a_new_digest(shared):
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    for profile in (None, srgb, b"broken" * 40):
+        data = saved(RED, "JPEG", icc_profile=profile)
+        assert open_picture(data).digest == digest(data)
+        assert seen(data)[0, 0] == pytest.approx((255, 0, 0), abs=2)
+    for name in ("prophoto.jpg", "white_bus.png"):
+        path = shared / "data" / "awkward" / name
+        assert open_picture(path).digest == open_picture(path.read_bytes()).digest != digest(path.read_bytes())
 
 
 @pytest.mark.parametrize(("size", "decoded"), [((4000, 3000), (1000, 750)), ((1280, 960), (1280, 960))])

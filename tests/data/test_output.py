@@ -113,3 +113,30 @@ def test_pictures_inside_a_table_are_refused(tmp_path):
     parquet.write_table(pyarrow.table({"image": [{"bytes": b"\xff"}], "question": ["What?"]}), tmp_path / "t.parquet")
     with pytest.raises(ClipVQAError, match="Save the pictures as files"):
         read_items(tmp_path / "t.parquet")
+
+
+def test_merged_cells_and_escaped_line_breaks(tmp_path):
+    rows = [
+        ["Our photos"],
+        ["image", "question"],
+        ["a_x0041_.jpg", "Is it_x000D_\nday?"],
+        [None, "Who?"],
+        ["b.jpg", "Why?"],
+    ]
+    book = openpyxl.load_workbook(path := workbook(tmp_path / "t.xlsx", sheet=rows))
+    for cells in ("A1:B1", "A3:A4"):
+        book.worksheets[-1].merge_cells(cells)
+    book.save(path)
+    found = [(item.image, item.question) for item in read_items(path)]
+    assert found == [("a_x0041_.jpg", "Is it\nday?"), ("a_x0041_.jpg", "Who?"), ("b.jpg", "Why?")]
+
+
+@pytest.mark.parametrize("partitions", [None, ["answer"]])
+def test_a_folder_of_parquet_parts(tmp_path, partitions):
+    for n in (10, 2):
+        table = pyarrow.table({"image": [f"{n}.jpg"], "question": ["What?"], "answer": ["a cat"]})
+        parquet.write_to_dataset(table, tmp_path / "t", partitions, basename_template=f"part-{n}-{{i}}.parquet")
+    (tmp_path / "t" / "_SUCCESS").touch()
+    assert [(i.image, own.answers) for i, own in read_labelled(tmp_path / "t")] == [
+        (f"{n}.jpg", ("a cat",)) for n in (2, 10)
+    ]

@@ -2,9 +2,12 @@ import json
 
 import pytest
 
-from clipvqa.data.items import read_items, read_labels
+from clipvqa import Item
+from clipvqa.data.cells import cell_list
+from clipvqa.data.items import read_annotations, read_items, read_labelled, read_labels, read_questions
 from clipvqa.data.output import writing_rows
-from clipvqa.data.tables import cell_list, read_table
+from clipvqa.data.predictions import read_predictions
+from clipvqa.data.tables import read_table
 from clipvqa.data.vocabulary import build_vocabulary, read_vocabulary, write_vocabulary
 from clipvqa.errors import ClipVQAError
 
@@ -47,7 +50,8 @@ def test_one_column_of_questions_keeps_its_commas(tmp_path, name, header):
     ("name", "text", "cause"),
     [
         ("t.csv", "", "no rows"),
-        ("t.csv", "photo,question\na,b\n", "column named image"),
+        ("t.csv", "snap,question\na,b\n", "column named image"),
+        ("t.csv", "path,filename,question\na,b,c\n", "path and filename could each be"),
         ("t.csv", "image,question\na.jpg,Is it red, or blue?\n", "line 2.*3 cells"),
         ("t.csv", 'image,question\na.jpg,"Is it red?\nb.jpg,What?\n', "never closed"),
         ("t.csv", 'image,question\nb.jpg,"What is it?\nc.jpg,Is it 5" long?\n', "never closed"),
@@ -151,3 +155,78 @@ def test_any_other_column_may_stand_in_the_header(tmp_path, layout, note):
 def test_numbered_questions_without_a_header_are_refused(tmp_path):
     with pytest.raises(ClipVQAError, match="column named question"):
         read_table(file(tmp_path, "q.csv", "1,Is it day?\n2,Is it wet?\n"), ["question"], or_lines=True)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Filename,Question,Options,Label",
+        "photo,question,Answer Options,Ground Truth",
+        "File Path,Question,choices,correct_answer",
+    ],
+)
+def test_the_headers_that_people_write(tmp_path, header, caplog):
+    ((item, label),) = read_labelled(file(tmp_path, "t.csv", f"Photos\n{header},Notes\na.jpg,Which?,cat|dog,cat,ok\n"))
+    assert (item.image, item.question, item.choices, label.answers) == ("a.jpg", "Which?", "cat|dog", ("cat",))
+    assert caplog.messages == [f"These columns of {tmp_path / 't.csv'} are ignored: 'notes'."]
+
+
+def test_a_columns_own_name_wins_and_the_other_is_named(tmp_path, caplog):
+    ((item, label),) = read_labelled(file(tmp_path, "t.csv", "photo,image,question,label,answer\n1,a.jpg,Who?,x,Rex\n"))
+    assert (item.image, label.answers, "'photo, label'" in caplog.text) == ("a.jpg", ("Rex",), True)
+
+
+def test_a_wide_table_takes_such_headers_too(tmp_path):
+    ((item, label),) = read_labelled(
+        file(tmp_path, "t.csv", "File name,class,Is there a dog?\na.jpg,x,yes\nTotal,,1\n")
+    )
+    assert (item.image, item.question, label.answers) == ("a.jpg", "Is there a dog?", ("yes",))
+
+
+@pytest.mark.parametrize(
+    ("cell", "answers"),
+    [
+        ("1,000", ["1,000"]),
+        ("12,500", ["12,500"]),
+        ("1,000, 1,500", ["1,000", "1,500"]),
+        ("1,2", ["1", "2"]),
+        ("250,250", ["250"] * 2),
+    ],
+)
+def test_a_number_with_a_comma_is_one_answer(tmp_path, cell, answers):
+    assert list(read_labels(file(tmp_path, "t.csv", f'id,Answers\n1,"{cell}"\n'))[0].answers) == answers
+
+
+@pytest.mark.parametrize("name", ["v.csv", "v.txt"])
+def test_a_vocabulary_without_a_header_keeps_every_line(tmp_path, name):
+    words = ("hot dog", "total", "answer", "label", "#1")
+    assert read_vocabulary(file(tmp_path, name, "\n".join(words))) == words
+
+
+@pytest.mark.parametrize(("name", "header"), [("q.txt", ""), ("q.csv", "question\n"), ("q.csv", "")])
+def test_comments_and_totals_are_no_questions(tmp_path, name, header):
+    text = f"# about dogs, cats\n{header}# of dogs?\n#Is it wet?\nTotal price?\n# done\nTotal: 2\n"
+    assert [item.question for item in read_questions(file(tmp_path, name, text))] == ["# of dogs?", "Total price?"]
+
+
+def test_comments_and_totals_are_no_rows(tmp_path):
+    text = "# image, question, and so on\nimage,question\n# 1.jpg,What?\n# one, two, three\nTotal,1\n"
+    assert [item.image for item in read_items(file(tmp_path, "t.csv", text))] == ["# 1.jpg"]
+
+
+@pytest.mark.parametrize("cells", [("85", "1", "40"), ("85%", "1 %", "40%"), ("0.85", '"0,01"', "0.4")])
+def test_confidences_as_percentages(tmp_path, cells):
+    text = "id,Prediction,Confidence\n" + "".join(f"{n},yes,{cell}\n" for n, cell in enumerate(cells))
+    found = read_predictions(file(tmp_path, "p.csv", text), [Item("", "Is it?", id=n) for n in range(3)])
+    assert [row.guess for row in found] == [("yes", 0.85), ("yes", 0.01), ("yes", 0.4)]
+
+
+def test_two_labels_for_one_id_are_refused(tmp_path):
+    with pytest.raises(ClipVQAError, match="two labels for the id 1"):
+        read_annotations(file(tmp_path, "a.csv", "id,answer\n1,yes\n2,no\n2,no\n1,no\n"), [Item("", "Is it?", id=1)])
+
+
+def test_a_cell_with_thousands_of_candidates_reads_back(tmp_path):
+    with writing_rows(tmp_path / "t.csv", ["question", "candidates"]) as write:
+        write({"question": "What?", "candidates": [{"answer": f"word {n}", "confidence": 0.0002} for n in range(5000)]})
+    assert len(cell_list(read_table(tmp_path / "t.csv", ["question"])[0]["candidates"])) == 5000

@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import open_clip
 import pytest
@@ -13,7 +16,8 @@ from clipvqa.data.vocabulary import default_vocabulary
 from clipvqa.encoders.device import Hardware, has_onednn
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.encoders.int8 import Int8Linear, Quantiser
-from clipvqa.encoders.open_clip_encoder import OpenClipEncoder
+from clipvqa.encoders.open_clip_encoder import OpenClipEncoder, settings_of_file
+from clipvqa.encoders.pooling import pooling_of
 from clipvqa.encoders.registry import DEFAULT_MODEL, SIGLIP
 from clipvqa.store.cache import Cache, NoCache
 
@@ -212,7 +216,8 @@ def test_int8_products_of_the_largest_values_do_not_overflow():
     torch.testing.assert_close(Int8Linear(linear, Quantiser())(signs), signs @ signs.T, atol=0.01, rtol=0)
 
 
-def test_a_device_that_runs_out_of_memory_gets_smaller_batches(tmp_path, hardware, caplog):
+@pytest.mark.parametrize("fault", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory")])
+def test_a_device_that_runs_out_of_memory_gets_smaller_batches(tmp_path, hardware, caplog, fault):
     model, texts, room = tiny_model("vit", tmp_path), [f"{n} cats" for n in range(12)], 3
     expected = Embedder(model, NoCache(), hardware).embed_texts(texts)
     embedder = Embedder(model, NoCache(), hardware)
@@ -220,7 +225,7 @@ def test_a_device_that_runs_out_of_memory_gets_smaller_batches(tmp_path, hardwar
 
     def cramped(batch):
         if len(batch) > room:
-            raise torch.OutOfMemoryError
+            raise fault
         return encode(batch)
 
     embedder.encoder.encode_text = cramped
@@ -229,3 +234,42 @@ def test_a_device_that_runs_out_of_memory_gets_smaller_batches(tmp_path, hardwar
     room = 0
     with pytest.raises(ClipVQAError, match="--device cpu"):
         embedder.embed_texts(texts)
+
+
+def test_a_gpu_without_kernels_is_passed_over(monkeypatch, caplog):
+    def no_kernel(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", no_kernel)
+    assert (Hardware(NoCache()).device.type, "no kernel image" in caplog.text) == ("cpu", True)
+    with pytest.raises(ClipVQAError, match="no kernel image"):
+        _ = Hardware(NoCache(), "cuda").device
+
+
+def test_a_file_of_weights_gets_its_checkpoints_settings(tmp_path, caplog):
+    siglip = settings_of_file("ViT-B-16-SigLIP", Path("mine.pt"))
+    assert (siglip["mean"], siglip["resize_mode"]) == ((0.5,) * 3, "squash")
+    assert settings_of_file("ViT-B-16", Path("vit_base_patch16_clip_224.openai/model.pt"))["quick_gelu"]
+    assert not caplog.text
+    assert "quick_gelu" not in settings_of_file("ViT-B-16", Path("mine.pt"))
+    assert "differ in quick_gelu" in caplog.text
+    config = {"model_cfg": {"quick_gelu": True}, "preprocess_cfg": {"mean": [0, 0, 0]}}
+    (tmp_path / "open_clip_config.json").write_text(json.dumps(config))
+    assert settings_of_file("ViT-B-16", tmp_path / "mine.pt") == {"quick_gelu": True, "mean": [0, 0, 0]}
+
+
+@pytest.mark.parametrize("name", ["PE-Core-T-16-384", "coca_ViT-B-32"])
+def test_the_heat_map_of_models_that_pool_otherwise(name, photos, tmp_path):
+    config = open_clip.get_model_config(name)
+    config["vision_cfg"] |= {"image_size": 64} | ({"layers": 1} if "coca" in name else {})
+    for part in {"text_cfg", "multimodal_cfg"} & config.keys():
+        config[part]["layers"] = 1
+    weights = open_clip.create_model(name, **{key: config[key] for key in config if key.endswith("_cfg")}).state_dict()
+    pipeline = Pipeline(model=open_clip_folder(tmp_path, config, weights), precision="fp32")
+    answer = pipeline.answer(photos / "cat.jpg", "What is it?", choices="cat,dog", template="a [mask]")
+    assert pipeline.heatmap(photos / "cat.jpg", answer).size == Image.open(photos / "cat.jpg").size
+    encoder = pipeline.recipe.embedder.encoder
+    with (pooling := pooling_of(encoder.model)).watching() as seen:
+        whole = encoder.encode_image(torch.randn(1, 3, 64, 64))[:, 0]
+    torch.testing.assert_close(pooling.read(pooling.split(seen[0])[0], seen[0]), whole, atol=1e-3, rtol=1e-3)

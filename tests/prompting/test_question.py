@@ -4,6 +4,7 @@ import pytest
 
 from clipvqa.errors import RowError
 from clipvqa.prompting.english import inflect
+from clipvqa.prompting.language import is_foreign
 from clipvqa.prompting.question import read_question
 
 
@@ -116,3 +117,15 @@ def test_inflection(verb, does, did):
 def test_only_a_negated_main_clause_swaps_yes_and_no(typed, core, negative):
     question = read_question(typed)
     assert (" ".join(question.core), question.negative) == (core, negative)
+
+
+@pytest.mark.parametrize(
+    "question", ["Y a-t-il un chien ?", "Was ist das?", "¿Hay un perro?", "Is er een hond?", "有狗吗?"]
+)
+def test_a_question_in_another_language_is_noticed(question):
+    assert is_foreign(question)
+
+
+@pytest.mark.parametrize("question", ["Is there a café au lait?", "color of bus?", "dog", "Any piñata?", "What color?"])
+def test_terse_or_borrowed_english_is_not(question):
+    assert not is_foreign(question)

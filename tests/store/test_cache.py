@@ -2,6 +2,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -94,3 +95,23 @@ def test_a_kill_keeps_what_was_finished(tmp_path, caplog):
         process.send_signal(signal.SIGKILL)
     assert squares(Cache(tmp_path), list(range(50))) == []
     assert not caplog.text
+
+
+def test_a_held_lock_is_waited_for_once(tmp_path, monkeypatch, caplog):
+    waits, connect = [], sqlite3.connect
+    Cache(tmp_path).remember(STAGE, 0, lambda: 0)
+    with closing(connect(tmp_path / FILE_NAME)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        monkeypatch.setattr(sqlite3, "connect", lambda path, wait, **how: waits.append(wait) or connect(path, 0, **how))
+        cache = Cache(tmp_path)
+        assert [cache.remember(STAGE, n, lambda: 7) for n in (1, 2)] == [7, 7]
+    assert (waits[0] > 1, max(waits[1:]) < 0.1, caplog.text.count("is locked")) == (True, True, 1)
+    cache.remember(STAGE, 3, lambda: 9)
+    assert Cache(tmp_path).remember(STAGE, 3, lambda: 0) == 9
+
+
+def test_a_stray_byte_in_the_schema_is_a_notice(tmp_path, caplog):
+    Cache(tmp_path).remember(STAGE, 0, lambda: 0)
+    path = tmp_path / FILE_NAME
+    path.write_bytes(path.read_bytes().replace(b"CREATE TABLE", b"CREATE \xffABLE"))
+    assert (Cache(tmp_path).remember(STAGE, 0, lambda: 5), "is damaged" in caplog.text) == (5, True)

@@ -216,3 +216,19 @@ def test_every_finite_half_widens_exactly():
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     halves = halves[np.isfinite(halves)]
     assert widened([halves]).tobytes() == halves.astype(np.float32).tobytes()
+
+
+def test_a_subfolder_that_cannot_be_listed_is_named_and_keeps_its_vectors(job, monkeypatch):
+    (job.folder / "nas").mkdir()
+    paint(job.folder / "nas" / "far.bmp", 99)
+    whole, scandir = job.scan(), os.scandir
+
+    def refusing(path):
+        if str(path).endswith("nas"):
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", refusing)
+        assert (len(job.scan()), job.last.err.count("nas (Permission denied)")) == (PHOTOS, 1)
+    assert (job.scan(), job.passes) == (whole, [])

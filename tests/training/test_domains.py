@@ -46,18 +46,62 @@ def test_udam_changes_what_is_learned_and_adds_nothing_to_the_adapter(models, la
     assert differ(alone, aligned)
 
 
-@pytest.mark.parametrize("name", alignment.ALIGNMENTS)
-def test_an_alignment_pulls_two_domains_together(name):
+@pytest.mark.parametrize("name", ["udam", "dann"])
+def test_the_model_ascends_the_domain_loss_and_all_else_descends_it(name, monkeypatch):
+    def gradients():
+        torch.manual_seed(0)
+        loss_of, rows = alignment.ALIGNMENTS[name](8, 0.5), torch.randn(4, 5, 8, requires_grad=True)
+        loss = loss_of(alignment.Features(rows[0], rows[1], rows[2][:, None].abs(), rows[3]), alignment.TARGET)
+        return torch.autograd.grad(loss, [rows, *loss_of.parameters()])
+
+    of_model, *of_discriminators = gradients()
+    monkeypatch.setattr(alignment, "reversed_gradient", lambda features, _: features)
+    true, *true_of_discriminators = gradients()
+    torch.testing.assert_close(of_model, -0.5 * true)
+    torch.testing.assert_close(of_discriminators, true_of_discriminators)
+    assert all(gradient.any() for gradient in [true, *true_of_discriminators])
+
+
+@pytest.mark.parametrize(
+    ("name", "shifted"),
+    [("udam", "question"), ("udam", "tokens"), ("udam", "queried"), ("dann", "image"), ("mmd", "image")],
+)
+def test_after_an_alignment_a_fresh_probe_hardly_tells_the_domains_apart(name, shifted):
+    def drawn(domain, count):
+        return torch.nn.functional.normalize(torch.randn(count, 8) + domain * shift, dim=-1)
+
+    def probe():
+        with torch.no_grad():
+            rows, domains = torch.cat([drawn(0, 500), drawn(1, 500)]), torch.tensor([-1.0] * 500 + [1.0] * 500)
+            rows = torch.nn.functional.pad(rows, (0, 1), value=1)
+            weights = torch.linalg.lstsq(rows[::2], domains[::2, None]).solution[:, 0]
+            return ((rows[1::2] @ weights).sign() == domains[1::2]).float().mean()
+
     torch.manual_seed(0)
-    shift, loss_of = torch.tensor([0.7, -0.7] * 4, requires_grad=True), alignment.ALIGNMENTS[name](8, 1.0)
-    optimizer = torch.optim.Adam([shift, *loss_of.parameters()], 0.01, (0.0, 0.99))
-    for _ in range(150):
+    shift, loss_of = torch.tensor([0.9, -0.9] * 4, requires_grad=True), alignment.ALIGNMENTS[name](8, 1.0)
+    optimizer, before = (
+        torch.optim.Adam([{"params": [shift], "lr": 0.02}, {"params": loss_of.parameters()}], 0.003, (0.0, 0.99)),
+        probe(),
+    )
+    for _ in range(200):
         for domain in (alignment.SOURCE, alignment.TARGET):
-            rows = torch.nn.functional.normalize(torch.randn(16, 8) + domain * shift, dim=-1)
-            loss_of(alignment.Features(rows, rows, rows[:, None], rows), domain).backward()
+            own = {part: drawn(domain * (part == shifted), 16) for part in ("image", "question", "tokens", "queried")}
+            loss_of(alignment.Features(**own | {"tokens": own["tokens"][:, None]}), domain).backward()
         optimizer.step()
         optimizer.zero_grad()
-    assert shift.norm() < 1  # from 2
+    assert probe() < 0.7 < 0.85 < before
+
+
+def test_the_tokens_weigh_as_much_however_many_there_are():
+    assert {alignment.sqfa(torch.ones(n), torch.ones(n) / n).item() for n in (32, 256)} == {1 / 32}
+
+
+def test_both_domains_questions_get_the_task_and_their_own_style(models, labelled, target, tmp_path, monkeypatch):
+    seen, texts = set(), Trainer.texts
+    monkeypatch.setattr(Trainer, "texts", lambda trainer, prompts: seen.update(prompts) or texts(trainer, prompts))
+    run(models["vit"], labelled, tmp_path / "a", target=target, target_style="a drawing", epochs=1)
+    task = "visual question answering"
+    assert {f"{task}, a photo: what color is it?", f"{task}, a drawing: what is it?"} < seen
 
 
 def test_the_targets_labels_are_never_read(cli, models, labelled, target, tmp_path):

@@ -1,6 +1,7 @@
 """Training the towers, on small random models of each architecture."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from tiny_models import ARCHITECTURES
 
 from clipvqa import ClipVQAError, Item, Pipeline, tune
 from clipvqa.training.resume import Progress
+from clipvqa.training.settings import LAST_BLOCKS, Settings
 from clipvqa.training.trainer import Trainer
 
 
@@ -36,7 +38,7 @@ def changed(model, trainer):
 @pytest.mark.parametrize("method", ["binor", "bitfit", "full"])
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_exactly_the_intended_parameters_change(models, labelled, tmp_path, trainers, architecture, method):
-    run(models[architecture], labelled, tmp_path / "a", method=method, learning_rate=1e-2)
+    run(models[architecture], labelled, tmp_path / "a", method=method, learning_rate=1e-2, all_blocks=True)
     model = trainers[0].encoder.model
     every = {name for name, _ in model.named_parameters() if not name.startswith("logit_")}
     biases = {name for name in every if name.endswith("bias")}
@@ -78,8 +80,8 @@ def test_frozen_blocks_are_computed_once_and_change_nothing(models, labelled, tm
     computed, compute = [], FrozenBlocks._compute
     monkeypatch.setattr(FrozenBlocks, "_compute", lambda self, given: computed.extend(given) or compute(self, given))
     result = run(models[architecture], labelled, tmp_path / "once", last_blocks=1, epochs=3)
-    assert len(computed) == len(result.support) + 2  # the photos, and two prompts
-    monkeypatch.setattr(FrozenBlocks, "__call__", lambda self, inputs, keys: self._encode(inputs))
+    assert len(computed) == len(result.support) + len(result.query) + 2  # the photos, and two prompts
+    monkeypatch.setattr(FrozenBlocks, "__call__", lambda self, inputs: self._encode(inputs))
     run(models[architecture], labelled, tmp_path / "always", last_blocks=1, epochs=3)
     once, always = (confidences(base(models[architecture], adapter=tmp_path / n), labelled) for n in ("once", "always"))
     assert once == pytest.approx(always, abs=2e-3)
@@ -148,8 +150,8 @@ def test_an_adapter_is_refused_on_another_base_or_damaged(models, labelled, tmp_
     next(path.glob("text-*")).write_bytes(b"half a copy")
     with pytest.raises(ClipVQAError, match="damaged"):
         base(models["vit"], adapter=path)
-    (path / "adapter.json").write_text(json.dumps({"version": 3}))
-    with pytest.raises(ClipVQAError, match="version 3"):
+    (path / "adapter.json").write_text(json.dumps({"version": 4}))
+    with pytest.raises(ClipVQAError, match="version 4"):
         base(models["vit"], adapter=path)
 
 
@@ -189,3 +191,74 @@ def test_a_run_with_other_wordings_does_not_resume(models, labelled, tmp_path, m
     for prompts in (None, None, tmp_path):
         tune(labelled, tmp_path / "a", pipeline=base(models["vit"], prompts=prompts), force=True, epochs=1)
     assert names[0] == names[1] != names[2]
+
+
+@pytest.mark.parametrize(
+    ("options", "blocks"),
+    [
+        ({}, LAST_BLOCKS),
+        ({"last_blocks": 5}, 5),
+        ({"all_blocks": True}, None),
+        ({"shots": 4}, None),
+        ({"method": "full"}, None),
+    ],
+)
+def test_only_binors_default_is_the_quick_one(options, blocks):
+    assert Settings(**options).blocks == blocks
+
+
+def test_a_photo_that_is_deleted_during_training_fails_only_its_row(models, labelled, tmp_path, monkeypatch):
+    own = [(replace(item, image=shutil.copy(item.image, tmp_path)), color) for item, color in labelled]
+    step, row = Trainer.step, run(models["vit"], own, tmp_path / "whole").support[0]
+    photo = tmp_path / f"{row - 1}.png"
+    monkeypatch.setattr(Trainer, "step", lambda *given: (step(*given), photo.unlink(missing_ok=True)))
+    result = run(models["vit"], own, tmp_path / "a", epochs=3)
+    assert (list(result.failed), bool(result.adapter)) == ([row], True)
+
+
+def test_an_adapter_that_cannot_be_written_is_refused_before_training(models, labelled, tmp_path, trainers):
+    (tmp_path / "file").touch()
+    with pytest.raises(ClipVQAError, match="Can't write"):
+        run(models["vit"], labelled, tmp_path / "file" / "a")
+    assert not trainers
+
+
+def test_an_edited_adapter_is_refused_and_a_damaged_one_can_be_replaced(models, labelled, tmp_path):
+    run(models["vit"], labelled, path := tmp_path / "a", epochs=1)
+    text = (path / "adapter.json").read_text()
+    for damaged in (text.replace('"style": null', '"style": "x"'), text[:100]):
+        (path / "adapter.json").write_text(damaged)
+        with pytest.raises(ClipVQAError, match="damaged"):
+            base(models["vit"], adapter=path)
+    run(models["vit"], labelled, path, epochs=1)
+    assert (path / "adapter.json").read_text() == text
+
+
+def test_every_kind_of_question_gets_demonstrations_and_the_adapter_says_so(models, swatches, tmp_path):
+    asked = [("What color is ring {}?", "red"), ("How many rings has tree {}?", "2"), ("Is ring {} warm?", "yes")]
+    labels = [(Item(swatches[3 * n + k][0], q.format(n)), a) for n in range(4) for k, (q, a) in enumerate(asked)]
+    options = {"vocab": ["red", "blue", "1", "2"], "keep": 2}
+    how = {"force": True, "epochs": 1, "demonstrations": "yes", "scope": "all", "towers": "image"}
+    result = tune(labels, tmp_path / "a", pipeline=base(models["vit"], **options), **how)
+    assert result.demonstrations == {"open": 3, "count": 3, "yes/no": 3}
+    assert json.loads((tmp_path / "a" / "adapter.json").read_text())["demonstrations"] == result.demonstrations
+    for question, answer in asked:
+        plain, shown = (
+            base(models["vit"], adapter=path, **options).compile([Item("", question.format("nine"))])[0].candidates
+            for path in (None, tmp_path / "a")
+        )
+        assert shown.log_priors != plain.log_priors
+        assert shown.answers[np.argmax(shown.log_priors)] == answer
+
+
+def test_the_mixing_weights_train_on_request(models, labelled, tmp_path):
+    for free in (False, True):
+        run(models["vit"], labelled, tmp_path / "a", train_mixing=free)
+        assert (json.loads((tmp_path / "a" / "adapter.json").read_text())["balance"]["image"] != 1) == free
+
+
+def test_rows_whose_answer_is_out_of_reach_can_be_left_out(models, labelled, tmp_path):
+    free = [(replace(item, choices=None), color) for item, color in labelled]
+    how = {"pipeline": base(models["vit"], vocab=["red", "green"]), "force": True, "epochs": 1}
+    every, some = (tune(free, tmp_path / "a", skip_unreachable=skip, **how).support for skip in (False, True))
+    assert some == [row for row in every if free[row - 1][1] == "red"] != every

@@ -1,6 +1,7 @@
 """Test-time adaptation, mostly on small random models."""
 
 import json
+import shutil
 from types import SimpleNamespace
 
 import pytest
@@ -29,7 +30,7 @@ def few(labelled):
     return labelled[:8]  # too few for a collapse
 
 
-@pytest.mark.parametrize("method", ["tds", "read", "tent", "eta"])
+@pytest.mark.parametrize("method", ["tds", "read", "tent", "eta", "cotta"])
 def test_a_saved_adapter_answers_as_the_stream_did_and_the_base_stays(models, few, tmp_path, method):
     plain = base(models["clip"], cache_dir=tmp_path)
     before, usage = confidences(plain, few), plain.recipe.embedder.cache.usage()
@@ -167,7 +168,9 @@ def test_the_commands_adapt_and_keep_a_bad_row_in_its_place(cli, models, few, tm
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--adapt", "tpt"], "tds, read, tent, eta"),
+        (["--adapt", "sar"], "tds, read, tent, eta"),
+        (["--adapt", "folder", "--learning-rate", "1"], "no effect on --adapt folder"),
+        (["--adapt", "lame", "--save-adapter", "a"], "keeps no weights"),
         (["--adapt", "tds", "--predict-first"], "before the only step"),
         (["--episodic"], "without --adapt"),
         (["--save-adapter", "a"], "without --adapt"),
@@ -199,3 +202,35 @@ def test_the_last_step_of_predicting_first_is_checked_before_saving(models, few,
     with pytest.raises(ClipVQAError, match="rolled back"):
         adaptive.save(tmp_path / "a")
     assert (adaptive.report.rollbacks, moved(adaptive), (tmp_path / "a").exists()) == (1, set(), False)
+
+
+def test_tpt_starts_anew_for_each_photo_and_needs_regions(models, few):
+    pipeline = base(models["siglip"])
+    adaptive = Adaptive("tpt", pipeline)
+    after = confidences(adaptive, few[:3])
+    assert after == pytest.approx(confidences(adaptive, few[2::-1])[::-1], abs=1e-5)
+    assert after != pytest.approx(confidences(pipeline, few[:3]), abs=1e-3)
+    with pytest.raises(ClipVQAError, match="has none"):
+        confidences(Adaptive("tpt", base(models["clip"])), few)
+
+
+def test_cotta_restores_a_hundredth_of_the_weights_and_its_teacher_lags(models, few):
+    adaptive = Adaptive("cotta", base(models["clip"]), batch_size=2)
+    confidences(adaptive, few)
+    objective, weights = adaptive._stream._objective, {"new": torch.ones(20_000)}
+    assert objective.teacher.keys() == adaptive._stream._trainable.masters.keys()
+    objective.after_step(weights, {"new": torch.zeros(20_000)})
+    assert weights["new"].mean() == pytest.approx(0.99, abs=0.003)
+    assert objective.teacher["new"].mean() == pytest.approx(0.001)
+
+
+def test_a_scan_adapts_as_the_same_rows_in_a_table_do(cli, models, few, tmp_path):
+    (tmp_path / "photos").mkdir()
+    rows = [{"image": shutil.copy(item.image, tmp_path / "photos"), **QUESTION} for item, _ in few]
+    options = ["--model", models["clip"], "--precision", "fp32", "--adapt", "tent", "--batch-size", 4]
+    cli("batch", write_rows(tmp_path / "items.jsonl", rows), "-o", tmp_path / "a.jsonl", *options)
+    run = cli(
+        "scan", tmp_path / "photos", "--questions", tmp_path / "items.jsonl", "-o", tmp_path / "b.jsonl", *options
+    )
+    table, scanned = ([row["confidence"] for row in read_rows(tmp_path / name)] for name in ("a.jsonl", "b.jsonl"))
+    assert (scanned, "tent adapted on 8 rows" in run.err) == (pytest.approx(table, abs=5e-3), True)

@@ -94,7 +94,7 @@ def test_udam_weighs_tokens_by_their_cosine_to_the_context():
     weights = alignment.token_weights(torch.tensor([[[2.0, 0], [3, 4], [-1, 0]]]), torch.tensor([[1.0, 0]]))
     assert weights[0].tolist() == pytest.approx([1 / 1.6, 0.6 / 1.6, 0])
     losses = alignment.domain_loss(torch.tensor([[0.0, log(3), 9]]), alignment.TARGET)
-    expected = (log(2) / 1.6 + 0.6 * log(4 / 3) / 1.6) / 3
+    expected = (log(2) / 1.6 + 0.6 * log(4 / 3) / 1.6) / 32
     assert alignment.sqfa(losses, weights).item() == pytest.approx(expected)
     assert alignment.udam(1.0, 2.0, 3.0) == pytest.approx(0.9 + 0.1 * 5)
 

@@ -1,0 +1,106 @@
+"""An image as a person sees it: upright, in 8-bit sRGB, and on a ground that shows it where it is transparent."""
+
+import io
+import math
+import threading
+from contextlib import suppress
+from functools import lru_cache
+
+import numpy as np
+from PIL import ExifTags, Image, ImageCms, ImageStat
+
+from clipvqa.data.jpeg import Jpeg
+
+_LARGE, _REDUCED = 30_000_000, 4_000_000  # pixels
+_LIGHT, _DARK_GROUND = 200, (64, 64, 64)  # not black, which would hide a light drawing's dark parts
+_ONE_LARGE_IMAGE = threading.Lock()
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+def as_seen(image: Image.Image, disposable: bool = False) -> Image.Image:
+    """A new image, without metadata. Of an animation it takes the first frame. A disposable original may be closed."""
+    if image.width * image.height <= _LARGE:
+        image.load()
+        return _shown(image, image)
+    with _ONE_LARGE_IMAGE:
+        seen = _shown(_reduced(image), image)
+        if disposable:
+            image.close()
+        return seen
+
+
+def looks_as_it_did(header: Image.Image) -> bool:
+    """Whether release 4a901b2 saw the same pixels, so that its vectors still hold."""
+    is_reduced = header.width * header.height > _LARGE and not isinstance(header, Jpeg)
+    return not (is_reduced or header.has_transparency_data or _to_srgb(header.info.get("icc_profile")))
+
+
+def _shown(image: Image.Image, original: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):
+        image = _eight_bit(image)
+    if image.has_transparency_data:
+        image = _on_a_ground(image.convert("RGBA"))
+    transform = _to_srgb(original.info.get("icc_profile"))
+    if transform and (transform.input_mode == "CMYK") == (image.mode == "CMYK"):
+        image = transform.apply(image.convert(transform.input_mode))
+    image = image.convert("RGB")
+    image.info = {}
+    return image if (turn := _turn(original)) is None else image.transpose(turn)
+
+
+def _turn(image: Image.Image) -> Image.Transpose | None:
+    """The orientation alone is read, so that another entry's fault does no harm."""
+    with suppress(Exception):  # Pillow's EXIF reader raises many kinds
+        value = image.getexif()[ExifTags.Base.Orientation]
+        return _TURNS[value[0] if isinstance(value, bytes | tuple) else int(value)]
+    return None
+
+
+def _reduced(image: Image.Image) -> Image.Image:
+    """Strip by strip, since a conversion of the whole would copy it."""
+    factor = math.ceil((image.width * image.height / _REDUCED) ** 0.5)
+    plain = "RGBA" if image.has_transparency_data else "CMYK" if image.mode == "CMYK" else "RGB"
+    mode, step = image.mode[0] if image.mode.startswith(("I", "F")) else plain, 32 * factor
+    small = Image.new(mode, (math.ceil(image.width / factor), math.ceil(image.height / factor)))
+    for top in range(0, image.height, step):
+        strip = image.crop((0, top, image.width, min(top + step, image.height)))
+        small.paste(strip.convert(mode).reduce(factor), (0, top // factor))
+    return small
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips deep grey at 255. Sensors often fill only 10 to 14 of a file's 16 bits."""
+    values = np.nan_to_num(np.asarray(image, dtype=np.float32), posinf=0).clip(min=0)
+    peak = float(values.max())
+    white = 1.0 if image.mode == "F" and peak <= 1 else 2.0 ** max(8, int(peak).bit_length()) - 1
+    return Image.fromarray((values * (255 / white)).round().astype(np.uint8))
+
+
+def _on_a_ground(image: Image.Image) -> Image.Image:
+    """White, unless most of what is drawn is nearly white too."""
+    drawn = ImageStat.Stat(image.convert("L"), image.getchannel("A"))
+    is_light = drawn.count[0] and drawn.median[0] > _LIGHT
+    return Image.alpha_composite(Image.new("RGBA", image.size, _DARK_GROUND if is_light else "white"), image)
+
+
+@lru_cache(maxsize=32)
+def _to_srgb(profile: bytes | None) -> ImageCms.ImageCmsTransform | None:
+    """None for a profile that is missing or broken, or that changes nothing."""
+    with suppress(OSError, ImageCms.PyCMSError, KeyError, TypeError, ValueError):
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile or b""))
+        mode = {"RGB": "RGB", "GRAY": "L", "CMYK": "CMYK"}[source.profile.xcolor_space.strip()]
+        shared = ImageCms.Flags.NOCACHE  # among threads
+        transform = ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB", flags=shared)
+        colors = np.stack(np.meshgrid(*[np.arange(30, 256, 45, dtype=np.uint8)] * 3), -1).reshape(1, -1, 3)
+        probe = Image.fromarray(colors).convert(mode)
+        moved = np.asarray(transform.apply(probe), int) - np.asarray(probe.convert("RGB"))
+        return transform if abs(moved).max() > 2 else None
+    return None

@@ -1,0 +1,174 @@
+"""CSV and TSV, a workbook's sheet, and lists with one entry a line: finding the header, and the rows under it."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from clipvqa.data.cells import Row, guarded, unguarded
+from clipvqa.data.headers import column_name, lacks, needs_met
+from clipvqa.data.progress import log
+from clipvqa.data.workbooks import read_sheets
+from clipvqa.errors import ClipVQAError
+
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 50  # rows that a title and notes may take
+_HEADER_LINES = 10  # that the line breaks in a header's cells may spread it over
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_COMMENT = re.compile(r"#+(?:\s(?! *of )|$)|#\w+ \w")  # unlike "# of dogs?", "#1" and "#1.jpg"
+_TOTAL = re.compile(r"(?:grand |sub)?(?:totals?|sum|count)[\s:=]*(?:\d+(?: \w+)?)?", re.IGNORECASE)
+_NUMBER = re.compile(r"[\d\s.,%]*")
+
+csv.field_size_limit(max(csv.field_size_limit(), 1 << 26))  # a cell may hold thousands of candidates
+
+
+def delimited_rows(text: str, path: Path, needs: Sequence[str], or_lines: bool, is_table: bool) -> Iterator[Row]:
+    top = _top(text)
+    found = _find_header(top, needs, first_line_only=or_lines and not is_table)
+    if found and or_lines and len(found[2]) == 1 and not _has_a_title(top[: found[0] - 1], needs[0], path):
+        found = None
+    if found is None:
+        filled = [line.strip() for line in _lines(text) if line.strip() and not _is_a_note([line], needs[:1], path)]
+        first = max((_first_record(filled or [""], mark)[0] for mark in _SEPARATORS), key=len)
+        # A table whose header is merely unknown must not pass for a list.
+        is_list = "\t" not in "".join(filled) if not is_table else len(first) <= 1 or _is_one_question(first)
+        if filled and not (or_lines and is_list):
+            raise lacks(path, needs[0], first)
+        if not filled or not is_table:
+            return ({needs[0]: line} for line in filled)
+        log.warning("%s has no header named %s, so its first line counts as one of them.", path, needs[0])
+        found = 0, ",", [needs[0]]
+    start, separator, header = found
+    if repeated := [name for name in header if name and header.count(name) > 1]:
+        raise ClipVQAError(f"{path} has two columns named {repeated[0]}. Rename or delete one.")
+    return _records(islice(_lines(text), start, None), start, separator, header, path)
+
+
+def sheet_as_csv(path: Path, needs: Sequence[str]) -> str:
+    """The first sheet that has the most of the needed columns."""
+    texts, met = {}, {}
+    for name, rows in read_sheets(path).items():
+        if used := sorted({n for row in rows for n, cell in enumerate(row) if cell.strip()}):
+            out = io.StringIO()
+            for row in rows:
+                csv.writer(out).writerow(guarded(row[n].strip()) if n < len(row) else "" for n in used * any(row))
+            texts[name] = out.getvalue()
+            met[name] = max(needs_met(list(map(column_name, row)), needs) for row in rows[:_HEADER_WITHIN])
+    if len(fitting := [name for name in met if met[name] == len(needs)]) > 1:
+        log.warning("%s has several such sheets. Only %r is read, not %r.", path, *fitting[:2])
+    text = texts[max(met, key=met.__getitem__)] if met else ""
+    first = next(filter(None, csv.reader(io.StringIO(text, newline=""))), [])
+    if len(first) > 1 and not _find_header(_top(text), needs):  # in CSV, a comma might be part of a question
+        raise lacks(path, needs[0], first)
+    return text
+
+
+def _find_header(
+    lines: list[str], needs: Sequence[str], first_line_only: bool = False
+) -> tuple[int, str, list[str]] | None:
+    """The line after the header that meets most needs, its separator and its names.
+
+    A title such as "Questions" loses to a fuller line.
+    """
+    best, found = (0, 0, 0), None
+    for at, line in enumerate(lines[:_HEADER_WITHIN]):
+        for separator in _SEPARATORS * (not line.startswith("# ")):
+            cells, length = _first_record(lines[at : at + _HEADER_LINES], separator)
+            header = list(map(column_name, cells))
+            met = needs_met(header, needs)
+            rank = met, sum(map(bool, header)), sum(need in header for need in needs)
+            if met and not _is_one_question(cells) and rank > best:
+                best, found = rank, (at + length, separator, header)
+        if first_line_only and line.strip() and not _COMMENT.match(line):
+            break
+    return found
+
+
+def _is_one_question(cells: Sequence[str]) -> bool:
+    """Whether these are the parts of "Is it a statement, question, or order?" rather than columns."""
+    sentence = bool(cells) and " " in cells[0].strip() and "?" in cells[-1][-3:]
+    return sentence and not needs_met(list(map(column_name, cells)), ["image"])
+
+
+def _has_a_title(above: Sequence[str], column: str, path: Path) -> bool:
+    """Whether the lines above a list's header are no entries. A vocabulary may hold the very word "answer"."""
+    filled = [line.strip(' ,;"\r\n') for line in above if line.strip(" ,;\r\n") and not _COMMENT.match(line)]
+    if not filled or column != "answer":
+        return not any(line.endswith("?") for line in filled)
+    if is_title := not above[-1].strip(" ,;\r\n") or (len(filled) <= 2 and all(" " in line for line in filled)):
+        log.warning("What stands above the header of %s is taken for a title: %r.", path, filled[0])
+    return is_title
+
+
+def _is_a_note(cells: Sequence[str], columns: Sequence[str], path: Path) -> bool:
+    """A comment, or a spreadsheet's row of totals."""
+    first = cells[0].strip() if cells else ""
+    if first.startswith("#"):
+        return bool(_COMMENT.match(first)) and not re.search(r"\.[a-z]\w{1,3}$", first * (len(cells) > 1), re.I)
+    is_total = _TOTAL.fullmatch(first) and columns[0] not in ("answer", "answers", "label")
+    if is_total := is_total and all(map(_NUMBER.fullmatch, cells[1:])):
+        log.warning("The row %r of %s is left out.", first, path)
+    return bool(is_total)
+
+
+def _records(lines: Iterable[str], start: int, separator: str, header: list[str], path: Path) -> Iterator[Row]:
+    taken: list[str] = []
+
+    def noted() -> Iterator[str]:
+        for line in lines:
+            taken.append(line)
+            yield line
+
+    reader = csv.reader(noted(), delimiter=separator, skipinitialspace=len(header) > 1)
+    try:
+        for cells in reader:
+            record = "".join(taken)
+            taken.clear()
+            if "\n" in record.strip() and _has_stray_quote(record, separator):
+                raise csv.Error("a quotation mark above is never closed")
+            if len(header) == 1:
+                cells = [_whole(record)]
+            if _is_a_note(cells, header, path):
+                continue
+            if any(cell.strip() for cell in cells[len(header) :]):
+                raise csv.Error(f"it has {len(cells)} cells under a header of {len(header)}")
+            is_header = all(column_name(cell) in ("", name) for name, cell in zip(header, cells, strict=False))
+            if not is_header or header == ["answer"]:  # joined files repeat theirs
+                yield {name: unguarded(cell) for name, cell in zip(header, cells, strict=False) if name}
+    except csv.Error as error:
+        raise ClipVQAError(
+            f"Can't read line {start + reader.line_num} of {path}: {error}. "
+            f'Put a cell that holds {separator!r} or a quotation mark in double quotes, and write " inside it as "".'
+        ) from error
+
+
+def _has_stray_quote(record: str, separator: str) -> bool:
+    with suppress(csv.Error):
+        return not list(csv.reader(io.StringIO(record), delimiter=separator, skipinitialspace=True, strict=True))
+    return True
+
+
+def _lines(text: str) -> Iterator[str]:
+    return (line[0] for line in _LINE.finditer(text))
+
+
+def _top(text: str) -> list[str]:
+    return list(islice(_lines(text), _HEADER_WITHIN + _HEADER_LINES))
+
+
+def _first_record(lines: Sequence[str], separator: str) -> tuple[list[str], int]:
+    """Its cells, and how many lines it takes. A quotation mark that is never closed takes no further line."""
+    short = [line[:10_000] for line in lines[:_HEADER_LINES]]
+    with suppress(csv.Error):
+        reader = csv.reader(short, delimiter=separator, skipinitialspace=True, strict=True)
+        return next(reader, []), reader.line_num
+    return next(csv.reader([short[0].rstrip("\r\n")], delimiter=separator, skipinitialspace=True), []), 1
+
+
+def _whole(record: str) -> str:
+    """The only cell of a one-column table, whose commas are not separators."""
+    record = record.strip()
+    return record[1:-1].replace('""', '"') if re.fullmatch(r'"([^"]|"")*"', record) else record.strip(",;")

@@ -1,0 +1,77 @@
+"""The names of columns, as people write them."""
+
+import re
+from collections.abc import Collection, Sequence
+from functools import lru_cache
+
+from clipvqa.data.progress import log
+from clipvqa.data.text import PathLike
+from clipvqa.data.wide import is_question, without_ending
+from clipvqa.errors import ClipVQAError
+
+_SPELLINGS = {"question_id": "id", "questions": "question", "images": "image", "image_path": "image"}
+_SPELLINGS |= {"pair_id": "pairid", "flickr30kid": "flickr30k_id", "flickr_30k_id": "flickr30k_id"}
+_PHOTO, _FILE = "(image|img|photo|picture|pic)", "(file(name|path)?|name|path)"
+_TRUTH = "(label|class|groundtruth|truth|gt|gold|expected|correct(?=answer)|true(?=answer|label))s?(answer|label)?"
+# These stand for a column that the table lacks. Spaces, hyphens and underscores don't count.
+_STAND_INS = {
+    "image": f"{_PHOTO}s?|{_PHOTO}{_FILE}|(file|file(name|path)|(full|relative)?path)s?",
+    "question": "questiontext|query|prompt",
+    "choices": "(answer)?(option|choice)s?|possibleanswers",
+    "answers|answer": _TRUTH,
+    "answer|error": "predictions?|pred|predicted(answer|label)?|label",
+    "gold_label": f"{_TRUTH}|goldlabel",
+    "sentence1": "premise",
+    "sentence2": "hypothesis",
+}
+_ASKED = "image image_id question choices template negated id answer answers answer_type question_type"
+_WRITTEN = "confidence candidates error kind source logic sought decided_by suggestion picked_from stratum stratum_size"
+_OF_DATA_SETS = "multiple_choice_answer sentence1 sentence2 gold_label flickr30k_id pairid"
+_KNOWN = frozenset(f"{_ASKED} {_WRITTEN} {_OF_DATA_SETS} chance model_answer column".split())
+
+
+@lru_cache(maxsize=1024, typed=True)
+def column_name(name: object) -> str:
+    """A question keeps its spelling."""
+    text = str(name).strip()
+    if is_question(text) and is_question(without_ending(text)):  # "has dog confidence" is an id's
+        return text
+    key = re.sub(r"[\s-]+", "_", str(name).strip().lstrip("\ufeff").lower())
+    return _SPELLINGS.get(key, key)
+
+
+def needs_met(header: Collection[str], needs: Sequence[str]) -> int:
+    """A need is a column's name, or several with bars between them."""
+    return sum(any(name in need.split("|") or _stands_for(name, need) for name in header) for need in needs)
+
+
+def stand_ins(columns: Collection[str], needs: Sequence[str], path: PathLike) -> dict[str, str]:
+    """The new names of the columns that take the place of missing ones."""
+    renamed: dict[str, str] = {}
+    for need in dict.fromkeys([*needs, *["choices"] * any("question" in need for need in needs)]):
+        found = {name: own for name in columns if (own := _stands_for(name, need))}
+        if found and not set(need.split("|")).intersection(columns):
+            if len(set(found.values())) < len(found):
+                own = next(iter(found.values()))
+                raise ClipVQAError(f"In {path}, {' and '.join(found)} could each be the column {own}. Name one so.")
+            renamed |= {name: own for name, own in found.items() if own not in columns}
+    return renamed
+
+
+def say_ignored(columns: Collection[str], path: PathLike) -> None:
+    if others := [name for name in columns if name not in _KNOWN and not name.startswith("template_")]:
+        log.warning("These columns of %s are ignored: %r.", path, ", ".join(others)[:200])
+
+
+def lacks(path: PathLike, need: str, columns: Sequence[str]) -> ClipVQAError:
+    wanted, found = need.replace("|", " or "), ", ".join(columns)[:200]
+    return ClipVQAError(f"{path} has no filled column named {wanted}; it has: {found}. Add it, or rename one.")
+
+
+@lru_cache(maxsize=4096)
+def _stands_for(name: str, need: str) -> str | None:
+    plain = re.sub(r"[\W_]", "", name)
+    for own in (need, *need.split("|")):
+        if own in _STAND_INS and "?" not in name and re.fullmatch(_STAND_INS[own], plain):
+            return "answer" if "answer" in own else own
+    return None

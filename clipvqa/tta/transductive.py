@@ -1,0 +1,69 @@
+"""Fitting the method `folder` to a table's rows or to a folder's photos."""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from clipvqa.data.arrays import Doubles, Floats
+from clipvqa.data.batches import results_or_errors
+from clipvqa.data.images import open_picture
+from clipvqa.data.items import Item
+from clipvqa.data.progress import log
+from clipvqa.data.terminal import printable
+from clipvqa.encoders.blocks import Tick, photo_blocks
+from clipvqa.pipeline import Pipeline
+from clipvqa.prompting.query import Query, Request
+from clipvqa.scoring.compiled import CompiledQuestion
+from clipvqa.tta.neighbours import FEWEST, MOST, Neighbourhood, suits
+
+Fitted = dict[Query, Neighbourhood]
+_Sample = list[tuple[Floats, Doubles]]  # each photo's whole vector and log-probabilities
+
+
+def fit_to_rows(pipeline: Pipeline, items: Sequence[Item]) -> Fitted:
+    rows: dict[Request, list[Item]] = defaultdict(list)
+    for item, request in zip(items, results_or_errors(items, pipeline.recipe.requests), strict=True):
+        if not isinstance(request, str) and (request.choices or request.question.options):
+            rows[request].append(item)
+
+    def observe(part: list[Item]) -> list[tuple[CompiledQuestion, Floats, Doubles]]:
+        scored = pipeline.score(part)
+        images = scored[0].question.embedder.embed_images([open_picture(item.source) for item in part])
+        return [(s.question, image[0].copy(), s.log_probs) for s, image in zip(scored, images, strict=True)]
+
+    samples: dict[Query, _Sample] = defaultdict(list)
+    for own in (own for own in rows.values() if len(own) >= FEWEST):
+        for row in results_or_errors(random.Random(0).sample(own, min(len(own), MOST)), observe):
+            if not isinstance(row, str) and suits(row[0]):
+                samples[row[0].query].append(row[1:])
+    return _fitted(samples)
+
+
+def fit_to_folder(pipeline: Pipeline, folder: Path, questions: Sequence[Item], tick: Tick | None) -> Fitted:
+    """It reads the whole index, and keeps a seeded random sample."""
+    compiled = pipeline.compile_for_scan(questions)
+    suited = {question.query: question for question in compiled if suits(question)}
+    if others := [item.question for item, q in zip(questions, compiled, strict=True) if not suits(q)]:
+        log.warning("Questions without choices, such as %r, are answered as usual.", printable(others[0]))
+    embedders = list(dict.fromkeys(question.embedder.owner("image") for question in suited.values()))
+    samples: dict[Query, _Sample] = {query: [] for query in suited}
+    rng, seen = random.Random(0), 0
+    for _, errors, vectors in photo_blocks(folder, embedders, tick) if suited else ():
+        photos = range(seen, seen := seen + errors.count(None))
+        places = [n if n < MOST else rng.randrange(n + 1) for n in photos]  # reservoir sampling
+        kept = {place: n for n, place in enumerate(places) if place < MOST}
+        for query, question in suited.items() if kept else ():
+            images = vectors[question.embedder.owner("image")][list(kept.values())]
+            for place, image, log_probs in zip(kept, images, question.logits(images), strict=True):
+                samples[query][place : place + 1] = [(image[0].copy(), log_probs)]
+    return _fitted(samples)
+
+
+def _fitted(samples: dict[Query, _Sample]) -> Fitted:
+    enough = {query: map(np.array, zip(*own, strict=True)) for query, own in samples.items() if len(own) >= FEWEST}
+    if not enough:
+        log.warning("--adapt folder changes nothing here. It needs a question with choices, and %d photos.", FEWEST)
+    return {query: Neighbourhood.of(*arrays) for query, arrays in enough.items()}

@@ -1,0 +1,68 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from clipvqa import ClipVQAError
+from clipvqa.data.output import writing_rows
+from clipvqa.data.writing import check_outputs, check_writable, replacing
+
+
+@pytest.fixture
+def old(tmp_path):
+    (tmp_path / "out.csv").write_text("old")
+    return tmp_path / "out.csv"
+
+
+def write(path):
+    with replacing(path) as file:
+        file.write("new")
+
+
+def test_a_replaced_file_keeps_its_permissions_and_its_link(old, tmp_path):
+    old.chmod(0o640)
+    (tmp_path / "link.csv").symlink_to(old)
+    write(tmp_path / "link.csv")
+    assert (old.read_text(), old.stat().st_mode & 0o777, (tmp_path / "link.csv").is_symlink()) == ("new", 0o640, True)
+
+
+@pytest.mark.parametrize("attempt", [write, check_writable])
+def test_a_read_only_file_is_refused(old, attempt):
+    old.chmod(0o444)
+    with pytest.raises(ClipVQAError, match="read-only"):
+        attempt(old)
+    assert old.read_text() == "old"
+
+
+def test_a_place_is_checked_without_leaving_anything(old, tmp_path):
+    check_writable(tmp_path / "new" / "deeper" / "adapter")
+    assert list(tmp_path.iterdir()) == [old]
+    with pytest.raises(ClipVQAError, match=r"Not a directory\. Give another path"):
+        check_writable(old / "adapter")
+
+
+def test_an_input_is_safe_under_another_name(old, tmp_path):
+    os.link(old, tmp_path / "OUT.CSV")  # as a disk that ignores case shows it
+    with pytest.raises(ClipVQAError, match="would replace"):
+        check_outputs([tmp_path / "OUT.CSV"], [old])
+
+
+def test_a_file_that_was_opened_meanwhile_loses_nothing(old, tmp_path, monkeypatch, caplog):
+    def locked(*_):
+        raise PermissionError(13, "in use")
+
+    (tmp_path / "~$out.csv").touch()
+    check_writable(old)
+    assert "open in a spreadsheet" in caplog.text
+    monkeypatch.setattr(Path, "replace", locked)
+    with pytest.raises(ClipVQAError, match="the new file is"):
+        write(old)
+    assert sorted(path.read_text() for path in tmp_path.glob("out*")) == ["new", "old"]
+
+
+def test_a_failed_workbook_leaves_no_temporary_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with pytest.raises(ClipVQAError, match="characters"), writing_rows(tmp_path / "out.xlsx", ["a"]) as write_row:
+        write_row({"a": "x" * 40_000})
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,60 @@
+"""Every benchmark runs to its end, on the first rows of the public data and with small models."""
+
+import json
+import os
+
+import pytest
+from conftest import ROOT, python
+
+RUNS = {  # each with the file that it writes
+    "adaptation.py bias read waste": "adaptation.json",
+    "audits.py --draws 2": "audits.json",
+    "domains.py shapes": "domains.json",
+    "entailment.py search test": "entailment.json",
+    "few_labels.py search accuracy cost": "few_labels.json",
+    "few_shot.py search shots methods mixing": "few_shot.json",
+    "fit_profile.py {model}": "{name}.json",
+    "folder_job.py": "folder_job.json",
+    "heat_map.py --questions 2": "heat_map.json",
+    "index_speed.py --scale 0.002": None,
+    "label_loop.py --seeds 1": "label_loop.json",
+    "memory.py batch eval photos awkward": "memory.json",
+    "peers.py --photos 20 clipvqa plain_siglip": "peers.json",
+    "results_table.py --slow-questions 12 fused tapc": "accuracy.json",
+    "review_speed.py --photos 20": None,
+    "search.py --scale 0.0002": None,
+    "speed.py --questions 1": "speed.json",
+    "template_quality.py routes free": "template_quality.json",
+}
+NO_BENCHMARKS = {"altered", "experiments", "general_words", "public_data", "shifts"}
+ROWS = {"objects": 60, "logic": 60, "vqa": 24, "waste": 32, "shapes": 10, "daquar": 10, "snli_ve": 30}
+
+
+@pytest.fixture
+def small_data(shared, tmp_path):
+    (data := tmp_path / "shared" / "data").mkdir(parents=True)
+    (data / "awkward").symlink_to(shared / "data" / "awkward")
+    for name, count in ROWS.items():
+        (data / name).mkdir()
+        for path in (shared / "data" / name).iterdir():
+            if path.suffix in (".csv", ".jsonl"):
+                lines = path.read_text().splitlines(True)
+                rest = lines[1 :: len(lines) // count][:count]
+                (data / name / path.name).write_text("".join([lines[0], *rest]))
+            else:
+                (data / name / path.name).symlink_to(path)
+    return data.parent
+
+
+def test_every_benchmark_runs(small_data, with_parser, models, tmp_path):
+    scripts = {path.stem for path in (ROOT / "benchmarks").glob("*.py")}
+    assert {run.partition(".py")[0] for run in RUNS} == scripts - NO_BENCHMARKS
+    (results := tmp_path / "results").mkdir()
+    own = {"CLIPVQA_SHARED": small_data, "CLIPVQA_BENCHMARK_TRIAL": results, "CLIPVQA_CACHE_DIR": tmp_path / "cache"}
+    names = {"model": models["siglip"], "name": os.path.basename(models["siglip"])}  # noqa: PTH119
+    runs = [run.format(**names) for run in RUNS]
+    done = python(
+        ROOT / "tests" / "benchmark_trial.py", models["siglip"], *runs, env=os.environ | own | {"OMP_NUM_THREADS": "1"}
+    )
+    assert (done.returncode, "failed:" in done.stderr) == (0, False), done.stderr
+    assert all(json.loads((results / name.format(**names)).read_text()) for name in filter(None, RUNS.values()))
