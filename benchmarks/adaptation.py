@@ -77,6 +77,6 @@ def waste() -> None:
 
 
 if __name__ == "__main__":
-    share_frozen_blocks(LAST_BLOCKS)
+    share_frozen_blocks(PLAIN)
     for step in sys.argv[1:] or sys.exit(__doc__):
         {"bias": bias, "read": read, "waste": waste}[step]()

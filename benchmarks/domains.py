@@ -12,7 +12,6 @@ from shifts import rows_of
 
 from clipvqa import Pipeline
 from clipvqa.training.alignment import ALIGNMENTS
-from clipvqa.training.settings import LAST_BLOCKS
 
 STYLES = {"daquar": "a dim photo of a room", "shapes": "an abstract drawing"}
 PLAIN, SOURCE = Pipeline(), rows_of("vqa", "train")[:300]
@@ -31,7 +30,7 @@ def measure(target: str, name: str) -> dict:
 
 
 if __name__ == "__main__":
-    share_frozen_blocks(LAST_BLOCKS)
+    share_frozen_blocks(PLAIN)
     for target in sys.argv[1:] or sys.exit(__doc__):
         for name in (*ALIGNMENTS, "untuned", "source only"):
             once("domains.json", f"{target}, {name}", lambda target=target, name=name: measure(target, name))

@@ -2,12 +2,14 @@
 
 import json
 import math
+import os
 import re
-from collections import defaultdict
 from dataclasses import asdict
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
+import safetensors.torch
 from public_data import RESULTS, save_result
 
 from clipvqa import Pipeline, tune
@@ -17,6 +19,7 @@ from clipvqa.evaluation.intervals import Resampler
 from clipvqa.evaluation.metrics import MIX, answer_type, score
 from clipvqa.store.cache import Cache
 from clipvqa.training import frozen_blocks
+from clipvqa.training.settings import LAST_BLOCKS
 
 
 def once(file_name: str, name: str, measure) -> dict:
@@ -62,25 +65,47 @@ def compared(rows: list, before: np.ndarray, after: np.ndarray) -> dict:
     return {"before": figure(rows, before), "after": figure(rows, after), "gain": figure(rows, after - before)}
 
 
-def share_frozen_blocks(last_blocks: int) -> None:
+class OnDisk:
+    """As much of a dict of tensors as `FrozenBlocks` needs."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def __contains__(self, key: str) -> bool:
+        return (self._folder / digest(key)).exists()
+
+    def __getitem__(self, key: str):
+        return safetensors.torch.load((self._folder / digest(key)).read_bytes())["output"]
+
+    def __setitem__(self, key: str, output) -> None:
+        (partial := self._folder / str(os.getpid())).write_bytes(
+            safetensors.torch.save({"output": output.contiguous()})
+        )
+        partial.replace(self._folder / digest(key))
+
+
+def share_frozen_blocks(pipeline: Pipeline) -> None:
     """Every encoder of this process computes the early blocks once for each input, whichever run meets it first.
 
-    This holds while the process has one model, and no run trains more than `last_blocks`. It takes some gigabytes.
+    This holds while all have the pipeline's model, and none trains more than BiNor's default blocks. The outputs take
+    some gigabytes beside the cache, in the folder "benchmark blocks", which can be deleted.
     """
-    outputs, load = defaultdict(dict), Embedder.encoder.func
+    own, load = pipeline.recipe.embedder, Embedder.encoder.func
+    top = own.cache.path.parent / "benchmark blocks" / f"{own.weights_digest[:8]} {own.hardware.precision}"
 
     class Shared(frozen_blocks.FrozenBlocks):
         budget = math.inf
 
         def __init__(self, blocks, encode, is_text):
             super().__init__(blocks, encode, is_text)
-            self.outputs = outputs[is_text, len(blocks)]
+            self.outputs = OnDisk(top / str(len(blocks)))
 
         def make_room(self):
             pass
 
     def encoder(embedder: Embedder):
-        frozen_blocks.freeze_early_blocks(loaded := load(embedder), last_blocks)
+        frozen_blocks.freeze_early_blocks(loaded := load(embedder), LAST_BLOCKS)
         return loaded
 
     frozen_blocks.FrozenBlocks, Embedder.encoder = Shared, cached_property(encoder)

@@ -16,7 +16,6 @@ from shifts import rows_of
 
 from clipvqa import Pipeline
 from clipvqa.data.output import writing_rows
-from clipvqa.training.settings import LAST_BLOCKS
 
 FILE = "few_labels.json"
 TRIED = [{"learning_rate": rate, "epochs": 6} for rate in (5e-4, 2e-3, 5e-3, 2e-2)]
@@ -65,6 +64,6 @@ def cost() -> None:
 
 
 if __name__ == "__main__":
-    share_frozen_blocks(LAST_BLOCKS)
+    share_frozen_blocks(PLAIN)
     for step in sys.argv[1:] or sys.exit(__doc__):
         {"search": search, "accuracy": accuracy, "cost": cost}[step]()

@@ -85,6 +85,6 @@ def mixing() -> None:
 
 
 if __name__ == "__main__":
-    share_frozen_blocks(LAST_BLOCKS)
+    share_frozen_blocks(TAPC)
     for step in sys.argv[1:] or sys.exit(__doc__):
         {"search": search, "shots": shots, "methods": methods, "mixing": mixing}[step]()

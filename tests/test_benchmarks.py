@@ -6,6 +6,8 @@ import os
 import pytest
 from conftest import ROOT, python
 
+from clipvqa.data.items import read_labelled
+
 RUNS = {  # each with the file that it writes
     "adaptation.py bias read waste": "adaptation.json",
     "audits.py --draws 2": "audits.json",
@@ -26,7 +28,7 @@ RUNS = {  # each with the file that it writes
     "speed.py --questions 1": "speed.json",
     "template_quality.py routes free": "template_quality.json",
 }
-NO_BENCHMARKS = {"altered", "experiments", "general_words", "public_data", "shifts"}
+NO_BENCHMARKS = {"altered", "coco_table", "experiments", "general_words", "public_data", "shifts"}
 ROWS = {"objects": 60, "logic": 60, "vqa": 24, "waste": 32, "shapes": 10, "daquar": 10, "snli_ve": 30}
 
 
@@ -58,3 +60,17 @@ def test_every_benchmark_runs(small_data, with_parser, models, tmp_path):
     )
     assert (done.returncode, "failed:" in done.stderr) == (0, False), done.stderr
     assert all(json.loads((results / name.format(**names)).read_text()) for name in filter(None, RUNS.values()))
+
+
+def test_cocos_own_files_become_a_table_of_labels(photos, tmp_path):
+    coco = {"images": [{"id": 7, "file_name": "cat.jpg"}], "annotations": [{"image_id": 7, "category_id": 17}]}
+    coco["categories"] = [{"id": 17, "name": "cat"}, {"id": 22, "name": "elephant"}]
+    (tmp_path / "instances.json").write_text(json.dumps(coco))
+    python(ROOT / "benchmarks" / "coco_table.py", tmp_path / "instances.json", photos, tmp_path / "t.csv", check=True)
+    found = [
+        (item.source.resolve(), item.question, *label.answers) for item, label in read_labelled(tmp_path / "t.csv")
+    ]
+    assert found == [
+        (photos / "cat.jpg", "Is there a cat?", "yes"),
+        (photos / "cat.jpg", "Is there an elephant?", "no"),
+    ]

@@ -31,3 +31,6 @@ class Encoder(Protocol):
 
     def pack(self, int8: bool) -> None:
         """Make inference faster; `int8` rounds the image tower. The weights can't be read or changed afterwards."""
+
+    def prepare_training(self, frozen: Sequence[Any]) -> None:
+        """Make training faster. No gradient will pass through the `frozen` blocks."""

@@ -83,3 +83,6 @@ class OpenClipEncoder:
         """open_clip's blocks read their layers' weights, so these stay as they are."""
         if int8:
             raise ClipVQAError("int8 is for models in the transformers format. Leave out --precision.")
+
+    def prepare_training(self, frozen: Sequence[torch.nn.Module]) -> None:
+        pass

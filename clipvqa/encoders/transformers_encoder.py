@@ -1,6 +1,7 @@
 """CLIP and SigLIP checkpoints in the transformers format."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -73,10 +74,28 @@ class TransformersEncoder:
     def pack(self, int8: bool) -> None:
         if int8:
             quantise_linears(self.model.vision_model.encoder)
-            for layer in self.model.vision_model.encoder.layers:
-                if layer.mlp.config.hidden_act == "gelu_pytorch_tanh":
-                    layer.mlp.activation_fn = torch.nn.GELU()  # quicker, and closer to it than the rounding is
-        pack_linears(self.model)
-        for mlp in [module for module in self.model.modules() if hasattr(module, "activation_fn")]:
-            if isinstance(mlp.fc1, PackedLinear) and mlp.config.hidden_act == "gelu_pytorch_tanh":
-                mlp.fc1.then_gelu, mlp.activation_fn = True, torch.nn.Identity()
+            _use_exact_gelu(self.model.vision_model.encoder)
+        _pack(self.model)
+
+    def prepare_training(self, frozen: Sequence[torch.nn.Module]) -> None:
+        for block in frozen:
+            _pack(block)
+        if (self.model.device.type, self.model.dtype) == ("cpu", torch.bfloat16):
+            _use_exact_gelu(self.model)
+
+
+def _tanh_mlps(module: torch.nn.Module) -> list[Any]:
+    return [own for own in module.modules() if type(getattr(own, "activation_fn", None)).__name__.endswith("GELUTanh")]
+
+
+def _use_exact_gelu(module: torch.nn.Module) -> None:
+    """It is quicker, and closer to the tanh form than int8's or bf16's rounding is."""
+    for mlp in _tanh_mlps(module):
+        mlp.activation_fn = torch.nn.GELU()
+
+
+def _pack(module: torch.nn.Module) -> None:
+    pack_linears(module)
+    for mlp in _tanh_mlps(module):
+        if isinstance(mlp.fc1, PackedLinear):
+            mlp.fc1.then_gelu, mlp.activation_fn = True, torch.nn.Identity()

@@ -56,7 +56,7 @@ class Entailer:
         return row_by_row(pairs, self._predict, lambda pair, error: replace(_blank(pair), error=error))
 
     def _predict(self, pairs: list[Pair]) -> list[Entailment]:
-        premises, hypotheses = map(np.array, zip(*embed(self._embedder, pairs), strict=True))
+        premises, hypotheses = map(np.array, zip(*embed(self._embedder, pairs, regions=True), strict=True))
         modality = "text" if isinstance(pairs[0].premise, str) else "image"
         if modality == "image" and not self._warned:
             self._warned = True

@@ -10,12 +10,13 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from clipvqa.data.arrays import Array, Floats, namespace, softmax
+from clipvqa.data.pairs import LABELS
 from clipvqa.data.text import PathLike, user_path
 from clipvqa.data.writing import check_writable, replacing_bytes
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.errors import ClipVQAError, first_line
 
-VERSION = 1
+VERSION = 2  # which adds how an image is read. Version 1 takes the whole image alone.
 _KEY = "clipvqa entailment"
 _LAYERS = ("hidden.weight", "hidden.bias", "output.weight", "output.bias")
 
@@ -38,14 +39,31 @@ def logits(layers: dict[str, Array], fused: Array, kept: Array = 1) -> Array:
 
 
 @dataclass(frozen=True)
+class Reading:
+    """How a head that learned from captions reads a photo."""
+
+    region: float = 0.0  # the weight of the region that matches the hypothesis best, beside the whole image
+    neutral: float = 0.0  # taken from that label's logit: a photo settles much that its caption leaves open
+
+
+FROM_CAPTIONS = Reading(region=0.25, neutral=0.4)
+
+
+@dataclass(frozen=True)
 class Head:
     layers: dict[str, Floats]
     centers: dict[str, Floats]  # of the "hypothesis", and of the premise as "text" and, if known, as "image"
+    reading: Reading = Reading()
 
     def probs(self, premises: Floats, modality: str, hypotheses: Floats) -> Floats:
-        """[pairs, labels]"""
-        a, b = centered(premises, self.centers.get(modality, 0)), centered(hypotheses, self.centers["hypothesis"])
-        return softmax(logits(self.layers, fuse(a, b))).astype(np.float32)
+        """[pairs, labels]. The premises are [pairs, width], or with regions [pairs, views, width]."""
+        views = centered(premises.reshape(len(premises), -1, premises.shape[-1]), self.centers.get(modality, 0))
+        a, b, regions = views[:, 0], centered(hypotheses, self.centers["hypothesis"]), views[:, 1:]
+        if regions.size:
+            best = regions[np.arange(len(a)), (regions @ b[..., None])[..., 0].argmax(1)]
+            a = centered(a + self.reading.region * best, 0)
+        shift = self.reading.neutral * (np.array(LABELS) == "neutral") * (modality == "image")
+        return softmax(logits(self.layers, fuse(a, b)) - shift).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -69,6 +87,7 @@ def write_head(path: PathLike, head: Head, embedder: Embedder, record: dict[str,
     check_destination(path)
     base = _Base(embedder.name, embedder.model.revision, embedder.weights_digest)
     tensors = head.layers | {f"center.{name}": center for name, center in head.centers.items()}
+    record = record | {"reading": asdict(head.reading)}
     with replacing_bytes(path) as file:
         file.write(
             safetensors.numpy.save(tensors, {_KEY: json.dumps({"version": VERSION, "base": asdict(base), **record})})
@@ -77,12 +96,12 @@ def write_head(path: PathLike, head: Head, embedder: Embedder, record: dict[str,
 
 def read_head(path: PathLike, embedder: Embedder) -> Head:
     record = _record(path)
-    if record.get("version") != VERSION:
+    if record.get("version") not in (1, VERSION):
         raise ClipVQAError(f"{path} is in version {record.get('version')} of the head's format. Upgrade clipvqa.")
     try:
         base, tensors = _Base(**record["base"]), safetensors.numpy.load_file(user_path(path))
         centers = {name: tensors[f"center.{name}"] for name in ("hypothesis", "text")}
-        head = Head({name: tensors[name] for name in _LAYERS}, centers)
+        head = Head({name: tensors[name] for name in _LAYERS}, centers, Reading(**record.get("reading", {})))
     except (KeyError, TypeError, SafetensorError) as error:
         raise ClipVQAError(f"The head {path} is damaged: {first_line(error)}. Copy it, or train again.") from error
     embedder.check_same_model(f"The head {path}", base.model, base.revision, base.weights)

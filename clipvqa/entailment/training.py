@@ -11,7 +11,7 @@ from clipvqa.data.digests import digest
 from clipvqa.data.folders import photos_in
 from clipvqa.data.pairs import LABELS, read_labelled_pairs
 from clipvqa.data.text import PathLike
-from clipvqa.entailment.head import Head, centered, check_destination, write_head
+from clipvqa.entailment.head import FROM_CAPTIONS, Head, Reading, centered, check_destination, write_head
 from clipvqa.entailment.vectors import Vectors, bundled_center, embed_all, embedder_of, mean_image
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation.intervals import Figure, Resampler
@@ -87,4 +87,4 @@ def fit_head(vectors: Sequence[Vectors], labels: list[int], modality: str, seed:
     premises, hypotheses = map(np.array, zip(*vectors, strict=True))
     centers = {"hypothesis": hypotheses.mean(0), "text": hypotheses.mean(0), modality: premises.mean(0)}
     a, b = centered(premises, centers[modality]), centered(hypotheses, centers["hypothesis"])
-    return Head(fit_layers(a, b, labels, seed, how), centers)
+    return Head(fit_layers(a, b, labels, seed, how), centers, FROM_CAPTIONS if modality == "text" else Reading())

@@ -24,20 +24,20 @@ _CENTER_PHOTOS = 500
 Vectors = tuple[Floats, Floats]  # a premise's and its hypothesis's
 
 
-def embed(embedder: Embedder, pairs: list[Pair]) -> list[Vectors]:
+def embed(embedder: Embedder, pairs: list[Pair], regions: bool = False) -> list[Vectors]:
     hypotheses = [_sentence(pair.hypothesis, "sentence2, the hypothesis,") for pair in pairs]
     texts = [_sentence(pair.premise, "sentence1, the premise,") for pair in pairs if isinstance(pair.premise, str)]
     pictures = [open_picture(pair.premise.source) for pair in pairs if isinstance(pair.premise, Item)]
-    wholes = [views[0].copy() for views in embedder.embed_images(pictures)]
+    wholes = [views if regions else views[0].copy() for views in embedder.embed_images(pictures)]
     vectors = embedder.text_vectors([*texts, *hypotheses])
     return list(zip(wholes or vectors[: len(texts)], vectors[len(texts) :], strict=True))
 
 
-def embed_all(embedder: Embedder, pairs: Sequence[Pair]) -> list[Vectors | str]:
+def embed_all(embedder: Embedder, pairs: Sequence[Pair], regions: bool = False) -> list[Vectors | str]:
     """Each pair's vectors, or what is wrong with it."""
     found: list[Vectors | str] = []
     with progress_bar("pairs", len(pairs)) as bar:
-        for entry in results_or_errors(pairs, partial(embed, embedder), 96):
+        for entry in results_or_errors(pairs, partial(embed, embedder, regions=regions), 96):
             found.append(entry)
             bar.update()
     return found

@@ -1,16 +1,19 @@
 """A tower's frozen blocks, computed once for each input."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.utils.rnn import pad_sequence
 
 from clipvqa.data.digests import digest
 from clipvqa.encoders.base import Encoder
 from clipvqa.training.parameters import blocks_of
+
+_ANY = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.CUDNN_ATTENTION, SDPBackend.MATH]
 
 
 class _Reached(Exception):
@@ -23,13 +26,13 @@ class FrozenBlocks:
     budget = 600 << 20  # bytes for each tower; what doesn't fit is computed again
 
     def __init__(self, blocks: Sequence[nn.Module], encode: Callable[[Any], Tensor], is_text: bool) -> None:
-        self._blocks, self._encode, self.is_text = blocks, encode, is_text
-        self.outputs: dict[str, Tensor] = {}
+        self.blocks, self._encode, self.is_text = blocks, encode, is_text
+        self.outputs: MutableMapping[str, Tensor] = {}
         self._bytes = 0
 
     def __call__(self, inputs: Sequence[str] | Tensor) -> Tensor:
         """Texts, or a batch of pixels."""
-        if not self._blocks:
+        if not self.blocks:
             return self._encode(inputs)
         keys = [row if isinstance(row, str) else digest(row.cpu().numpy().tobytes()) for row in inputs]
         missing = {key: given for key, given in zip(keys, inputs, strict=True) if key not in self.outputs}
@@ -53,7 +56,7 @@ class FrozenBlocks:
             outputs.extend(output)
             raise _Reached
 
-        with self._blocks[-1].register_forward_hook(stop), torch.no_grad(), suppress(_Reached):
+        with self.blocks[-1].register_forward_hook(stop), torch.no_grad(), sdpa_kernel(_ANY), suppress(_Reached):
             self._encode(inputs if self.is_text else torch.stack(inputs))
         return outputs
 
@@ -64,12 +67,12 @@ class FrozenBlocks:
             rows = pad_sequence([states[0].cpu(), *outputs], True)[1:, : states.shape[1]] if self.is_text else None
             return (torch.stack(outputs) if rows is None else rows).to(states.device)
 
-        for block in self._blocks:
-            block.forward = recall if block is self._blocks[-1] else lambda states, *_, **__: states
+        for block in self.blocks:
+            block.forward = recall if block is self.blocks[-1] else lambda states, *_, **__: states
         try:
             yield
         finally:
-            for block in self._blocks:
+            for block in self.blocks:
                 del block.forward
 
 

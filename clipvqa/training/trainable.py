@@ -1,12 +1,14 @@
 """A copy of the encoder with some parameters in training. Every method that changes weights works through this."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import normalize
 
 from clipvqa.data.arrays import Floats
@@ -56,6 +58,7 @@ class TrainableEncoder:
         self._parameters = select(self.encoder.model, method, towers, last_blocks)
         self.masters = {name: p.requires_grad_().detach().float().clone() for name, p in self._parameters.items()}
         self._frozen = freeze_early_blocks(self.encoder, last_blocks)
+        self.encoder.prepare_training([block for tower in self._frozen for block in tower.blocks])
 
     def live(self) -> Embedder:
         """With the weights as they are at each call."""
@@ -65,12 +68,16 @@ class TrainableEncoder:
         """Unit vectors, [pictures, views, width]."""
         if "image" not in self.towers:
             return torch.tensor(self.recipe.embedder.embed_images(pictures))
-        return _unit(self.encoder.encode_image(torch.stack([self.encoder.preprocess(p.decode()) for p in pictures])))
+        with self._attention():
+            return _unit(
+                self.encoder.encode_image(torch.stack([self.encoder.preprocess(p.decode()) for p in pictures]))
+            )
 
     def texts(self, prompts: Sequence[str]) -> Tensor:
         """Unit vectors, [prompts, width]."""
         if "text" in self.towers:
-            return _unit(self.encoder.encode_text(prompts))
+            with self._attention():
+                return _unit(self.encoder.encode_text(prompts))
         return torch.tensor(self.recipe.embedder.embed_texts(prompts))
 
     def backward(self, loss: Tensor) -> None:
@@ -102,6 +109,12 @@ class TrainableEncoder:
 
     def weights(self, tower: str) -> dict[str, Floats]:
         return {name: master.cpu().numpy() for name, master in self.masters.items() if tower_of(name) == tower}
+
+    def _attention(self) -> AbstractContextManager[object]:
+        """On a processor in bf16, the fused kernel's backward pass takes longer than all the rest of a step."""
+        hardware = self.recipe.embedder.hardware
+        is_slow = torch.is_grad_enabled() and (hardware.device.type, hardware.precision) == ("cpu", "bf16")
+        return sdpa_kernel(SDPBackend.MATH) if is_slow else nullcontext()
 
 
 def _unit(features: Tensor) -> Tensor:

@@ -2,11 +2,13 @@
 
 import shutil
 
+import numpy as np
 import pytest
 from conftest import base, read_rows, write_rows
 
 from clipvqa import ClipVQAError, Entailer, train_entailment
 from clipvqa.data.pairs import read_labelled_pairs, read_pairs
+from clipvqa.entailment.head import FROM_CAPTIONS, Head, Reading
 
 CAPTIONS = {"cat": "A cat looks at the camera.", "coffee": "A cup of coffee.", "rocket": "A rocket on a launch pad."}
 CLAIMS = {"cat": "There is a cat.", "coffee": "There is coffee.", "rocket": "There is a rocket."}
@@ -32,11 +34,26 @@ def table(photos, tmp_path):
 
 
 @pytest.mark.parametrize(("learned", "applied"), [("text", "image"), ("image", "text")])
-def test_a_head_transfers_to_the_other_modality(pipeline, table, tmp_path, learned, applied):
+def test_a_head_transfers_to_the_other_modality_and_to_new_sentences(pipeline, table, tmp_path, learned, applied):
     center = tmp_path / "flickr" if learned == "text" else None
     train_entailment(table, tmp_path / "head", pipeline=pipeline, premise=learned, center=center)
-    found = Entailer(tmp_path / "head", pipeline).predict_table(table, premise=applied)
+    claims = dict(
+        zip(CLAIMS.values(), ["A kitten with stripes.", "An espresso on a saucer.", "A spacecraft."], strict=True)
+    )
+    captions = dict(zip(CAPTIONS.values(), ["A tabby cat.", "Coffee in a red cup.", "A rocket at dusk."], strict=True))
+    unseen = [row | {"sentence1": captions[row["sentence1"]], "sentence2": claims[row["sentence2"]]} for row in ROWS]
+    found = Entailer(tmp_path / "head", pipeline).predict_table(write_rows(table, unseen), premise=applied)
     assert [result.label for result in found] == [row["gold_label"] for row in ROWS]
+
+
+def test_a_region_that_shows_the_hypothesis_counts_unless_the_head_is_an_old_one():
+    width, rng = 32, np.random.default_rng(0)
+    cosine = np.concatenate([np.zeros(4 * width), np.ones(width) / width])[None]
+    layers = {"hidden.weight": cosine, "hidden.bias": np.zeros(1)}
+    layers |= {"output.weight": np.array([[9.0], [0], [0]]), "output.bias": np.array([0, 1.5, 0])}
+    views, centers = rng.normal(size=(1, 5, width)), {"hypothesis": 0, "image": 0}
+    old, new = (Head(layers, centers, own).probs(views, "image", views[:, 3]) for own in (Reading(), FROM_CAPTIONS))
+    assert (old.argmax(), new.argmax()) == (1, 0)
 
 
 def test_the_commands(cli, models, table, tmp_path):
