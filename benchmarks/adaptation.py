@@ -1,12 +1,13 @@
 """Adapting while answering: python benchmarks/adaptation.py bias | read | waste ...
 
-bias   tunes on `objects` with skewed answers, then streams the opposite skew. Each method's rate is chosen on train.
-read   streams 600 questions of vqa/val in 100 steps, with the photos or the questions damaged.
+bias   tunes on `objects` with skewed answers, then streams the opposite skew. Rates are chosen on train.
+read   streams 400 questions of vqa/val in 100 steps, with the photos or the questions damaged.
 waste  compares every method on waste/val, and on folders drawn from it that are 80% one class.
 """
 
 import random
 import sys
+from collections import defaultdict
 from dataclasses import asdict
 
 import numpy as np
@@ -19,8 +20,7 @@ from clipvqa.training.settings import LAST_BLOCKS
 from clipvqa.tta.options import OBJECTIVES, methods
 
 FILE = "adaptation.json"
-RATES = {"read": (1e-4, 1e-3, 1e-2), "tpt": (5e-3, 5e-2)}
-SGD_RATES = (0.02, 0.1, 0.5, 2.5)
+RATES = (0.02, 0.1, 0.5)
 PLAIN = Pipeline()
 
 
@@ -30,33 +30,53 @@ def adapted(base: Pipeline, rows: list, method: str, **options) -> dict:
     return compared(rows, points(base, rows), points(adaptive, rows)) | asdict(adaptive.report)
 
 
+def hardest(rows: list, count: int) -> list:
+    """Each question's rows whose label the model believes least: those that a user who fixes mistakes would label."""
+    by_question = defaultdict(list)
+    for row, found in zip(rows, PLAIN.answer_many(item for item, _ in rows), strict=True):
+        belief = next(c.confidence for c in found.candidates if c.answer == row[1].answers[0])
+        by_question[found.question].append((belief, row))
+    return [row for own in by_question.values() for _, row in sorted(own, key=lambda pair: pair[0])[:count]]
+
+
 def bias() -> None:
     """The text tower alone learns the bias, and it alone adapts."""
     train, val = labelled("objects", "train"), labelled("objects", "val")
-    source = biased(train, 0)
+    source = hardest(biased(train, 0, 1, 100), 6)
     used = {(item.image, item.question) for item, _ in source}
-    search, stream = biased([row for row in train if (row[0].image, row[0].question) not in used], 1), biased(val, 1)
-    skewed = tuned("skewed", source, PLAIN, towers="text", epochs=sized(6, 1), scope="all")
-    for name, rows in {"train, shifted": search, "val, as trained": biased(val, 0), "val, shifted": stream}.items():
+    search = biased([row for row in train if (row[0].image, row[0].question) not in used], 1, 0.8)
+    skewed, stream = (
+        tuned("skewed", source, PLAIN, towers="text", epochs=sized(10, 1), scope="all"),
+        biased(val, 1, 0.8),
+    )
+    for name, rows in {
+        "train, shifted": search,
+        "val, as trained": biased(val, 0, 0.8),
+        "val, shifted": stream,
+    }.items():
         once(FILE, f"bias, {name}, tuning", lambda r=rows: compared(r, points(PLAIN, r), points(skewed, r)))
-    once(FILE, "bias, val, lame", lambda: adapted(skewed, stream, "lame"))
-    for method in OBJECTIVES:
 
-        def run(split: str, rows: list, rate: float, method: str = method) -> float:
-            name, how = f"bias, {split}, {method}, rate {rate}", {"towers": "text", "learning_rate": rate}
-            return once(FILE, name, lambda: adapted(skewed, rows, method, **how))["gain"]["accuracy"]
+    def gain(split: str, rows: list, method: str, rate: float | None) -> float:
+        how = {"towers": "text", "learning_rate": rate} if method in OBJECTIVES else {}
+        found = once(
+            FILE, f"bias, {split}, {method}, rate {rate or 'default'}", lambda: adapted(skewed, rows, method, **how)
+        )
+        return found["gain"]["accuracy"]
 
-        rates = RATES.get(method, SGD_RATES)
-        run("val", stream, max(sized(rates, rates[:1]), key=lambda rate: run("train", search, rate)))
+    best = {
+        m: max(sized(RATES, RATES[:1]), key=lambda rate, m=m: gain("train", search, m, rate)) for m in ("tds", "tent")
+    }
+    for method in methods()[1:]:
+        gain("val", stream, method, (dict.fromkeys(("eta", "cotta"), best["tds"]) | best).get(method))
 
 
 def read() -> None:
-    rows = rows_of("vqa", "val")[:600]
-    once(FILE, "read, clean", lambda: adapted(PLAIN, rows, "read", batch_size=6))
+    rows = rows_of("vqa", "val")[:400]
+    once(FILE, "read, clean", lambda: adapted(PLAIN, rows, "read", batch_size=4))
     for severity in sized((5, 3, 1), (5,)):
         for name, damage in {"noise": noisy, "typos": mistyped}.items():
             name = f"read, {name} {severity}"
-            once(FILE, name, lambda d=damage, s=severity: adapted(PLAIN, d(rows, s), "read", batch_size=6))
+            once(FILE, name, lambda d=damage, s=severity: adapted(PLAIN, d(rows, s), "read", batch_size=4))
 
 
 def waste() -> None:

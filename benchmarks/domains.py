@@ -12,10 +12,11 @@ from shifts import rows_of
 
 from clipvqa import Pipeline
 from clipvqa.training.alignment import ALIGNMENTS
+from clipvqa.training.settings import LAST_BLOCKS
 
 STYLES = {"daquar": "a dim photo of a room", "shapes": "an abstract drawing"}
 PLAIN, SOURCE = Pipeline(), rows_of("vqa", "train")[:300]
-HOW = {"scope": "all", "demonstrations": "no", "learning_rate": 2e-3, "epochs": sized(2, 1)}
+HOW = {"scope": "all", "demonstrations": "no", "last_blocks": LAST_BLOCKS, "learning_rate": 2e-3, "epochs": sized(2, 1)}
 
 
 def measure(target: str, name: str) -> dict:

@@ -16,6 +16,7 @@ from shifts import rows_of
 
 from clipvqa import Pipeline
 from clipvqa.data.output import writing_rows
+from clipvqa.training.settings import LAST_BLOCKS
 
 FILE = "few_labels.json"
 TRIED = [{"learning_rate": rate, "epochs": 6} for rate in (5e-4, 2e-3, 5e-3, 2e-2)]
@@ -31,15 +32,14 @@ def search() -> None:
     rows = rows_of("waste", "train")
     for how in sized(TRIED, TRIED[:1]):
         name = f"waste, train, {how}"
-        once(FILE, name, lambda name=name, how=how: gain(name, rows[::2], rows[1::2], **how))
+        once(FILE, name, lambda name=name, how=how: gain(name, rows[::2], rows[1::2], last_blocks=LAST_BLOCKS, **how))
 
 
 def accuracy() -> None:
     train, val = labelled("waste", "train"), labelled("waste", "val")
     for method in ("head", "binor"):
-        for seed in range(sized(3, 1) if method == "binor" else 1):
-            name = f"waste, val, {method}, seed {seed}"
-            once(FILE, name, lambda n=name, m=method, s=seed: gain(n, train, val, method=m, seed=s))
+        name = f"waste, val, {method}"
+        once(FILE, name, lambda name=name, method=method: gain(name, train, val, method=method))
 
 
 def cost() -> None:

@@ -1,12 +1,12 @@
-"""BiNor as its paper has it: python benchmarks/few_shot.py search | shots | methods | mixing ...
+"""BiNor as its paper has it: python benchmarks/few_shot.py search | shots | methods | suspects ...
 
 TAP-C, with Flan-T5-base keeping 12 answers, learns K shots a way from vqa/train, which T5 also sees as demonstrations.
 Each tower's last two blocks train.
 
-search   tries rates at K = 16, and leaving out the rows whose answer the filter misses, on other photos of train.
+search   tries rates at K = 16, on other photos of train.
 shots    scores K = 1, 4, 16 and 32 on 600 questions of val, with the demonstrations and the weights also alone.
 methods  compares BitFit and full tuning there, at K = 4 and 16.
-mixing   tunes `fused` at K = 4 with its mixing weights frozen and free, and scores other photos of train.
+suspects leaves out the rows whose answer the filter misses, and frees `fused`'s mixing weights, at K = 4 on train.
 """
 
 import sys
@@ -22,17 +22,17 @@ from clipvqa import Pipeline
 from clipvqa.adapters.adapter import Adapters
 from clipvqa.evaluation.metrics import MIX, answer_type
 from clipvqa.labeling.examples import Faults, examples_of, k_shot
-from clipvqa.training.settings import LAST_BLOCKS, Settings
+from clipvqa.training.settings import LAST_BLOCKS
 
 FILE = "few_shot.json"
-RATES = (5e-4, 2e-3, 5e-3, 2e-2)
+RATES, CHOSEN = (5e-4, 2e-3, 5e-3), 5e-3
 TRAIN, VAL = rows_of("vqa", "train"), rows_of("vqa", "val")[:600]
 TAPC = Pipeline("tapc", t5="google/flan-t5-base", keep=12)
 
 
 def learned(base: Pipeline, shots: int, **given) -> Pipeline:
     options = {"shots": shots, "last_blocks": LAST_BLOCKS, "demonstrations": "yes", "method": "binor"} | given
-    options["learning_rate"] = Settings(**options).peak_rate
+    options["learning_rate"] = given.get("learning_rate", 1e-4 if options["method"] == "full" else CHOSEN)
     return tuned(f"{base.recipe.name} {sorted(options.items())}", TRAIN, base, **options)
 
 
@@ -56,7 +56,7 @@ def without(pipeline: Pipeline, **parts) -> Pipeline:
 
 def search() -> None:
     rows = held_out(TAPC, 16)
-    for how in [*({"learning_rate": rate} for rate in sized(RATES, RATES[:1])), {"skip_unreachable": True}]:
+    for how in ({"learning_rate": rate} for rate in sized(RATES, RATES[:1])):
         once(FILE, f"train, K = 16, {how}", lambda how=how: against(TAPC, learned(TAPC, 16, **how), rows))
 
 
@@ -76,9 +76,15 @@ def methods() -> None:
             once(FILE, f"val, K = {k}, {name}", lambda k=k, m=name: against(TAPC, learned(TAPC, k, method=m), VAL))
 
 
-def mixing() -> None:
+def suspects() -> None:
+    for skip in (False, True):
+        name, how = (
+            f"train, K = 4, answers out of reach {'skipped' if skip else 'added'}",
+            {"skip_unreachable": True} if skip else {},
+        )
+        once(FILE, name, lambda how=how: against(TAPC, learned(TAPC, 4, **how), held_out(TAPC, 16)))
     fused = Pipeline(model=TAPC.recipe.embedder.name)
-    rows, how = held_out(fused, 4), {"demonstrations": "no", "towers": "image"}
+    rows, how = held_out(fused, 16), {"demonstrations": "no", "towers": "image"}
     for free in (False, True):
         name = f"train, fused, K = 4, mixing weights {'free' if free else 'frozen'}"
         once(FILE, name, lambda free=free: against(fused, learned(fused, 4, train_mixing=free, **how), rows))
@@ -87,4 +93,4 @@ def mixing() -> None:
 if __name__ == "__main__":
     share_frozen_blocks(TAPC)
     for step in sys.argv[1:] or sys.exit(__doc__):
-        {"search": search, "shots": shots, "methods": methods, "mixing": mixing}[step]()
+        {"search": search, "shots": shots, "methods": methods, "suspects": suspects}[step]()

@@ -70,13 +70,12 @@ def timed(run) -> tuple[object, float]:
     return run(), round(time.perf_counter() - start, 4)
 
 
-def command(*arguments: object) -> str:
-    """What a command of clipvqa prints. It runs in this process."""
+def command(*arguments: object) -> None:
+    """Runs in this process, without printing."""
     from clipvqa.cli import app
 
-    with redirect_stdout(io.StringIO()) as printed:
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO())):
         app(list(map(str, arguments)), standalone_mode=False)
-    return printed.getvalue()
 
 
 def whole(*arguments: object, checkout: Path | str = ROOT, **environment: str) -> dict[str, float]:

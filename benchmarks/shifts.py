@@ -22,17 +22,18 @@ def rows_of(data: str, split: str) -> list:
     return [row for rows in random.Random(0).sample(list(by_photo.values()), len(by_photo)) for row in rows]
 
 
-def biased(rows: list, side: int, most: int = 30) -> list:
-    """As in VQA-CP, the answers' frequencies differ between two sides. On one, nine in ten answers to a yes/no
-    question are yes, and on the other nine in ten are no. The questions take turns at which side is which.
+def biased(rows: list, side: int, share: float, most: int = 20) -> list:
+    """As in VQA-CP, the answers' frequencies differ between two sides. On one, `share` of a yes/no question's answers
+    are yes, and on the other as many are no. The questions take turns at which side is which.
     """
     rng, by_question, drawn = random.Random(side), defaultdict(lambda: defaultdict(list)), []
     for item, label in rows:
         by_question[item.question][label.answers[0]].append((item, label))
     for n, question in enumerate(sorted(by_question)):
         often, seldom = (by_question[question][a] for a in (("yes", "no") if (n + side) % 2 else ("no", "yes")))
-        if (count := min(most * 9 // 10, len(often), len(seldom) * 9)) >= 9:
-            drawn += rng.sample(often, count) + rng.sample(seldom, count // 9)
+        if min(len(often), len(seldom)) >= 4:
+            count = min(round(most * share), len(often))
+            drawn += rng.sample(often, count) + rng.sample(seldom, round(count * (1 - share) / share))
     return rng.sample(drawn, len(drawn))
 
 

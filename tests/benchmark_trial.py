@@ -3,6 +3,7 @@
 import os
 import runpy
 import sys
+import time
 import traceback
 from pathlib import Path
 
@@ -28,5 +29,4 @@ for run in runs:
             status = 1
             traceback.print_exc()
         os._exit(status)
-    if os.waitpid(child, 0)[1]:
-        print("failed:", run, file=sys.stderr)
+    print("failed:" if os.waitpid(child, 0)[1] else "done:", run, time.strftime("%X"), file=sys.stderr)

@@ -14,7 +14,7 @@ RUNS = {  # each with the file that it writes
     "domains.py shapes": "domains.json",
     "entailment.py search test": "entailment.json",
     "few_labels.py search accuracy cost": "few_labels.json",
-    "few_shot.py search shots methods mixing": "few_shot.json",
+    "few_shot.py search shots methods suspects": "few_shot.json",
     "fit_profile.py {model}": "{name}.json",
     "folder_job.py": "folder_job.json",
     "heat_map.py --questions 2": "heat_map.json",
@@ -29,7 +29,7 @@ RUNS = {  # each with the file that it writes
     "template_quality.py routes free": "template_quality.json",
 }
 NO_BENCHMARKS = {"altered", "coco_table", "experiments", "general_words", "public_data", "shifts"}
-ROWS = {"objects": 60, "logic": 60, "vqa": 24, "waste": 32, "shapes": 10, "daquar": 10, "snli_ve": 30}
+ROWS = {"objects": 40, "logic": 40, "vqa": 14, "waste": 32, "shapes": 6, "daquar": 6, "snli_ve": 30}
 
 
 @pytest.fixture
@@ -41,6 +41,8 @@ def small_data(shared, tmp_path):
         for path in (shared / "data" / name).iterdir():
             if path.suffix in (".csv", ".jsonl"):
                 lines = path.read_text().splitlines(True)
+                if name == "objects":
+                    lines = [",".join(line.split(",")[:4]).rstrip() + "\n" for line in lines]
                 rest = lines[1 :: len(lines) // count][:count]
                 (data / name / path.name).write_text("".join([lines[0], *rest]))
             else:

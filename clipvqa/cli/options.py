@@ -70,7 +70,7 @@ _TUNING_OPTIONS = {
     ],
     "towers": Towers,
     "last_blocks": LastBlocks,
-    "all_blocks": Annotated[bool, Option("--all-blocks", help="binor: train every block, as it does with --shots.")],
+    "all_blocks": Annotated[bool, Option("--all-blocks", help="binor: train every block, not only the last two.")],
     "epochs": Annotated[int | None, Option(min=1, help="[default: 2 to 8, more for fewer labels]")],
     "ways": Annotated[int | None, Option(min=1, help="How many ways an epoch samples. [default: all]")],
     "learning_rate": LearningRate,

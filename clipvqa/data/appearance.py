@@ -7,12 +7,12 @@ from contextlib import suppress
 from functools import lru_cache
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, ImageStat
+from PIL import ExifTags, Image, ImageCms, ImageFilter
 
 from clipvqa.data.jpeg import Jpeg
 
 _LARGE, _REDUCED = 30_000_000, 4_000_000  # pixels
-_LIGHT, _DARK_GROUND = 200, (64, 64, 64)  # not black, which would hide a light drawing's dark parts
+_GROUNDS, _ALIKE = (255, 64, 128), 40  # not black, which would hide a light drawing's dark parts
 _ONE_LARGE_IMAGE = threading.Lock()
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -85,10 +85,10 @@ def _eight_bit(image: Image.Image) -> Image.Image:
 
 
 def _on_a_ground(image: Image.Image) -> Image.Image:
-    """White, unless most of what is drawn is nearly white too."""
-    drawn = ImageStat.Stat(image.convert("L"), image.getchannel("A"))
-    is_light = drawn.count[0] and drawn.median[0] > _LIGHT
-    return Image.alpha_composite(Image.new("RGBA", image.size, _DARK_GROUND if is_light else "white"), image)
+    """The first grey that hides little of the drawing's outline."""
+    outline = image.convert("L").histogram(image.getchannel("A").filter(ImageFilter.FIND_EDGES))
+    grey = min(_GROUNDS, key=lambda own: max(sum(outline[max(0, own - _ALIKE) : own + _ALIKE]), sum(outline) / 10))
+    return Image.alpha_composite(Image.new("RGBA", image.size, (grey,) * 3), image)
 
 
 @lru_cache(maxsize=32)

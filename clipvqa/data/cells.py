@@ -11,7 +11,7 @@ from typing import Any
 Row = dict[str, Any]
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_GROUPED = re.compile(r"\d,0\d\d\b|, ")  # a sign that a comma between digits groups thousands
+_GROUPED = re.compile(r"(?<![\d,])[1-9]\d{0,2},0\d\d\b")  # a sign that commas between digits group thousands
 
 
 def cell_text(value: object) -> str:

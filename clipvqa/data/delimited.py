@@ -11,6 +11,7 @@ from pathlib import Path
 from clipvqa.data.cells import Row, guarded, unguarded
 from clipvqa.data.headers import column_name, lacks, needs_met
 from clipvqa.data.progress import log
+from clipvqa.data.wide import is_question
 from clipvqa.data.workbooks import read_sheets
 from clipvqa.errors import ClipVQAError
 
@@ -18,9 +19,8 @@ _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # rows that a title and notes may take
 _HEADER_LINES = 10  # that the line breaks in a header's cells may spread it over
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
-_COMMENT = re.compile(r"#+(?:\s(?! *of )|$)|#\w+ \w")  # unlike "# of dogs?", "#1" and "#1.jpg"
-_TOTAL = re.compile(r"(?:grand |sub)?(?:totals?|sum|count)[\s:=]*(?:\d+(?: \w+)?)?", re.IGNORECASE)
-_NUMBER = re.compile(r"[\d\s.,%]*")
+_TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum)(?: \(\w+\))?[\s:=]*(?:\d+(?: \w+)?)?", re.IGNORECASE)
+_FIGURE = re.compile(r"[\d\s.,%]+(?: [a-z]+)?")
 
 csv.field_size_limit(max(csv.field_size_limit(), 1 << 26))  # a cell may hold thousands of candidates
 
@@ -28,8 +28,9 @@ csv.field_size_limit(max(csv.field_size_limit(), 1 << 26))  # a cell may hold th
 def delimited_rows(text: str, path: Path, needs: Sequence[str], or_lines: bool, is_table: bool) -> Iterator[Row]:
     top = _top(text)
     found = _find_header(top, needs, first_line_only=or_lines and not is_table)
-    if found and or_lines and len(found[2]) == 1 and not _has_a_title(top[: found[0] - 1], needs[0], path):
-        found = None
+    if found and or_lines and len(found[2]) == 1:
+        is_a_word = needs[0] == "answer" != found[2][0]  # "label" and "truth" may be answers
+        found = None if is_a_word or not _has_a_title(top[: found[0] - 1], needs[0], path) else found
     if found is None:
         filled = [line.strip() for line in _lines(text) if line.strip() and not _is_a_note([line], needs[:1], path)]
         first = max((_first_record(filled or [""], mark)[0] for mark in _SEPARATORS), key=len)
@@ -56,8 +57,8 @@ def sheet_as_csv(path: Path, needs: Sequence[str]) -> str:
             for row in rows:
                 csv.writer(out).writerow(guarded(row[n].strip()) if n < len(row) else "" for n in used * any(row))
             texts[name] = out.getvalue()
-            met[name] = max(needs_met(list(map(column_name, row)), needs) for row in rows[:_HEADER_WITHIN])
-    if len(fitting := [name for name in met if met[name] == len(needs)]) > 1:
+            met[name] = max(_fit(list(map(column_name, row)), needs) for row in rows[:_HEADER_WITHIN])
+    if len(fitting := [name for name in met if met[name] == max(met.values()) and met[name][0] == len(needs)]) > 1:
         log.warning("%s has several such sheets. Only %r is read, not %r.", path, *fitting[:2])
     text = texts[max(met, key=met.__getitem__)] if met else ""
     first = next(filter(None, csv.reader(io.StringIO(text, newline=""))), [])
@@ -73,18 +74,22 @@ def _find_header(
 
     A title such as "Questions" loses to a fuller line.
     """
-    best, found = (0, 0, 0), None
+    best, found = (0, 0, False, 0), None
     for at, line in enumerate(lines[:_HEADER_WITHIN]):
-        for separator in _SEPARATORS * (not line.startswith("# ")):
+        for separator in _SEPARATORS:
             cells, length = _first_record(lines[at : at + _HEADER_LINES], separator)
             header = list(map(column_name, cells))
-            met = needs_met(header, needs)
-            rank = met, sum(map(bool, header)), sum(need in header for need in needs)
-            if met and not _is_one_question(cells) and rank > best:
+            rank = *_fit(header, needs), not line.startswith("# "), sum(map(bool, header))
+            if rank[0] and not _is_one_question(cells) and rank > best:
                 best, found = rank, (at + length, separator, header)
-        if first_line_only and line.strip() and not _COMMENT.match(line):
+        if first_line_only and line.strip() and not line.startswith("# "):
             break
     return found
+
+
+def _fit(header: Sequence[str], needs: Sequence[str]) -> tuple[int, int]:
+    """The needs that it meets, and those that it meets by their own names."""
+    return needs_met(header, needs), sum(not set(header).isdisjoint(need.split("|")) for need in needs)
 
 
 def _is_one_question(cells: Sequence[str]) -> bool:
@@ -95,7 +100,7 @@ def _is_one_question(cells: Sequence[str]) -> bool:
 
 def _has_a_title(above: Sequence[str], column: str, path: Path) -> bool:
     """Whether the lines above a list's header are no entries. A vocabulary may hold the very word "answer"."""
-    filled = [line.strip(' ,;"\r\n') for line in above if line.strip(" ,;\r\n") and not _COMMENT.match(line)]
+    filled = [line.strip(' ,;"\r\n') for line in above if line.strip(" ,;\r\n") and not _is_a_comment(line, column)]
     if not filled or column != "answer":
         return not any(line.endswith("?") for line in filled)
     if is_title := not above[-1].strip(" ,;\r\n") or (len(filled) <= 2 and all(" " in line for line in filled)):
@@ -105,13 +110,25 @@ def _has_a_title(above: Sequence[str], column: str, path: Path) -> bool:
 
 def _is_a_note(cells: Sequence[str], columns: Sequence[str], path: Path) -> bool:
     """A comment, or a spreadsheet's row of totals."""
-    first = cells[0].strip() if cells else ""
+    first, *others = [cell.strip() for cell in cells if cell.strip()] or [""]
     if first.startswith("#"):
-        return bool(_COMMENT.match(first)) and not re.search(r"\.[a-z]\w{1,3}$", first * (len(cells) > 1), re.I)
-    is_total = _TOTAL.fullmatch(first) and columns[0] not in ("answer", "answers", "label")
-    if is_total := is_total and all(map(_NUMBER.fullmatch, cells[1:])):
+        if len(columns) == 1 or not others:
+            return _is_a_comment(first, columns[0])
+        names_no_photo = needs_met(columns[:1], ["image"]) and not re.search(r"\.\w{2,4}$", first)
+        return cells[0].strip() == first and bool(len(cells) != len(columns) or names_no_photo)
+    if is_total := bool(_TOTAL.fullmatch(first)) and all(map(_FIGURE.fullmatch, others)):
+        is_total = not needs_met(columns[[cell.strip() for cell in cells].index(first) :][:1], ["answers|answer"])
+    if is_total:
         log.warning("The row %r of %s is left out.", first, path)
-    return bool(is_total)
+    return is_total
+
+
+def _is_a_comment(line: str, column: str) -> bool:
+    """Unlike the answer "#1 dad" and the question "# of dogs?", but like "#Is it wet?"."""
+    if column == "answer" or not line.startswith("#"):
+        return line.startswith("# ")
+    text = line.lstrip("# ").rstrip()
+    return is_question(text.rstrip("?")) if text.endswith("?") else not re.match(r"\d|of |\S+\.\w{2,4}$", text)
 
 
 def _records(lines: Iterable[str], start: int, separator: str, header: list[str], path: Path) -> Iterator[Row]:

@@ -17,9 +17,10 @@ _TRUTH = "(label|class|groundtruth|truth|gt|gold|expected|correct(?=answer)|true
 _STAND_INS = {
     "image": f"{_PHOTO}s?|{_PHOTO}{_FILE}|(file|file(name|path)|(full|relative)?path)s?",
     "question": "questiontext|query|prompt",
-    "choices": "(answer)?(option|choice)s?|possibleanswers",
+    "choices": "(answer)?(option|choice)s|possibleanswers",
     "answers|answer": _TRUTH,
-    "answer|error": "predictions?|pred|predicted(answer|label)?|label",
+    "answer|error": "predictions?|pred|predicted(answer|label)?|modeloutput",
+    "answer": _TRUTH,
     "gold_label": f"{_TRUTH}|goldlabel",
     "sentence1": "premise",
     "sentence2": "hypothesis",
@@ -36,7 +37,7 @@ def column_name(name: object) -> str:
     text = str(name).strip()
     if is_question(text) and is_question(without_ending(text)):  # "has dog confidence" is an id's
         return text
-    key = re.sub(r"[\s-]+", "_", str(name).strip().lstrip("\ufeff").lower())
+    key = re.sub(r"[\s-]+", "_", re.sub(r"^# (?!of )|:$| ?\(%\)$", "", text.lstrip("\ufeff").lower()))
     return _SPELLINGS.get(key, key)
 
 
@@ -50,7 +51,7 @@ def stand_ins(columns: Collection[str], needs: Sequence[str], path: PathLike) ->
     renamed: dict[str, str] = {}
     for need in dict.fromkeys([*needs, *["choices"] * any("question" in need for need in needs)]):
         found = {name: own for name in columns if (own := _stands_for(name, need))}
-        if found and not set(need.split("|")).intersection(columns):
+        if found and not (set(need.split("|")) - {"error"}).intersection(columns):
             if len(set(found.values())) < len(found):
                 own = next(iter(found.values()))
                 raise ClipVQAError(f"In {path}, {' and '.join(found)} could each be the column {own}. Name one so.")
@@ -71,7 +72,7 @@ def lacks(path: PathLike, need: str, columns: Sequence[str]) -> ClipVQAError:
 @lru_cache(maxsize=4096)
 def _stands_for(name: str, need: str) -> str | None:
     plain = re.sub(r"[\W_]", "", name)
-    for own in (need, *need.split("|")):
+    for own in [need] if need in _STAND_INS else need.split("|"):
         if own in _STAND_INS and "?" not in name and re.fullmatch(_STAND_INS[own], plain):
             return "answer" if "answer" in own else own
     return None

@@ -2,6 +2,7 @@
 
 import io
 import re
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -56,7 +57,7 @@ def opened(data: bytes, name: str) -> Image.Image:
         _require("raw", name)
         import rawpy
 
-        with rawpy.imread(io.BytesIO(data)) as raw:
+        with suppress(rawpy.LibRawFileUnsupportedError), rawpy.imread(io.BytesIO(data)) as raw:
             return Image.fromarray(raw.postprocess(half_size=True, use_camera_wb=True))
     if data.startswith(_JXL):
         _require("jxl", name)

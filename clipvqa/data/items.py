@@ -99,7 +99,7 @@ def item_of(row: Row, folder: Path, numbered: dict[str, str]) -> Item:
     return Item(
         image=str(row.get("image") or numbered.get(number.lstrip("0") or number, number)),
         question=sys.intern(cell_text(row.get("question"))),  # a scan repeats it for every photo
-        choices=row.get("choices"),
+        choices=list(choices.values()) if isinstance(choices := row.get("choices"), dict) else choices,
         template=cell_text(row.get("template")) or None,
         negated=cell_text(row.get("negated")) or None,
         id=int(given_id) if isinstance(given_id, float) and given_id.is_integer() else given_id,
@@ -236,9 +236,8 @@ def label_of(row: Row) -> Label:
 
 
 def _is_one_number(cell: object) -> bool:
-    """As "1,500" is. "250,250,250" is three votes."""
-    is_grouped = isinstance(cell, str) and re.fullmatch(r"[$€£]?\d{1,3}(,\d{3})+(\.\d+)?( [^,;|]+)?", cell)
-    return bool(is_grouped) and str(cell).split(",")[0] not in str(cell).split(",")[1:]
+    """As "1,500" is. "250,250,300" is three votes."""
+    return isinstance(cell, str) and bool(re.fullmatch(r"[$€£]?[1-9]\d?(,\d{3})+(\.\d+)?( [^,;|]+)?", cell))
 
 
 def _numbered_images(folder: Path) -> dict[str, str]:

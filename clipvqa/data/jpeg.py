@@ -2,6 +2,7 @@
 
 import io
 import re
+from contextlib import suppress
 
 from PIL import Image
 from PIL.JpegImagePlugin import JpegImageFile
@@ -19,24 +20,33 @@ class Jpeg(JpegImageFile):
 
 
 def decoded(data: bytes) -> Image.Image:
-    """Without its end marker, a file has all its pixels if it doesn't matter which bytes come next."""
+    """Without its end marker, a file has all its pixels if it doesn't matter which bytes come after its last scan."""
     header = Jpeg(file := io.BytesIO(data))
-    start, is_progressive = file.tell(), "progressive" in header.info
-    scan = max(start, data.rfind(_SCAN) + 2) if is_progressive else start
-    ending = _MARKER.search(data, scan)
-    if data.find(_END, start) >= 0:
-        try:
+    if data.find(_END, file.tell()) >= 0:
+        with suppress(OSError):  # those two bytes may be part of a trailer
             return _loaded(data, reduced=True)
-        except OSError:
-            if not ending:
-                raise
-    scans = data[: ending.start() if ending else len(data)]
-    scans = scans[: len(scans.rstrip(b"\0")) + 1]  # a copy that was cut short may be filled up with zeros
+    scans = data[: _end_of_scans(data, header.layers)]
+    # A copy that was cut short may be filled up with zeros, and half of the end marker may be there.
+    scans = scans[: len(scans.rstrip(b"\0")) + 1].removesuffix(b"\xff")
     # At a reduced size, the later scans of a progressive file would not show.
-    one, other = (_loaded(scans + filler * 64 + _END, not is_progressive) for filler in (b"\x00", b"\xaa"))
+    one, other = (_loaded(scans + filler * 64 + _END, "progressive" not in header.info) for filler in (b"\0", b"\xaa"))
     if one.tobytes() != other.tobytes():
         raise OSError("the file is truncated")
     return _loaded(scans + _END, reduced=True)
+
+
+def _end_of_scans(data: bytes, components: int) -> int:
+    """Where the scan ends that gives the last bit of the last of each component's 64 coefficients."""
+    at, finished = 2, set[tuple[int, int]]()
+    while (marker := _MARKER.search(data, at)) and len(finished) < 64 * components:
+        start = marker.end()
+        at = start + max(2, int.from_bytes(data[start : start + 2]))
+        if marker[0] == _SCAN and at <= len(data):
+            *listed, first, last, bits = data[start + 3 : at]
+            finished |= {(own, n) for own in listed[::2] for n in range(first, last + 1) if not bits & 15}
+    if len(finished) < 64 * components:
+        raise OSError("the file is truncated")
+    return marker.start() if marker else len(data)
 
 
 def _loaded(data: bytes, reduced: bool) -> Image.Image:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from clipvqa.data.cells import Row
+from clipvqa.data.headers import column_name, needs_met
 from clipvqa.errors import ClipVQAError
 
 _VALUE = re.compile(r"[^\s,]")
@@ -36,7 +37,10 @@ def _unwrapped(whole: Any, path: Path) -> list[Any]:
     """The official VQA files wrap their list in an object."""
     if isinstance(whole, dict) and not {"question", "answer", "answers"} & set(map(str.lower, whole)):
         lists = [value for value in whole.values() if isinstance(value, list)]
-        whole = lists[0] if len(lists) == 1 else whole
+        is_a_row = needs_met(list(map(column_name, whole)), ["image"]) and not any(
+            isinstance(v, dict) for own in lists for v in own
+        )
+        whole = lists[0] if len(lists) == 1 and not is_a_row else whole
     if isinstance(whole, dict) and {type(value) for value in whole.values()} == {dict}:
         raise ClipVQAError(f'{path} holds columns, not rows. In pandas, save it with orient="records".')
     return whole if isinstance(whole, list) else [whole]

@@ -16,6 +16,10 @@ _ROWS_PER_GROUP = 10_000
 
 def parquet_parts(folder: Path) -> list[Path]:
     """The files of a table that was saved as a folder, with part 2 before part 10."""
+    if folder.suffix.lower() != ".parquet" and any(
+        "=" not in f.name and f.name[0] not in "._" for f in folder.glob("*/")
+    ):
+        return []  # a folder of photos, with results in it
     found = chain(folder.glob("*.parquet"), *(inner.rglob("*.parquet") for inner in folder.glob("*=*")))
     parts = [part for part in found if not part.name.startswith((".", "_"))]
     return sorted(parts, key=lambda part: re.sub(r"\d+", lambda number: number[0].zfill(20), str(part)))

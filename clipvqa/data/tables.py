@@ -115,7 +115,10 @@ def _named_rows(path: Path, needs: Sequence[str], or_lines: bool) -> tuple[list[
 def _is_percent(rows: Sequence[Row], key: str) -> bool:
     """Whether most of a column's confidences are typed as 85 for 0.85."""
     cells = [cell_text(row[key]) for row in rows if not is_blank(row.get(key))]
-    return 2 * sum(confidence_of(cell) is None and confidence_of(cell + "%") is not None for cell in cells) > len(cells)
+    over_one = [
+        c for c in cells if c.endswith("%") or (confidence_of(c) is None and confidence_of(c + "%") is not None)
+    ]
+    return 2 * len(over_one) > len(cells)
 
 
 def _raw_rows(path: Path, needs: Sequence[str], or_lines: bool) -> Iterator[Row]:

@@ -23,7 +23,7 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 
 def read_sheets(path: Path) -> dict[str, list[list[str]]]:
     """Each visible sheet's cells as text, by the sheet's name. A formula gives the value that was saved with it,
-    and a cell that is merged over several rows counts in each.
+    and a cell that is merged over several rows counts in each that has a cell of its own.
     """
     from openpyxl import load_workbook
 
@@ -36,7 +36,7 @@ def read_sheets(path: Path) -> dict[str, list[list[str]]]:
                     sheet.reset_dimensions()  # some programs write a wrong size
                 rows = sheets[sheet.title] = [list(map(_shown, row)) for row in sheet.iter_rows()]
                 for merged in () if is_plain else sheet.merged_cells.ranges:
-                    for row in rows[merged.min_row : merged.max_row]:
+                    for row in filter(any, rows[merged.min_row : merged.max_row]):
                         row[merged.min_col - 1] = rows[merged.min_row - 1][merged.min_col - 1]
     except Exception as error:  # openpyxl passes on those of zipfile and of XML
         raise ClipVQAError(f"Can't read {path}: {first_line(error)}. Check the path, or save it again.") from error

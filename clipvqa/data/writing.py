@@ -43,7 +43,7 @@ def check_writable(path: PathLike) -> None:
             folder for folder in (place, *place.parents) if folder.is_dir() or (folder != place and folder.exists())
         )
         tempfile.TemporaryFile(dir=nearest).close()
-    if any(place.with_name(lock).exists() for lock in (f"~${place.name}", f".~lock.{place.name}#") if place.name):
+    if any(map(os.path.exists, (place.parent / f"~${place.name}", place.parent / f".~lock.{place.name}#"))):
         log.warning("%s seems to be open in a spreadsheet. Close it, or it may not be replaced.", printable(str(path)))
 
 

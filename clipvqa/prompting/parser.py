@@ -71,14 +71,15 @@ class Parser:
             self._loaded(retry)
 
     def _fetch(self, retry: bool) -> None:
-        """Without `retry`, the outcome is believed for the rest of the day."""
-        attempt = [str(self.folder), date.today().isoformat(), self.revision]
+        """Without `retry`, a failure is believed for the rest of the day."""
+        attempt = digest([str(self.folder), date.today().isoformat(), self.revision])
         if os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE"):
             raise self._unavailable("downloaded in offline mode")
-        failure = self._download() if retry else self._cache.remember(_DOWNLOADS, attempt, self._download)
-        del self.revision
-        if failure or self.revision is None:
-            raise self._unavailable(f"downloaded ({failure})" if failure else "found")
+        failure = None if retry else self._cache.peek(_DOWNLOADS, None, [attempt], None).get(attempt)
+        failure, before = failure or self._download(), vars(self).pop("revision")
+        if failure := failure or (self.revision in (None, before) and "the server has no better one"):
+            self._cache.remember(_DOWNLOADS, attempt, lambda: failure)
+            raise self._unavailable(f"downloaded ({failure})")
 
     def _download(self) -> str | None:
         """Stanza checks each model against its index, and fetches those that are missing, cut or outdated."""

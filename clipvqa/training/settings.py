@@ -60,15 +60,19 @@ class Settings:
         return replace(styled, alignment=self.alignment or "udam", scope=self.scope or "all")
 
     @property
+    def is_quick(self) -> bool:
+        """BiNor's default, unless an option speaks of all the blocks or was chosen for them."""
+        chosen = self.shots or self.all_blocks or self.last_blocks or self.learning_rate or self.alignment
+        return self.method == "binor" and not chosen
+
+    @property
     def blocks(self) -> int | None:
-        """How many last blocks train; None is all. With shots, BiNor is the paper's."""
-        is_quick = self.method == "binor" and not (self.shots or self.all_blocks)
-        return self.last_blocks or (LAST_BLOCKS if is_quick else None)
+        """How many last blocks train; None is all."""
+        return LAST_BLOCKS if self.is_quick else self.last_blocks
 
     @property
     def peak_rate(self) -> float:
-        few = self.method != "full" and self.blocks and self.blocks <= LAST_BLOCKS
-        return self.learning_rate or (LAST_BLOCKS_RATE if few else LEARNING_RATES[self.method])
+        return self.learning_rate or (LAST_BLOCKS_RATE if self.is_quick else LEARNING_RATES[self.method])
 
     @property
     def scope_name(self) -> str:

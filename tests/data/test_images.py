@@ -117,12 +117,12 @@ def test_a_mistyped_exif_entry_leaves_the_orientation(tag, kind, count):
 def test_a_jpeg_is_read_if_all_its_pixels_are_there_and_refused_if_not(options, size):
     pixels = np.random.default_rng(0).integers(0, 256, (99, 203, 3), np.uint8)
     whole = saved(Image.fromarray(pixels).resize(size), "JPEG", **options)
-    for tail in (b"", bytes(5000), b"trailer \xff\x02\xff\xd9"):
+    for tail in (b"", b"\xff", bytes(5000), b"trailer \xff\x02\xff\xda\xff\xd9"):
         assert (seen(whole[:-2] + tail) == seen(whole)).all()
-    for share in (0.5, 0.95):
+    for end in (len(whole) // 2, len(whole) * 19 // 20, whole.rfind(b"\xff\xc4") if "progressive" in options else 999):
         for tail in (b"", bytes(len(whole))):
             with pytest.raises(RowError, match="Copy or save"):
-                seen(whole[: int(share * len(whole))] + tail)
+                seen(whole[:end] + tail)
 
 
 def test_metadata_is_bounded_above_what_editors_write():
@@ -154,6 +154,8 @@ def test_a_drawing_stands_out_from_its_transparent_ground(color):
     (image := Image.new("RGBA", (8, 8))).paste(color, (0, 0, 4, 4))
     pixels = seen(saved(image, "PNG"))
     assert abs(pixels[0, 0] - pixels[7, 7]).max() > 150
+    image.paste((60, 60, 60, 255), (5, 0, 7, 6))
+    assert np.ptp(seen(saved(image, "PNG"))[[3, 7], [5, 7]], axis=0).max() > 60
 
 
 def test_only_a_file_that_now_looks_different_gets_a_new_digest(shared):

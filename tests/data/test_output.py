@@ -124,7 +124,7 @@ def test_merged_cells_and_escaped_line_breaks(tmp_path):
         ["b.jpg", "Why?"],
     ]
     book = openpyxl.load_workbook(path := workbook(tmp_path / "t.xlsx", sheet=rows))
-    for cells in ("A1:B1", "A3:A4"):
+    for cells in ("A1:B1", "A3:A4", "A5:A6", "B5:B6"):
         book.worksheets[-1].merge_cells(cells)
     book.save(path)
     found = [(item.image, item.question) for item in read_items(path)]
@@ -140,3 +140,10 @@ def test_a_folder_of_parquet_parts(tmp_path, partitions):
     assert [(i.image, own.answers) for i, own in read_labelled(tmp_path / "t")] == [
         (f"{n}.jpg", ("a cat",)) for n in (2, 10)
     ]
+
+
+def test_results_among_the_photos_are_not_their_labels(tmp_path):
+    parquet.write_table(pyarrow.table({"image": ["a.jpg"], "answer": ["dog"]}), tmp_path / "results.parquet")
+    (tmp_path / "cat").mkdir()
+    (tmp_path / "cat" / "a.jpg").touch()
+    assert read_labelled(tmp_path, question="What?")[0][1].answers == ("cat",)

@@ -214,7 +214,9 @@ def test_comments_and_totals_are_no_rows(tmp_path):
     assert [item.image for item in read_items(file(tmp_path, "t.csv", text))] == ["# 1.jpg"]
 
 
-@pytest.mark.parametrize("cells", [("85", "1", "40"), ("85%", "1 %", "40%"), ("0.85", '"0,01"', "0.4")])
+@pytest.mark.parametrize(
+    "cells", [("85", "1", "40"), ("85%", "1 %", "40%"), ("85", "1", "40%"), ("0.85", '"0,01"', "0.4")]
+)
 def test_confidences_as_percentages(tmp_path, cells):
     text = "id,Prediction,Confidence\n" + "".join(f"{n},yes,{cell}\n" for n, cell in enumerate(cells))
     found = read_predictions(file(tmp_path, "p.csv", text), [Item("", "Is it?", id=n) for n in range(3)])
@@ -230,3 +232,35 @@ def test_a_cell_with_thousands_of_candidates_reads_back(tmp_path):
     with writing_rows(tmp_path / "t.csv", ["question", "candidates"]) as write:
         write({"question": "What?", "candidates": [{"answer": f"word {n}", "confidence": 0.0002} for n in range(5000)]})
     assert len(cell_list(read_table(tmp_path / "t.csv", ["question"])[0]["candidates"])) == 5000
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "question,image\n# people in the room?,a.jpg\n",
+        "# id,image,question\n# 1,a.jpg,What?\n",
+        "answer,image,question\n#1 dad,a.jpg,What?\n",
+        "id,Image:,Question:\n1,a.jpg,What?\n,TOTAL (all),1 question\n",
+        "File,export.csv,Query,all photos\n\nimage,question\na.jpg,What?\n",
+    ],
+)
+def test_a_whole_row_is_no_comment_and_a_note_no_header(tmp_path, text):
+    assert [item.image for item in read_items(file(tmp_path, "t.csv", text))] == ["a.jpg"]
+
+
+@pytest.mark.parametrize("cell", ["001,002,003", "100,200, 300"])
+def test_numbers_that_are_not_grouped_stay_apart(cell):
+    assert len(cell_list(cell)) == 3
+
+
+def test_lettered_options_and_a_vocabulary_of_labels(tmp_path):
+    row = {"image": "a.jpg", "prompt": "Which?", "options": {"A": "cat", "B": "dog"}}
+    assert read_items(file(tmp_path, "t.json", json.dumps(row)))[0].choices == ["cat", "dog"]
+    assert read_vocabulary(file(tmp_path, "v.csv", "id,Label\n1,#\n2,#1 dad\n")) == ("#", "#1 dad")
+
+
+def test_a_label_is_never_taken_for_a_prediction(tmp_path):
+    items = [Item("", "Is it?", id=1)]
+    assert read_predictions(file(tmp_path, "p.csv", "id,label,prediction,error\n1,yes,no,\n"), items)[0].answer == "no"
+    with pytest.raises(ClipVQAError, match="column named answer"):
+        read_predictions(file(tmp_path, "p.csv", "id,label,guess\n1,yes,no\n"), items)

@@ -200,6 +200,7 @@ def test_a_run_with_other_wordings_does_not_resume(models, labelled, tmp_path, m
         ({"last_blocks": 5}, 5),
         ({"all_blocks": True}, None),
         ({"shots": 4}, None),
+        ({"learning_rate": 5e-4}, None),
         ({"method": "full"}, None),
     ],
 )
