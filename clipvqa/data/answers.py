@@ -1,13 +1,14 @@
 """When two spellings are one answer."""
 
 from functools import lru_cache
+from unicodedata import normalize
 
 from clipvqa.data.vqa_metric import NUMBER_WORDS
 
 
 def folded(text: str) -> str:
-    """The same whatever the letter case and the spacing."""
-    return " ".join(text.casefold().split())
+    """The same whatever the letter case, the spacing and the way that accents are stored."""
+    return " ".join(normalize("NFC", text).casefold().split())
 
 
 @lru_cache(maxsize=1 << 16)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from math import isnan
 from typing import Any
+from unicodedata import normalize
 
 Row = dict[str, Any]
 
@@ -43,7 +44,7 @@ def cell_list(value: object) -> list[Any]:
 def confidence_of(cell: object) -> float | None:
     """A number from 0 to 1, perhaps with a decimal comma, or a percentage with its sign."""
     try:
-        text = "" if isinstance(cell, float) else cell_text(cell).replace(",", ".")
+        text = "" if isinstance(cell, float) else normalize("NFKC", cell_text(cell)).replace(",", ".")
         value = cell if isinstance(cell, float) else float(text.rstrip("%")) / (100 if text.endswith("%") else 1)
     except ValueError:
         return None

@@ -20,6 +20,7 @@ _HEADER_WITHIN = 50  # rows that a title and notes may take
 _HEADER_LINES = 10  # that the line breaks in a header's cells may spread it over
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum)(?: \(\w+\))?[\s:=]*(?:\d+(?: \w+)?)?", re.IGNORECASE)
+_MARKUP = re.compile(r"(?:```\w*|sep=.?)\s*$")  # a code fence, or Excel's hint at the separator
 _FIGURE = re.compile(r"[\d\s.,%]+(?: [a-z]+)?")
 
 csv.field_size_limit(max(csv.field_size_limit(), 1 << 26))  # a cell may hold thousands of candidates
@@ -100,10 +101,11 @@ def _is_one_question(cells: Sequence[str]) -> bool:
 
 def _has_a_title(above: Sequence[str], column: str, path: Path) -> bool:
     """Whether the lines above a list's header are no entries. A vocabulary may hold the very word "answer"."""
-    filled = [line.strip(' ,;"\r\n') for line in above if line.strip(" ,;\r\n") and not _is_a_comment(line, column)]
+    above = [line.strip(' ,;"\r\n') for line in above if not _is_a_comment(line, column) and not _MARKUP.match(line)]
+    filled = list(filter(None, above))
     if not filled or column != "answer":
         return not any(line.endswith("?") for line in filled)
-    if is_title := not above[-1].strip(" ,;\r\n") or (len(filled) <= 2 and all(" " in line for line in filled)):
+    if is_title := not above[-1] or (len(filled) <= 2 and all(" " in line for line in filled)):
         log.warning("What stands above the header of %s is taken for a title: %r.", path, filled[0])
     return is_title
 
@@ -111,6 +113,8 @@ def _has_a_title(above: Sequence[str], column: str, path: Path) -> bool:
 def _is_a_note(cells: Sequence[str], columns: Sequence[str], path: Path) -> bool:
     """A comment, or a spreadsheet's row of totals."""
     first, *others = [cell.strip() for cell in cells if cell.strip()] or [""]
+    if _MARKUP.match(first) and not others:
+        return True
     if first.startswith("#"):
         if len(columns) == 1 or not others:
             return _is_a_comment(first, columns[0])

@@ -1,12 +1,15 @@
 """The k likeliest of a fixed set of token sequences, found exactly without scoring them all.
 
 A prefix is at least as likely as anything that continues it. So the search opens the likeliest prefixes
-first, and stops when none is left that beats the k-th best finished sequence.
+first, and stops when none is left that beats the k-th best finished sequence. Where thousands are about equally
+unlikely, as codes and names are, that would open nearly all, so past a budget it goes on as a beam search.
 """
 
 import heapq
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+
+BUDGET = 8000  # prefixes; the default vocabulary has fewer in all
 
 
 @dataclass
@@ -40,7 +43,7 @@ class Search:
     def __init__(self, start: Prefix, keep: int, margin: float) -> None:
         self._keep, self._margin = keep, margin
         self._open: list[tuple[float, int, Prefix]] = [(0.0, 0, start)]
-        self._pushed = 0
+        self._pushed = self._opened = 0
         self._finished: list[tuple[int, float]] = []
 
     def take(self, width: int) -> list[Prefix]:
@@ -48,6 +51,9 @@ class Search:
         taken: list[Prefix] = []
         while self._open and len(taken) < width and self._open[0][2].log_prob >= floor:
             taken.append(heapq.heappop(self._open)[2])
+        self._opened += len(taken)
+        if self._opened > max(BUDGET, 8 * self._keep):
+            self._open.clear()
         return taken
 
     def extend(self, prefix: Prefix, slot: int, log_probs: Sequence[float]) -> None:
@@ -62,7 +68,7 @@ class Search:
 
     def best(self) -> list[tuple[int, float]]:
         """(index, log-probability), likeliest first; ties go to the earlier sequence."""
-        ranked = sorted(self._finished, key=lambda pair: (-pair[1], pair[0]))[: self._keep]
+        ranked = self._finished = sorted(self._finished, key=lambda pair: (-pair[1], pair[0]))[: self._keep]
         return [pair for pair in ranked if pair[1] >= ranked[0][1] - self._margin]
 
     def _floor(self) -> float:

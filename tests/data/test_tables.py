@@ -264,3 +264,15 @@ def test_a_label_is_never_taken_for_a_prediction(tmp_path):
     assert read_predictions(file(tmp_path, "p.csv", "id,label,prediction,error\n1,yes,no,\n"), items)[0].answer == "no"
     with pytest.raises(ClipVQAError, match="column named answer"):
         read_predictions(file(tmp_path, "p.csv", "id,label,guess\n1,yes,no\n"), items)
+
+
+@pytest.mark.parametrize(
+    "text", ["```csv\nanswer\nred\nblue\n```\n", 'Colors\n""\nanswer\nred\nblue', "sep=,\nanswer\nred\nblue"]
+)
+def test_what_stands_around_a_list_is_no_entry(tmp_path, text):
+    assert read_vocabulary(file(tmp_path, "v.csv", text)) == ("red", "blue")
+
+
+def test_a_prediction_matches_however_its_accents_are_stored(tmp_path):
+    path = file(tmp_path, "p.csv", "image,question,answer\na.jpg,Is the cafe\u0301 open?,no\n")
+    assert read_predictions(path, [Item("a.jpg", "Is the caf\u00e9 open?")])[0].answer == "no"

@@ -5,6 +5,7 @@ from conftest import SMALL_T5
 
 from clipvqa.data.vocabulary import default_vocabulary
 from clipvqa.prompting.t5 import T5
+from clipvqa.prompting.trie import BUDGET, Prefix, Search, build_trie
 
 ANSWERS = [*default_vocabulary()[::25], "red", "red and white", "red and blue", "red and white and blue"]
 GAPS = [("The color of the bus is", "."), ("The man on the left is holding", "in his hand."), ("", "is here.")]
@@ -55,3 +56,13 @@ def test_t5_takes_fewer_prompts_at_once_after_running_out_of_memory(cache, hardw
     monkeypatch.setattr(t5.model.encoder, "forward", cramped)
     np.testing.assert_allclose(t5.rank(GAPS, tries, 3), expected, atol=1e-3)
     assert "shrinks to 1" in caplog.text
+
+
+def test_a_huge_vocabulary_of_like_answers_costs_a_bounded_search():
+    root = build_trie([*map(int, f"{n:05}"), 10] for n in range(100_000))
+    search, opened = Search(Prefix(root, 0, 0.0, ()), 64, float("inf")), 0
+    while taken := search.take(64):
+        opened += len(taken)
+        for prefix in taken:
+            search.extend(prefix, 0, [-2.3] * len(prefix.node.children))
+    assert (opened < BUDGET + 1000, len(search.best())) == (True, 64)
