@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/clipvqa answer examples/bus.png "What color is the bus?" --explain
 
 test: .venv/installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed
 	$(BIN)/ruff check .

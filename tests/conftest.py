@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import random
@@ -23,6 +24,17 @@ ROOT = Path(__file__).parent.parent
 SMALL_T5 = "google/flan-t5-small"
 VOCABULARY = ["red", "green", "blue", "cat", "dog", "coffee", "bus", "rocket", "0", "1", "2", "3"]
 QUESTION = {"question": "What color is it?", "choices": "red,blue", "template": "it is [mask]"}
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files first, so that two workers end together."""
+    items.sort(key=lambda item: item.path.stem not in ("test_benchmarks", "test_cluster", "test_release"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def without_old_models():
+    yield
+    gc.collect()
 
 
 @pytest.fixture(scope="session")

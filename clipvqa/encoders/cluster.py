@@ -2,6 +2,7 @@
 
 import logging
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -72,7 +73,7 @@ def fill_index(embedder: Embedder, folder: Path, count: int, device: str) -> Non
                 log.warning("Ray's machines could not read %d of %d photos, so this one tries them.", unread, total)
         except ray.exceptions.RayError as error:
             raise ClipVQAError(
-                f"Ray failed: {first_line(getattr(error, 'cause', error))}. Check that each machine has clipvqa "
+                f"Ray failed: {first_line(getattr(error, 'cause', error)).rstrip('.')}. Check that each machine has clipvqa "
                 "and free memory, and run the same command again."
             ) from error
 
@@ -124,7 +125,8 @@ def _dataset(ray: Any, tower: _Tower, pictures: Iterator[Picture], count: int) -
 
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
-    logging.getLogger("ray.data").setLevel(logging.ERROR)
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)  # an error comes back to us
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
     blocks, total = [], 0  # in Ray's store, which spills to disk
     for part in batched(pictures, max(SEGMENT, count // _MOST_BLOCKS)):
         columns = {"path": [os.fsencode(p.name) for p in part], "digest": [p.digest for p in part]}

@@ -90,8 +90,7 @@ def test_a_cluster_that_wants_a_token_or_one_named_gpu_is_a_clear_error(cli, mod
 
 
 CLUSTER = """
-import os, sys
-from pathlib import Path
+import os, subprocess, sys
 
 from clipvqa.encoders.ray_session import connected
 
@@ -100,16 +99,15 @@ with connected() as ray:  # a head on loopback, started before the variable belo
     from ray._private.node import Node
     from ray._private.parameter import RayParams
 
-    address, head = ray.get_runtime_context().gcs_address, ray._private.worker._global_node
+    address = ray.get_runtime_context().gcs_address
     second = RayParams(gcs_address=address, num_cpus=1, object_store_memory=10**8, node_ip_address="127.0.0.1")
     node = Node(second, head=False, shutdown_at_exit=True)
     own = os.environ | {"RAY_ADDRESS": address, "CLIPVQA_MARK": "passed on", "HOME": sys.argv[1]}
-    import subprocess
-
+    outcomes = open("outcomes", "w")
     for more in ({}, {"CLIPVQA_FATAL": "1"}):
         cache = f"--cache-dir=cache{len(more)}"
         run = subprocess.run([sys.executable, "-m", "clipvqa", *sys.argv[2:], cache], env=own | more, timeout=240)
-        print(len(ray.nodes()), run.returncode)
+        print(len(ray.nodes()), run.returncode, file=outcomes, flush=True)
     node.kill_all_processes(check_alive=False)
 """
 IN_WORKERS = """
@@ -139,6 +137,6 @@ def test_a_cluster_gets_our_variables_and_gives_up_on_a_batch_that_kills_its_wor
         "out.jsonl",
     ]
     run = python("-c", CLUSTER, Path.home(), *scan, env=os.environ | own, cwd=tmp_path)
-    assert run.stdout.split() == ["2", "0", "2", "2"], run.stderr
+    assert (tmp_path / "outcomes").read_text().split() == ["2", "0", "2", "2"], run.stderr
     assert (len(read_rows(tmp_path / "out.jsonl")), "Ray failed" in run.stderr) == (36, True)
     assert set((tmp_path / "notes").read_text().splitlines()) == {"passed on"}

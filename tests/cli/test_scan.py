@@ -37,7 +37,9 @@ def test_an_adapter_answers_its_own_questions_in_a_scan(pipeline, swatches, tmp_
     adapter = tune(labels, tmp_path / "teams", pipeline=pipeline, method="head").adapter
     tuned = Pipeline(t5=SMALL_T5, vocab=VOCABULARY, keep=8, adapter=adapter)
     for (path, color), found in zip(swatches[32:], tuned.scan([p for p, _ in swatches[32:]], [CAT, team]), strict=True):
-        assert (found[0], found[1].answer) == (pipeline.answer(path, CAT), teams[color])
+        plain = pipeline.answer(path, CAT)
+        assert [answer.answer for answer in found] == [plain.answer, teams[color]]
+        assert found[0].confidence == pytest.approx(plain.confidence, abs=1e-3)
 
 
 def test_each_photo_and_each_prompt_is_encoded_once(swatches, tmp_path, monkeypatch):
@@ -109,7 +111,8 @@ def test_the_wide_form_has_a_row_for_a_bad_photo(cli, small, folder, tmp_path):
     run = cli("scan", folder, "--questions", tmp_path / "q.csv", "--wide", "-o", tmp_path / "out.csv", *small)
     cat, broken, bus = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
     assert run.status == 3
-    assert list(cat) == ["image", "color", "color confidence", CAT, f"{CAT} confidence", "error"]
+    assert list(cat)[:6] == ["image", "color", "color confidence", CAT, f"{CAT} confidence", "error"]
+    assert (list(cat)[6:], cat["color question"]) == (["color question", "color choices"], COLOR)
     assert (cat[CAT], bus["color"], broken["color"]) == ("yes", "red", "")
     assert broken["error"].count("not an image") == 1
 
@@ -139,7 +142,7 @@ def test_files_of_questions(tmp_path, name, text):
         ("photos", ["-q", __file__], "Use --questions"),
         ("photos", ["-q", f"Is it {'very ' * 70}big? | a bit, a lot"], "Can't ask.*tokens"),
         ("nowhere", ["-q", CAT], "no folder"),
-        ("documents", ["-q", CAT], r"no photos, only \.pdf"),
+        ("documents", ["-q", CAT], r"(?s)\.pdf .*no photos"),
     ],
 )
 def test_an_unusable_scan_leaves_the_old_output(cli, folder, tmp_path, place, options, cause):

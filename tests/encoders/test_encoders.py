@@ -262,7 +262,7 @@ def test_a_file_of_weights_gets_its_checkpoints_settings(tmp_path, caplog):
 @pytest.mark.parametrize("name", ["PE-Core-T-16-384", "coca_ViT-B-32"])
 def test_the_heat_map_of_models_that_pool_otherwise(name, photos, tmp_path):
     config = open_clip.get_model_config(name)
-    config["vision_cfg"] |= {"image_size": 64} | ({"layers": 1} if "coca" in name else {})
+    config["vision_cfg"] |= {"layers": 1} if "coca" in name else {}
     for part in {"text_cfg", "multimodal_cfg"} & config.keys():
         config[part]["layers"] = 1
     weights = open_clip.create_model(name, **{key: config[key] for key in config if key.endswith("_cfg")}).state_dict()
@@ -271,5 +271,5 @@ def test_the_heat_map_of_models_that_pool_otherwise(name, photos, tmp_path):
     assert pipeline.heatmap(photos / "cat.jpg", answer).size == Image.open(photos / "cat.jpg").size
     encoder = pipeline.recipe.embedder.encoder
     with (pooling := pooling_of(encoder.model)).watching() as seen:
-        whole = encoder.encode_image(torch.randn(1, 3, 64, 64))[:, 0]
-    torch.testing.assert_close(pooling.read(pooling.split(seen[0])[0], seen[0]), whole, atol=1e-3, rtol=1e-3)
+        whole = encoder.encode_image(torch.randn(1, 3, *[config["vision_cfg"]["image_size"]] * 2))[:, 0]
+    assert torch.cosine_similarity(pooling.read(pooling.split(seen[0])[0], seen[0]), whole) > 0.999

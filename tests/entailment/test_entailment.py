@@ -41,6 +41,8 @@ def test_a_head_transfers_to_the_other_modality_and_to_new_sentences(pipeline, t
         zip(CLAIMS.values(), ["A kitten with stripes.", "An espresso on a saucer.", "A spacecraft."], strict=True)
     )
     captions = dict(zip(CAPTIONS.values(), ["A tabby cat.", "Coffee in a red cup.", "A rocket at dusk."], strict=True))
+    if learned == "image":  # three photos teach no new hypotheses
+        claims = dict(zip(claims, claims, strict=True))
     unseen = [row | {"sentence1": captions[row["sentence1"]], "sentence2": claims[row["sentence2"]]} for row in ROWS]
     found = Entailer(tmp_path / "head", pipeline).predict_table(write_rows(table, unseen), premise=applied)
     assert [result.label for result in found] == [row["gold_label"] for row in ROWS]
@@ -51,7 +53,7 @@ def test_a_region_that_shows_the_hypothesis_counts_unless_the_head_is_an_old_one
     cosine = np.concatenate([np.zeros(4 * width), np.ones(width) / width])[None]
     layers = {"hidden.weight": cosine, "hidden.bias": np.zeros(1)}
     layers |= {"output.weight": np.array([[9.0], [0], [0]]), "output.bias": np.array([0, 1.5, 0])}
-    views, centers = rng.normal(size=(1, 5, width)), {"hypothesis": 0, "image": 0}
+    views, centers = np.linalg.qr(rng.normal(size=(width, 5)))[0].T[None], {"hypothesis": 0, "image": 0}
     old, new = (Head(layers, centers, own).probs(views, "image", views[:, 3]) for own in (Reading(), FROM_CAPTIONS))
     assert (old.argmax(), new.argmax()) == (1, 0)
 

@@ -83,7 +83,7 @@ def test_official_files_score_like_the_table(cli, shared, tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("id,prediction,error\n1,red,\n2,,failed", "column named answer"),
+        ("id,guess,error\n1,red,\n2,,failed", "column named answer"),
         ("id,question,answer\n1,Who?,red", "another question"),
         ("id,answer\n1,red\n,blue", "Fill in the ids"),
         ("id,answer\n1,red\n1,blue", "two different answers"),

@@ -241,7 +241,7 @@ def test_a_scan_takes_the_labels_along_keeps_what_was_taught_and_spares_an_edite
     expect(page.locator("#scanned")).to_contain_text("Scanned 24 photos")
     assert (space.review.is_taught, len(space.review.current)) == (True, 2)
     (own := space.review.files.results).write_text(edited := own.read_text() + "\n")
-    with page.expect_event("dialog") as asked:
+    page.on("dialog", lambda dialog: dialog.dismiss())  # a click waits for as long as one is open
+    with page.expect_event("dialog"):
         scan(RED)
-    asked.value.dismiss()
     assert own.read_text() == edited
