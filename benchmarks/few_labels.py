@@ -59,6 +59,7 @@ def cost() -> None:
         for run, (checkout, *options) in runs.items():
             whole("batch", table, "-o", Path(name, "warm.jsonl"), checkout=checkout)
             found[run] = whole("tune", table, "-o", Path(name, run), "--force", *options, checkout=checkout)
+            print(run, found[run], flush=True)
     save_result(FILE, "cost", found)
     print(found)
 

@@ -1,6 +1,7 @@
 """Draw the demo's picture, a red bus on a road: python examples/draw_bus.py bus.png"""
 
 import sys
+from pathlib import Path
 
 from PIL import Image, ImageDraw
 
@@ -25,4 +26,6 @@ def draw_bus(color: str = "#d21f1f") -> Image.Image:
 
 
 if __name__ == "__main__":
-    draw_bus().save(sys.argv[1] if len(sys.argv) > 1 else "bus.png")
+    path = Path(sys.argv[1] if len(sys.argv) > 1 else "bus.png")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draw_bus().save(path)

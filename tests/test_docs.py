@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
@@ -41,12 +42,11 @@ def run(cli, tmp_path, monkeypatch):
 
 def test_the_readme(run, tmp_path, capsys):
     (session,) = blocks("README.md", "console")
-    printed = run(line[2:] for line in session.splitlines() if line.startswith("$ "))
-    assert printed.splitlines()[:5] == session.splitlines()[2:7]
-    (tmp_path / "photos").mkdir()
-    shutil.copy("bus.png", "photos")
+    run(line[2:] for line in session.splitlines() if line.startswith("$ "))
+    written, shown = (list(csv.reader(text.splitlines()[-2:])) for text in (Path("answers.csv").read_text(), session))
+    assert (written[0], written[1][0], written[1][1:4:2]) == (shown[0], shown[1][0], shown[1][1:4:2])
     for name in ("items.csv", "labelled.csv"):
-        (tmp_path / name).write_text("image,question,answer\nbus.png,What color is the bus?,red\n")
+        (tmp_path / name).write_text("image,question,answer\nphotos/bus.png,What color is the bus?,red\n")
     run("".join(blocks("README.md", "sh")).splitlines())
     assert (tmp_path / "fixes" / "adapter.json").exists()
     exec("".join(blocks("README.md", "python")))

@@ -73,8 +73,8 @@ def fill_index(embedder: Embedder, folder: Path, count: int, device: str) -> Non
                 log.warning("Ray's machines could not read %d of %d photos, so this one tries them.", unread, total)
         except ray.exceptions.RayError as error:
             raise ClipVQAError(
-                f"Ray failed: {first_line(getattr(error, 'cause', error)).rstrip('.')}. Check that each machine has clipvqa "
-                "and free memory, and run the same command again."
+                f"Ray failed: {first_line(getattr(error, 'cause', error)).rstrip('.')}. Check that each machine "
+                "has clipvqa and free memory, and run the same command again."
             ) from error
 
 

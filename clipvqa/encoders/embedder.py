@@ -152,7 +152,8 @@ class Embedder:
             except RowError as error:
                 found.append(error)
         if rest := pictures[len(found) :]:
-            found += feed(rest, self.encoder.preprocess, self._encode_pixels, self.hardware.device)
+            is_shareable = "encode_image" not in vars(self.encoder)  # a tower in training swaps its blocks in a pass
+            found += feed(rest, self.encoder.preprocess, self._encode_pixels, self.hardware.device, is_shareable)
         return found
 
     def say_once(self, notice: str) -> None:

@@ -23,6 +23,7 @@ def feed(
     preprocess: Callable[[Image], "torch.Tensor"],
     encode: Callable[[list["torch.Tensor"]], list[Floats]],
     device: "torch.device",
+    at_once: bool = True,
 ) -> list[Floats | RowError]:
     """On a processor, several passes run at once and share its threads, which is quicker than one with them all."""
     import torch
@@ -32,7 +33,7 @@ def feed(
         return [pixels if isinstance(pixels, RowError) else next(vectors) for pixels in part]
 
     size, threads = CPU_PASS if device.type == "cpu" else GPU_PASS, torch.get_num_threads()
-    workers = min(threads, MOST_WORKERS, len(pictures) // size) if device.type == "cpu" else 1
+    workers = min(threads, MOST_WORKERS, len(pictures) // size) if device.type == "cpu" and at_once else 1
     # Each image shrinks as soon as it is decoded, so that a batch never holds all at full size.
     with decoding(pictures, preprocess) as ready:
         if workers <= 1:

@@ -73,7 +73,7 @@ def _open_clip_siglip(model: Any) -> Pooling:
     tower, pool = model.visual.trunk, model.visual.trunk.attn_pool
 
     def finish(mixed: Tensor) -> Any:
-        return model.visual.head(_with_mlp(pool.proj, pool.norm, pool.mlp, mixed))
+        return model.visual.head(tower.head(tower.fc_norm(_with_mlp(pool.proj, pool.norm, pool.mlp, mixed))))
 
     key, value = _parts(pool.kv.weight, pool.kv.bias, 2)
     skipped = tower.num_prefix_tokens  # PE-Core has a class token too

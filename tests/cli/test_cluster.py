@@ -33,6 +33,11 @@ sys.addaudithook(watch)
 """
 
 
+@pytest.fixture(autouse=True)
+def fair_share(monkeypatch):
+    monkeypatch.setenv("RAY_worker_niceness", "0")  # or the other tests would starve Ray's workers
+
+
 def test_ray_gives_the_same_rows_and_stays_on_loopback(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("photos", "watch"):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -270,3 +271,15 @@ def test_rows_whose_answer_is_out_of_reach_can_be_left_out(models, labelled, tmp
     how = {"pipeline": base(models["vit"], vocab=["red", "green"]), "force": True, "epochs": 1}
     every, some = (tune(free, tmp_path / "a", skip_unreachable=skip, **how).support for skip in (False, True))
     assert some == [row for row in every if free[row - 1][1] == "red"] != every
+
+
+def test_held_out_photos_are_scored_with_several_threads(models, swatches, tmp_path, monkeypatch):
+    workers, start = [], ThreadPoolExecutor.__init__
+    labels = [(Item(path, **QUESTION), color) for path, color in swatches]
+    base(models["siglip"]).embed_images([path for path, _ in swatches])
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(
+        ThreadPoolExecutor, "__init__", lambda *given, **how: workers.append(how) or start(*given, **how)
+    )
+    assert len(run(models["siglip"], labels, tmp_path / "a", last_blocks=1, epochs=1).query) == 9
+    assert not any("initializer" in how for how in workers)  # passes at once would swap each other's blocks
