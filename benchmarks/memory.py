@@ -2,11 +2,12 @@
 
 batch    answers the first 64 rows of vqa/val from an empty cache: two chunks, with every model and the parser loaded.
 eval     scores the predictions of a long CSV for 10,000 photos, and for 100,000.
-photos   indexes an ordinary photo, a JPEG of 200 megapixels and a PNG of 170, each from an empty cache.
+photos   decodes an ordinary photo, a JPEG of 200 megapixels and a PNG of 170, without a model.
 awkward  compares the vector of each file in `awkward` with plain.jpg's, and asks what the white drawing is.
 """
 
 import random
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -16,6 +17,11 @@ from public_data import SHARED, VQA, save_result, sized, whole
 
 from clipvqa import Pipeline
 from clipvqa.data.output import writing_rows
+
+DECODE = """import re, sys
+from clipvqa.data.images import open_picture
+open_picture(sys.argv[1]).decode()
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])"""
 
 
 def batch(top: Path) -> dict:
@@ -40,9 +46,10 @@ def evaluation(top: Path) -> dict:
 def photos(top: Path) -> dict:
     found, photo = {}, Image.open(next((VQA / "images").glob("*.jpg"))).convert("RGB")
     for name, size in {"ordinary.jpg": (4000, 3000), "200.jpg": (16320, 12240), "170.png": (15000, 11300)}.items():
-        (folder := top / Path(name).stem).mkdir()
-        photo.resize(sized(size, (64, 48)), Image.Resampling.NEAREST).save(folder / name, compress_level=1)
-        found[name] = whole("index", folder, "--cache-dir", top / f"cache {name}")
+        photo.resize(sized(size, (64, 48)), Image.Resampling.NEAREST).save(top / name, compress_level=1)
+        found[f"{name}, GB"] = round(
+            int(subprocess.check_output([sys.executable, "-c", DECODE, top / name])) * 1024 / 1e9, 3
+        )
     return found
 
 
