@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 
-from clipvqa.data.answers import folded
 from clipvqa.data.cells import Row, cell_list, cell_text, confidence_of
-from clipvqa.data.items import Item, real_path
+from clipvqa.data.items import Item, asked_key, real_path
 from clipvqa.data.tables import rows_of
 from clipvqa.data.text import PathLike, user_path
 from clipvqa.data.workbooks import MAX_COLUMNS
@@ -113,4 +112,4 @@ def _with_images_as_in(items: Sequence[Item], rows: Sequence[Prediction], path: 
 
 @lru_cache(maxsize=4096)
 def _plain(question: str) -> str:
-    return folded(Item("", question).question).rstrip(" ?")
+    return asked_key(Item("", question))[0]

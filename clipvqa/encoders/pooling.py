@@ -93,8 +93,7 @@ def _open_clip_vit(model: Any) -> Pooling:
     def finish(mixed: Tensor) -> Any:
         return tower.ln_post(block.attn.out_proj(mixed)) @ tower.proj
 
-    query, key, value = _parts(block.attn.in_proj_weight, block.attn.in_proj_bias, 3)
-    return Pooling(block.ln_1, _class_token, query, key, value, block.attn.num_heads, finish)
+    return Pooling(block.ln_1, _class_token, *_projections(block.attn), block.attn.num_heads, finish)
 
 
 def _open_clip_coca(model: Any) -> Pooling:

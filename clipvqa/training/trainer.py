@@ -80,10 +80,10 @@ class Trainer(TrainableEncoder):
     def _loss(self, examples: Sequence[TrainingExample], images: dict[str, Tensor]) -> Tensor:
         prompts = list(dict.fromkeys(prompt for example in examples for prompt in example.prompts))
         statements = self.texts(prompts)
+        profile = Balance(*self._log_balance.exp()).apply(self.recipe.profile) if "balance" in self._own else None
         total = torch.zeros(())
         for example in examples:
             own = statements[list(map(prompts.index, example.prompts))]
-            profile = Balance(*self._log_balance.exp()).apply(self.recipe.profile) if "balance" in self._own else None
             log_probs = example.log_probs(images[example.picture.digest], own, profile)
             total = total + soft_cross_entropy(log_probs, torch.tensor(example.targets))
         return total
