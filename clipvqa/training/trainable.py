@@ -90,13 +90,12 @@ class TrainableEncoder:
                 parameter.grad = None
 
     def update(self, optimizer: torch.optim.Optimizer, max_norm: float) -> None:
-        """Each of the optimizer's groups is clipped on its own."""
+        """A step of the masters alone. Each of the optimizer's groups is clipped on its own."""
         for group in optimizer.param_groups:
             if not torch.nn.utils.clip_grad_norm_(group["params"], max_norm).isfinite():
                 raise NotFinite("Training gave a gradient that is not finite. Lower --learning-rate, or use fp32.")
         optimizer.step()
         optimizer.zero_grad()
-        self.round_into_model()
 
     def round_into_model(self, weights: dict[str, Tensor] | None = None) -> None:
         """The masters, or other values in their place."""

@@ -53,6 +53,7 @@ class Trainer(TrainableEncoder):
             self.backward(loss / len(batch))
         self._optimizer.param_groups[0]["lr"] = learning_rate
         self.update(self._optimizer, 1.0)
+        self.round_into_model()
 
     def state(self) -> dict[str, Tensor]:
         """Everything that the next step depends on."""

@@ -5,11 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from clipvqa.data.answers import answer_key
 from clipvqa.data.arrays import Doubles, Floats, log_softmax
 from clipvqa.scoring.compiled import Scores
+from clipvqa.tta.method import Method, Row, united
 
-BATCH_SIZE, NEIGHBOURS, _ROUNDS = 64, 5, 100
+NEIGHBOURS, _ROUNDS = 5, 100
+
+
+class Lame(Method):
+    def adapt(self, rows: list[Row]) -> list[Scores]:
+        wholes = self.start.recipe.embedder.embed_images([picture for picture, _ in rows])[:, 0]
+        self.counts.update(selected=len(rows))
+        return self.counted(rows, smoothed([scores for _, scores in rows], wholes))
 
 
 def affinities(rows: Sequence[Scores], wholes: Floats) -> Doubles:
@@ -23,8 +30,7 @@ def affinities(rows: Sequence[Scores], wholes: Floats) -> Doubles:
 
 def smoothed(rows: Sequence[Scores], wholes: Floats) -> list[Scores]:
     """The fixed point of z = softmax(log p + W z), over the union of the candidates. A row keeps to its own."""
-    places: dict[str, int] = {}
-    columns = [[places.setdefault(answer_key(a), len(places)) for a in row.question.answers] for row in rows]
+    places, columns = united(row.question.answers for row in rows)
     graph, found = affinities(rows, wholes), [row.log_probs for row in rows]
     for _ in range(_ROUNDS):
         beliefs = np.array([np.bincount(own, np.exp(z), len(places)) for own, z in zip(columns, found, strict=True)])

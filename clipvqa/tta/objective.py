@@ -8,7 +8,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from clipvqa.data.answers import answer_key
+from clipvqa.tta.method import united
 from clipvqa.tta.options import OBJECTIVES, Options
 
 
@@ -24,11 +24,10 @@ class Batch:
 
     def shared(self) -> tuple[list[str], Tensor]:
         """The union of the candidates, and the probabilities over it, [rows, answers]."""
-        keys = list(dict.fromkeys(answer_key(answer) for answers in self.answers for answer in answers))
-        column = {key: n for n, key in enumerate(keys)}
+        keys, columns = united(self.answers)
         rows = [
-            own.new_zeros(len(keys)).index_add(0, torch.tensor([column[answer_key(a)] for a in answers]), own.exp())
-            for answers, own in zip(self.answers, self.own, strict=True)
+            own.new_zeros(len(keys)).index_add(0, torch.tensor(places), own.exp())
+            for places, own in zip(columns, self.own, strict=True)
         ]
         return keys, torch.stack(rows)
 

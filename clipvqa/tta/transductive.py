@@ -1,8 +1,10 @@
-"""Fitting the method `folder` to a table's rows or to a folder's photos."""
+"""The method `folder`, which is fitted to all of a table's rows or a folder's photos before any is answered."""
 
 import random
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +18,43 @@ from clipvqa.data.terminal import printable
 from clipvqa.encoders.blocks import Tick, photo_blocks
 from clipvqa.pipeline import Pipeline
 from clipvqa.prompting.query import Query, Request
-from clipvqa.scoring.compiled import CompiledQuestion
+from clipvqa.results import Block
+from clipvqa.scoring.compiled import CompiledQuestion, Scores
+from clipvqa.tta.method import Method, Row
 from clipvqa.tta.neighbours import FEWEST, MOST, Neighbourhood, suits
 
 Fitted = dict[Query, Neighbourhood]
 _Sample = list[tuple[Floats, Doubles]]  # each photo's whole vector and log-probabilities
+
+
+class Transductive(Method):
+    _fitted: Fitted
+
+    def for_items(self, items: Iterable[Item]) -> tuple[Method, Iterable[Item]]:
+        own, items = copy(self), list(items)  # which shares the counts
+        own._fitted = fit_to_rows(self.pipeline, items)
+        return own, items
+
+    def adapt(self, rows: list[Row]) -> list[Scores]:
+        images = self.start.recipe.embedder.embed_images([picture for picture, _ in rows])
+        return [self._among(self._fitted, s[None], image[None])[0] for (_, s), image in zip(rows, images, strict=True)]
+
+    def scan_blocks(self, folder: Path, questions: Sequence[Item], tick: Tick | None) -> Iterator[Block]:
+        fitted, covered = fit_to_folder(self.pipeline, folder, questions, tick), self.start.covers(questions)
+        for block in self.pipeline.scan_blocks(folder, questions, tick):
+            scores = [
+                self._among(fitted, own, block.vectors[own.question.embedder.owner("image")]) if inside else own
+                for own, inside in zip(block.scores, covered, strict=False)  # without a sound photo there are no scores
+            ]
+            yield replace(block, scores=scores)
+
+    def _among(self, fitted: Fitted, before: Scores, images: Floats) -> Scores:
+        if before.question.query not in fitted:
+            return before
+        after = fitted[before.question.query].apply(before, images)
+        self.counts.update(selected=len(images))
+        self.count(before, after)
+        return after
 
 
 def fit_to_rows(pipeline: Pipeline, items: Sequence[Item]) -> Fitted:

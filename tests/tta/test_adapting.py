@@ -21,7 +21,7 @@ from clipvqa.tta.tent import Tent
 def moved(adaptive):
     """The names of the parameters that differ from the checkpoint's."""
     before = adaptive._start.recipe.embedder.load().model.state_dict()
-    now = adaptive._stream._trainable.encoder.model.state_dict()
+    now = adaptive._method._stream._trainable.encoder.model.state_dict()
     return {name for name in now if not torch.equal(now[name], before[name])}
 
 
@@ -127,7 +127,9 @@ def test_a_stream_reuses_the_cached_prompts_of_its_adapter(models, labelled, few
     tune(labelled, tmp_path / "a", pipeline=base(models["clip"]), force=True, epochs=1, learning_rate=1e-2)
     tuned = base(models["clip"], adapter=tmp_path / "a")
     before, adaptive = confidences(tuned, few), Adaptive("tent", tuned, learning_rate=1e-12)
-    monkeypatch.setattr(adaptive._stream._trainable.encoder, "encode_text", lambda _: pytest.fail("encoded again"))
+    monkeypatch.setattr(
+        adaptive._method._stream._trainable.encoder, "encode_text", lambda _: pytest.fail("encoded again")
+    )
     assert confidences(adaptive, few) == pytest.approx(before, abs=5e-3)
 
 
@@ -217,8 +219,8 @@ def test_tpt_starts_anew_for_each_photo_and_needs_regions(models, few):
 def test_cotta_restores_a_hundredth_of_the_weights_and_its_teacher_lags(models, few):
     adaptive = Adaptive("cotta", base(models["clip"]), batch_size=2)
     confidences(adaptive, few)
-    objective, weights = adaptive._stream._objective, {"new": torch.ones(20_000)}
-    assert objective.teacher.keys() == adaptive._stream._trainable.masters.keys()
+    objective, weights = adaptive._method._stream._objective, {"new": torch.ones(20_000)}
+    assert objective.teacher.keys() == adaptive._method._stream._trainable.masters.keys()
     objective.after_step(weights, {"new": torch.zeros(20_000)})
     assert weights["new"].mean() == pytest.approx(0.99, abs=0.003)
     assert objective.teacher["new"].mean() == pytest.approx(0.001)
