@@ -109,4 +109,5 @@ def share_frozen_blocks(pipeline: Pipeline) -> None:
         return loaded
 
     frozen_blocks.FrozenBlocks, Embedder.encoder = Shared, cached_property(encoder)
+    Embedder.is_shareable = False
     Embedder.encoder.__set_name__(Embedder, "encoder")

@@ -1,5 +1,6 @@
 """The stages that turn images and texts into unit vectors."""
 
+import gc
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -44,6 +45,8 @@ class Weights:
 class Embedder:
     """A tuned tower's vectors are cached under its weights' digest. Another's are those of the embedder beneath."""
 
+    is_shareable = True  # among threads. A tower in training is not, since it swaps its blocks during a pass.
+
     def __init__(self, name: str, cache: Cache, hardware: Hardware) -> None:
         self.name, self.cache, self.hardware = name, cache, hardware
         self.frozen = self._beneath = self
@@ -59,7 +62,7 @@ class Embedder:
     def live(self, encoder: Encoder, towers: Sequence[str]) -> "Embedder":
         """For an encoder whose towers are in training. Their vectors are never stored."""
         live = self.tuned(Weights(dict.fromkeys(towers, "live"), lambda _: {}))
-        live.encoder, live.cache = encoder, NoCache()
+        live.encoder, live.cache, live.is_shareable = encoder, NoCache(), False
         return live
 
     @cached_property
@@ -96,6 +99,11 @@ class Embedder:
                 for name, tensor in self.weights.load(tower).items():
                     encoder.model.get_parameter(name).data.copy_(torch.tensor(tensor))
             return encoder
+
+    def unload(self) -> None:
+        """Give the model's memory back. It loads again when a vector is missing."""
+        if vars(self).pop("encoder", None):
+            gc.collect()
 
     def embed_images(self, pictures: Sequence[Picture]) -> Floats:
         """[pictures, views, width]: the whole first, then any regions. What an index holds is not embedded again."""
@@ -152,8 +160,7 @@ class Embedder:
             except RowError as error:
                 found.append(error)
         if rest := pictures[len(found) :]:
-            is_shareable = "encode_image" not in vars(self.encoder)  # a tower in training swaps its blocks in a pass
-            found += feed(rest, self.encoder.preprocess, self._encode_pixels, self.hardware.device, is_shareable)
+            found += feed(rest, self.encoder.preprocess, self._encode_pixels, self.hardware.device, self.is_shareable)
         return found
 
     def say_once(self, notice: str) -> None:

@@ -28,9 +28,24 @@ def _tokenizer(checkpoint: Checkpoint) -> tuple[Callable[[str], list[int]], int]
     return lambda text: list(tokenizer(text, verbose=False).input_ids), tokenizer.pad_token_id
 
 
+def _load(checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> Any:
+    """SigLIP 2's table of tokens is half of its weights, and few rows are ever read. On a processor it stays mapped
+    from a file in fp32, and a row is rounded when it is looked up.
+    """
+    config = checkpoint.config()
+    if device.type != "cpu" or (config.get("dtype") or config.get("torch_dtype") or "float32") != "float32":
+        return load_whole(AutoModel, checkpoint, dtype).to(device)
+    model = load_whole(AutoModel, checkpoint, torch.float32)
+    table = model.text_model.embeddings.token_embedding
+    table.register_forward_hook(lambda _table, _ids, rows: rows.to(dtype))
+    for parameter in model.parameters():
+        parameter.data = parameter.data.to(torch.float32 if parameter is table.weight else dtype)
+    return model
+
+
 class TransformersEncoder:
     def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> None:
-        self.model = load_whole(AutoModel, checkpoint, dtype).to(device)
+        self.model = _load(checkpoint, device, dtype)
         self._encode, self._padding = _tokenizer(checkpoint)
         self.processor = AutoImageProcessor.from_pretrained(checkpoint.path, backend="pil")
         self.context_length: int = self.model.config.text_config.max_position_embeddings

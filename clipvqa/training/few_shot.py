@@ -70,6 +70,7 @@ def learn_towers(
         log.warning("%d labels, as in row %d, are no possible answer and teach nothing.", len(idle), idle[0])
     faults.require(teaching)
 
+    recipe.embedder.unload()  # the trainer has a copy of its own
     trainer = Trainer(recipe, settings, target)
     scope = as_judged(adapter.scope, support)
 

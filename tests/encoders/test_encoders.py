@@ -273,3 +273,14 @@ def test_the_heat_map_of_models_that_pool_otherwise(name, photos, tmp_path):
     with (pooling := pooling_of(encoder.model)).watching() as seen:
         whole = encoder.encode_image(torch.randn(1, 3, *[config["vision_cfg"]["image_size"]] * 2))[:, 0]
     assert torch.cosine_similarity(pooling.read(pooling.split(seen[0])[0], seen[0]), whole) > 0.999
+
+
+@pytest.mark.parametrize("architecture", ["clip", "siglip"])
+def test_the_table_of_tokens_is_not_copied_into_bf16_and_gives_the_same_vectors(models, architecture):
+    encoder = Embedder(models[architecture], NoCache(), Hardware(NoCache(), "cpu", "bf16")).load()
+    exact = [name for name, parameter in encoder.model.named_parameters() if parameter.dtype == torch.float32]
+    assert exact == ["text_model.embeddings.token_embedding.weight"]
+    found = encoder.encode_text(TEXTS[:1])
+    encoder.model.bfloat16()
+    assert found.dtype == torch.bfloat16
+    assert torch.equal(found, encoder.encode_text(TEXTS[:1]))

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -50,6 +51,16 @@ def test_exactly_the_intended_parameters_change(models, labelled, tmp_path, trai
     moved = changed(models[architecture], trainers[0])
     assert moved <= intended  # so BatchNorm's running statistics stay too
     assert all("k_proj.bias" in name for name in intended - moved)  # a softmax ignores a key's bias
+
+
+def test_training_holds_one_copy_of_the_model(models, labelled, tmp_path, trainers):
+    pipeline = base(models["siglip"], cache_dir=tmp_path / "cache")
+    first = weakref.ref(pipeline.recipe.embedder.encoder.model)
+    tune(labelled, tmp_path / "a", pipeline=pipeline, force=True, epochs=1)
+    assert trainers
+    assert first() is None
+    assert "encoder" not in vars(pipeline.recipe.embedder)
+    assert confidences(pipeline, [(replace(labelled[0][0], choices="red,green"), "")])[0] > 0  # it loads again
 
 
 def test_trainable_weights_are_fp32_in_a_bf16_model_and_fp16_is_refused(models, labelled, tmp_path, trainers):
