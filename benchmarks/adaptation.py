@@ -1,6 +1,6 @@
 """Adapting while answering: python benchmarks/adaptation.py bias | read | waste ...
 
-bias   tunes on `objects` with skewed answers, then streams the opposite skew. Rates are chosen on train.
+bias   tunes on `objects` with skewed answers, then streams the opposite skew. Settings are chosen on train.
 read   streams 400 questions of vqa/val in 100 steps, with the photos or the questions damaged.
 waste  compares every method on waste/val, and on folders drawn from it that are 80% one class.
 """
@@ -9,6 +9,7 @@ import random
 import sys
 from collections import defaultdict
 from dataclasses import asdict
+from functools import partial
 
 import numpy as np
 from experiments import compared, once, points, share_frozen_blocks, tuned
@@ -20,7 +21,8 @@ from clipvqa.training.settings import LAST_BLOCKS
 from clipvqa.tta.options import OBJECTIVES, methods
 
 FILE = "adaptation.json"
-RATES = (0.02, 0.1, 0.5)
+TRIED = {"tent": [{"learning_rate": rate} for rate in (0.02, 0.1, 0.5, 0.005)]}
+TRIED["tds"] = TRIED["tent"] + [{"learning_rate": rate, "quantile": 1} for rate in (0.02, 0.005)]
 PLAIN = Pipeline()
 
 
@@ -56,18 +58,13 @@ def bias() -> None:
     }.items():
         once(FILE, f"bias, {name}, tuning", lambda r=rows: compared(r, points(PLAIN, r), points(skewed, r)))
 
-    def gain(split: str, rows: list, method: str, rate: float | None) -> float:
-        how = {"towers": "text", "learning_rate": rate} if method in OBJECTIVES else {}
-        found = once(
-            FILE, f"bias, {split}, {method}, rate {rate or 'default'}", lambda: adapted(skewed, rows, method, **how)
-        )
-        return found["gain"]["accuracy"]
+    def gain(split: str, rows: list, method: str, how: dict) -> float:
+        tower, name = {"towers": "text"} if method in OBJECTIVES else {}, f"bias, {split}, {method}, {how}"
+        return once(FILE, name, lambda: adapted(skewed, rows, method, **tower, **how))["gain"]["accuracy"]
 
-    best = {
-        m: max(sized(RATES, RATES[:1]), key=lambda rate, m=m: gain("train", search, m, rate)) for m in ("tds", "tent")
-    }
+    best = {m: max(sized(own, own[:1]), key=partial(gain, "train", search, m)) for m, own in TRIED.items()}
     for method in methods()[1:]:
-        gain("val", stream, method, (dict.fromkeys(("eta", "cotta"), best["tds"]) | best).get(method))
+        gain("val", stream, method, best.get(method, {}))
 
 
 def read() -> None:

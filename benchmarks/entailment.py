@@ -20,7 +20,7 @@ from clipvqa.entailment.training import fit_head
 from clipvqa.entailment.vectors import bundled_center, embed_all, embedder_of
 from clipvqa.evaluation.intervals import Resampler
 
-TRIED = {"input_rate": (1e-4,), "epochs": (14,), "noise": (0.5,), "clutter": (0.7,)}
+TRIED = [{}, {"input_rate": 1e-4}, {"epochs": 14}, {"noise": 0.5}, {"clutter": 0.7}]
 READINGS = [Reading(region, neutral) for region in (0, 0.25, 0.5, 1) for neutral in (0, 0.4)]
 embedder = embedder_of(None, SIGLIP)
 
@@ -56,10 +56,14 @@ def search() -> None:
     train, images = load("train", "text"), load("image_dev", "image", regions=True)
     head = learn(*train, Fitting())
     heads = {str(reading): replace(head, reading=reading) for reading in READINGS}
-    heads |= {f"{name} {v}": learn(*train, Fitting(**{name: v})) for name, values in TRIED.items() for v in values}
+    heads |= {f"one member, {how}": learn(*train, Fitting(members=1, **how)) for how in TRIED}
+    found = {}
     for name, own in heads.items():
         loss = -np.log(own.probs(images[0], "image", images[1])[range(len(images[2])), images[2]]).mean()
-        print(f"{name}: {right(own, 'image', *images).mean():.1%}, cross-entropy {loss:.3f}")
+        accuracy = 100 * right(own, "image", *images).mean()
+        found[name] = {"accuracy": round(float(accuracy), 1), "cross-entropy": round(float(loss), 4)}
+        print(name, found[name])
+    save_result("entailment.json", "image_dev", found)
 
 
 def test() -> None:

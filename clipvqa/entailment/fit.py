@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from clipvqa.data.arrays import Floats
@@ -17,6 +19,7 @@ _COSINE_UNITS = 32
 class Fitting:
     noise: float = 1.0  # on the premise, as a multiple of its length. An image matches a text less closely than a text.
     clutter: float = 1.0  # the weight of a random other premise in it. A photo shows more than its caption says.
+    members: int = 3  # MLPs whose logits are averaged, since one alone varies with its seed
     hidden: int = 512
     dropout: float = 0.3
     epochs: int = 6
@@ -30,9 +33,24 @@ UNDISTURBED = Fitting(noise=0.0, clutter=0.0)  # for premises that are images al
 
 
 def fit_layers(premises: Floats, hypotheses: Floats, labels: list[int], seed: int, how: Fitting) -> dict[str, Floats]:
-    """Both sets of vectors are centered already."""
-    a, b, targets = torch.tensor(premises), torch.tensor(hypotheses), torch.tensor(labels)
-    rng, width = torch.Generator().manual_seed(seed), 5 * a.shape[1]
+    """Both sets of vectors are centered already. The members lie side by side, as one wider MLP."""
+    rows, rng = (torch.tensor(premises), torch.tensor(hypotheses), torch.tensor(labels)), torch.Generator()
+    rng.manual_seed(seed)
+    return joined([_fit_member(*rows, rng, how) for _ in range(how.members)])
+
+
+def joined(members: list[dict[str, Floats]]) -> dict[str, Floats]:
+    each = {name: [layers[name] for layers in members] for name in members[0]}
+    return {
+        "hidden.weight": np.concatenate(each["hidden.weight"]),
+        "hidden.bias": np.concatenate(each["hidden.bias"]),
+        "output.weight": np.concatenate(each["output.weight"], 1) / np.float32(len(members)),
+        "output.bias": np.mean(each["output.bias"], 0),
+    }
+
+
+def _fit_member(a: Tensor, b: Tensor, targets: Tensor, rng: torch.Generator, how: Fitting) -> dict[str, Floats]:
+    width = 5 * a.shape[1]
     layers = {
         "hidden.weight": torch.randn(how.hidden, width, generator=rng) * 0.1 / width**0.5,
         "hidden.bias": torch.zeros(how.hidden),

@@ -8,7 +8,8 @@ from conftest import base, read_rows, write_rows
 
 from clipvqa import ClipVQAError, Entailer, train_entailment
 from clipvqa.data.pairs import read_labelled_pairs, read_pairs
-from clipvqa.entailment.head import FROM_CAPTIONS, Head, Reading
+from clipvqa.entailment.fit import joined
+from clipvqa.entailment.head import FROM_CAPTIONS, Head, Reading, logits
 
 CAPTIONS = {"cat": "A cat looks at the camera.", "coffee": "A cup of coffee.", "rocket": "A rocket on a launch pad."}
 CLAIMS = {"cat": "There is a cat.", "coffee": "There is coffee.", "rocket": "There is a rocket."}
@@ -56,6 +57,14 @@ def test_a_region_that_shows_the_hypothesis_counts_unless_the_head_is_an_old_one
     views, centers = np.linalg.qr(rng.normal(size=(width, 5)))[0].T[None], {"hypothesis": 0, "image": 0}
     old, new = (Head(layers, centers, own).probs(views, "image", views[:, 3]) for own in (Reading(), FROM_CAPTIONS))
     assert (old.argmax(), new.argmax()) == (1, 0)
+
+
+def test_joined_members_give_the_mean_of_their_logits():
+    rng = np.random.default_rng(0)
+    shapes = {"hidden.weight": (4, 10), "hidden.bias": 4, "output.weight": (3, 4), "output.bias": 3}
+    members = [{name: rng.normal(size=shape) for name, shape in shapes.items()} for _ in range(3)]
+    fused = rng.normal(size=(5, 10))
+    assert logits(joined(members), fused) == pytest.approx(np.mean([logits(own, fused) for own in members], 0))
 
 
 def test_the_commands(cli, models, table, tmp_path):
