@@ -7,7 +7,7 @@ waste  compares every method on waste/val, and on folders drawn from it that are
 
 import random
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import asdict
 from functools import partial
 
@@ -18,6 +18,7 @@ from shifts import biased, mistyped, noisy, rows_of
 
 from clipvqa import Adaptive, Pipeline
 from clipvqa.training.settings import LAST_BLOCKS
+from clipvqa.tta.neighbours import FEWEST
 from clipvqa.tta.options import OBJECTIVES, methods
 
 FILE = "adaptation.json"
@@ -89,8 +90,9 @@ def waste() -> None:
         gains = [points(Adaptive("folder", PLAIN), folder) - points(PLAIN, folder) for folder in folders]
         return {"photos": len(folders[0]), "gain": round(100 * float(np.mean(gains)), 1)}
 
-    for kind in sorted({label.answers[0] for _, label in rows}):
-        once(FILE, f"waste, val, 80% {kind}, folder", lambda kind=kind: mostly(kind))
+    for kind, count in sorted(Counter(label.answers[0] for _, label in rows).items()):
+        if count + count // 4 >= sized(FEWEST, 0):
+            once(FILE, f"waste, val, 80% {kind}, folder", lambda kind=kind: mostly(kind))
 
 
 if __name__ == "__main__":

@@ -30,6 +30,7 @@ from clipvqa.data.items import Item, asked_key, read_annotations, read_items
 from clipvqa.data.predictions import Guess, guess_of, read_predictions
 from clipvqa.data.progress import log
 from clipvqa.data.result_files import ResultFile
+from clipvqa.data.terminal import amount
 from clipvqa.data.writing import check_outputs
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation import plots
@@ -132,4 +133,6 @@ def _say_if_learned(pipeline: Pipeline, rows: Sequence[Item]) -> None:
     if photos := {photo for adapted in pipeline.adapters.each for photo in adapted.adapter.photos}:
         digests = results_or_errors(rows, lambda part: [open_picture(item.source).digest for item in part])
         if count := sum(digest in photos for digest in digests):
-            log.warning("The adapter learned from the photos of %d rows, which flatters it. Test on others.", count)
+            log.warning(
+                "The adapter learned from the photos of %s, which flatters it. Test on others.", amount(count, "row")
+            )

@@ -12,7 +12,7 @@ from clipvqa.data.cells import Row
 from clipvqa.data.output import check_format
 from clipvqa.data.progress import log
 from clipvqa.data.result_files import Column, ResultFile
-from clipvqa.data.terminal import printable
+from clipvqa.data.terminal import amount, printable
 from clipvqa.data.text import user_path
 from clipvqa.encoders.listed import ListedPhotos
 from clipvqa.errors import ClipVQAError
@@ -58,7 +58,10 @@ def pick(
     name = printable(str(output))
     then = f"`clipvqa eval {name} --predictions {printable(str(results))}`" if audit else "`clipvqa tune --method head`"
     log.warning(
-        "Wrote %s: %d rows. Fill in `answer`, also where the suggestion is right. Then run %s.", name, len(rows), then
+        "Wrote %s: %s. Fill in `answer`, also where the suggestion is right. Then run %s.",
+        name,
+        amount(len(rows), "row"),
+        then,
     )
 
 

@@ -1,6 +1,6 @@
 """An answer and an adaptation as plain text."""
 
-from clipvqa.data.terminal import printable, table
+from clipvqa.data.terminal import amount, printable, table
 from clipvqa.results import Answer
 from clipvqa.tta.adaptive import Adaptation
 
@@ -38,7 +38,7 @@ def adaptation_text(done: Adaptation) -> str:
         else f"{done.selected} were selected"
     )
     some = f": {taken}" * (done.method in ("tds", "eta"))
-    text = f"{done.method} adapted on {done.rows} rows{some}. {done.changed} answers changed."
+    text = f"{done.method} adapted on {amount(done.rows, 'row')}{some}. {amount(done.changed, 'answer')} changed."
     if (done.image_weight, done.prior_weight) != (1, 1) and done.method == "read":
         text += f" The image's evidence now weighs {done.image_weight:.2f}, and the prior {done.prior_weight:.2f}."
     return text + (f" Rollbacks: {done.rollbacks}." if done.rollbacks else "")

@@ -16,6 +16,7 @@ from clipvqa.data.images import ImageInput
 from clipvqa.data.parquet import parquet_parts
 from clipvqa.data.progress import log
 from clipvqa.data.tables import rows_of
+from clipvqa.data.terminal import amount
 from clipvqa.data.text import PathLike, as_stored, unescaped, user_path
 from clipvqa.errors import ClipVQAError
 
@@ -193,7 +194,7 @@ def _read_classes(folder: Path, question: str | None) -> list[tuple[Item, Label]
     if not (sorted_in := [photo for photo in photos if len(photo.parts) > 1]):
         raise ClipVQAError(f"{folder} has no subfolder with photos. Make one for each answer, and name it so.")
     if loose := len(photos) - len(sorted_in):
-        log.warning("%d photos of %s are in no subfolder, and so have no label.", loose, folder)
+        log.warning("%s has %s in no subfolder, and so without a label.", folder, amount(loose, "photo"))
     return [
         (Item(photo.as_posix(), question, folder=folder), Label((" ".join(photo.parts[0].replace("_", " ").split()),)))
         for photo in sorted_in

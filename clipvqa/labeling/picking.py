@@ -11,6 +11,7 @@ from clipvqa.data.arrays import Floats
 from clipvqa.data.batches import batched
 from clipvqa.data.progress import log
 from clipvqa.data.result_files import Column
+from clipvqa.data.terminal import amount
 from clipvqa.encoders.blocks import BLOCK
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.encoders.listed import ListedPhotos
@@ -123,7 +124,7 @@ def _with_vectors(
     if len(faulty := list(filter(None, errors[: len(rows)]))) == len(rows):
         raise ClipVQAError(f"No photo of the results can be read. {faulty[0]} --images says where the paths start.")
     if faulty:
-        log.warning("Passed over %d rows whose photo can't be read. %s", len(faulty), faulty[0])
+        log.warning("Passed over %s whose photo can't be read. %s", amount(len(faulty), "row"), faulty[0])
     directions = np.array(wholes) - np.mean(wholes, axis=0)
     directions /= np.linalg.norm(directions, axis=1, keepdims=True).clip(min=1e-9)
     return [row for row, error in zip(every, errors, strict=True) if not error], directions

@@ -13,7 +13,7 @@ from clipvqa.data.batches import results_or_errors
 from clipvqa.data.images import Picture, open_picture
 from clipvqa.data.items import Item
 from clipvqa.data.progress import log
-from clipvqa.data.terminal import printable
+from clipvqa.data.terminal import amount, printable
 from clipvqa.encoders.pooling import pooling_of
 from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.prompting.prompts import styled
@@ -51,7 +51,7 @@ class Target:
         if not rows:
             raise ClipVQAError(f"No row of the target is usable. {''.join(faults[:1])} See --target-images.")
         if faults:
-            log.warning("%d rows of the target are left out. One says: %r", len(faults), faults[0])
+            log.warning("Left out %s of the target. One says: %r", amount(len(faults), "row"), faults[0])
         return cls(rows)
 
 

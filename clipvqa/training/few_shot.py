@@ -16,6 +16,7 @@ from clipvqa.adapters.adapter import AdaptedRecipe, Adapter
 from clipvqa.data.digests import digest
 from clipvqa.data.items import Item
 from clipvqa.data.progress import log, progress_bar
+from clipvqa.data.terminal import amount
 from clipvqa.data.vocabulary import distinct
 from clipvqa.encoders.embedder import Weights
 from clipvqa.encoders.passes import within_memory
@@ -67,7 +68,9 @@ def learn_towers(
     prepared = faults.sift(list(support), partial(_training_examples, AdaptedRecipe(recipe, adapter), settings))
     teaching = {example: row for example, row in prepared.items() if any(row.targets)}
     if (idle := [e.row for e in prepared if e not in teaching]) and not settings.skip_unreachable:
-        log.warning("%d labels, as in row %d, are no possible answer and teach nothing.", len(idle), idle[0])
+        log.warning(
+            "Passed over %s whose label is no possible answer, such as row %d.", amount(len(idle), "row"), idle[0]
+        )
     faults.require(teaching)
 
     recipe.embedder.unload()  # the trainer has a copy of its own

@@ -14,7 +14,7 @@ from clipvqa.data.items import Item, Label, label_of, read_items
 from clipvqa.data.parquet import parquet_parts
 from clipvqa.data.progress import log
 from clipvqa.data.result_files import ResultFile
-from clipvqa.data.terminal import printable
+from clipvqa.data.terminal import amount, printable
 from clipvqa.data.text import PathLike, user_path
 from clipvqa.data.writing import check_writable
 from clipvqa.errors import ClipVQAError
@@ -156,7 +156,7 @@ def _cautions_of_the_base(
         yield f"{results.path.name} was made with {flags}, and this run was not, so `before` is not its answers."
     owners = zip(examples, pipeline.adapters.owners([example.item for example in examples]), strict=True)
     if known := sum(example.picture.digest in owner.adapter.photos for example, owner in owners if owner):
-        yield f"The adapter beneath learned from the photos of {known} labels, which flatters the verdict."
+        yield f"The adapter beneath learned from the photos of {amount(known, 'label')}, which flatters the verdict."
 
 
 def _finished(adapter: Adapter, learned: Learned, pipeline: Pipeline) -> Adapter:

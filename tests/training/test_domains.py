@@ -114,7 +114,7 @@ def test_the_targets_labels_are_never_read(cli, models, labelled, target, tmp_pa
         done = cli(
             "tune", source, "-o", tmp_path / name, "--target", rows, "--target-images", target[0].image.parent, *options
         )
-        assert (done.status, "1 rows of the target are left out" in done.err) == (0, True)
+        assert (done.status, "Left out 1 row of the target" in done.err) == (0, True)
     assert not differ(tensors(tmp_path / "a"), tensors(tmp_path / "b"))
 
 
