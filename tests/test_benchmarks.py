@@ -17,6 +17,7 @@ RUNS = {  # each with the file that it writes
     "few_shot.py shots": "few_shot.json",
     "fit_profile.py {model}": "{name}.json",
     "folder_job.py": "folder_job.json",
+    "gpu.py tower scan tune": "gpu.json",
     "heat_map.py --questions 2": "heat_map.json",
     "index_speed.py --scale 0.002": None,
     "label_loop.py waste shapes --seeds 1": "label_loop.json",
