@@ -67,8 +67,9 @@ def test_models_that_are_on_disk_load_without_any_call_to_the_network(photos, wi
     assert (result.answer, result.source, calls) == ("cat", "parse", [])
 
 
-def test_an_image_is_a_path_bytes_or_a_pil_image(pipeline, photos):
-    path = photos / "bus.png"
+def test_an_image_is_a_path_bytes_or_a_pil_image(pipeline, photos, tmp_path):
+    """The photo is its own: one that another test embedded within a batch is cached with other rounding."""
+    Image.open(photos / "bus.png").resize((301, 203)).save(path := tmp_path / "bus.png")
     results = [
         pipeline.answer(image, "What color is the bus?") for image in (path, path.read_bytes(), Image.open(path))
     ]
