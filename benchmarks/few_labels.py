@@ -61,7 +61,6 @@ def cost() -> None:
             found[run] = whole("tune", table, "-o", Path(name, run), "--force", *options, checkout=checkout)
             print(run, found[run], flush=True)
     save_result(FILE, "cost", found)
-    print(found)
 
 
 if __name__ == "__main__":

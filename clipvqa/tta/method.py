@@ -20,20 +20,19 @@ from clipvqa.scoring.profile import Balance
 from clipvqa.tta.options import Options
 
 MOVED = 0.02  # of confidence
+_BATCH_SIZE = 64
 
 Row = tuple[Picture, Scores]
 
 
 class Method:
-    usual_batch_size = 64
-
     def __init__(self, pipeline: Pipeline, start: AdaptedRecipe, options: Options) -> None:
         self.pipeline, self.start, self.options = pipeline, start, options
         self.counts: Counter[str] = Counter()
 
     @property
     def batch_size(self) -> int:
-        return self.options.batch_size or self.usual_batch_size
+        return self.options.batch_size or _BATCH_SIZE
 
     @property
     def balance(self) -> Balance:

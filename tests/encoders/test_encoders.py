@@ -272,7 +272,8 @@ def test_the_heat_map_of_models_that_pool_otherwise(name, photos, tmp_path):
     encoder = pipeline.recipe.embedder.encoder
     with (pooling := pooling_of(encoder.model)).watching() as seen:
         whole = encoder.encode_image(torch.randn(1, 3, *[config["vision_cfg"]["image_size"]] * 2))[:, 0]
-    assert torch.cosine_similarity(pooling.read(pooling.split(seen[0])[0], seen[0]), whole) > 0.999
+    read = pooling.read(pooling.split(seen[0])[0], seen[0])
+    torch.testing.assert_close(read / read.norm(), whole / whole.norm(), atol=1e-4, rtol=1e-3)  # CoCa's is normalised
 
 
 @pytest.mark.parametrize("architecture", ["clip", "siglip"])
