@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from clipvqa.data.progress import log
 from clipvqa.data.text import PathLike
-from clipvqa.data.wide import is_question, without_ending
+from clipvqa.data.wide import OF_THE_ROW, is_question, without_ending
 from clipvqa.errors import ClipVQAError
 
 _SPELLINGS = {"question_id": "id", "questions": "question", "images": "image", "image_path": "image"}
@@ -28,7 +28,7 @@ _STAND_INS = {
 _ASKED = "image image_id question choices template negated id answer answers answer_type question_type"
 _WRITTEN = "confidence candidates error kind source logic sought decided_by suggestion picked_from stratum stratum_size"
 _OF_DATA_SETS = "multiple_choice_answer sentence1 sentence2 gold_label flickr30k_id pairid"
-_KNOWN = frozenset(f"{_ASKED} {_WRITTEN} {_OF_DATA_SETS} chance model_answer column".split())
+_KNOWN = frozenset(f"{_ASKED} {_WRITTEN} {_OF_DATA_SETS} chance model_answer column".split()).union(OF_THE_ROW)
 
 
 @lru_cache(maxsize=1024, typed=True)

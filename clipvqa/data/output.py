@@ -37,7 +37,7 @@ def writing_rows(
             f"of {workbooks.MAX_COLUMNS:,}. Write .parquet or .csv instead."
         )
     types = columns if isinstance(columns, Mapping) else dict.fromkeys(columns, str)
-    with _workbook(Path(path), types, extras) if suffix == ".xlsx" else FORMATS[suffix](Path(path), types) as write:
+    with _workbook(path, types, extras) if suffix == ".xlsx" else FORMATS[suffix](path, types) as write:
         yield write
 
 
@@ -57,13 +57,13 @@ def picture_format(path: Path) -> str:
 
 
 @contextmanager
-def _json_lines(path: Path, _types: Mapping[str, object]) -> Iterator[Write]:
+def _json_lines(path: PathLike, _types: Mapping[str, object]) -> Iterator[Write]:
     with replacing(path) as file:
         yield lambda row: print(_json(row), file=file)
 
 
 @contextmanager
-def _json_list(path: Path, _types: Mapping[str, object]) -> Iterator[Write]:
+def _json_list(path: PathLike, _types: Mapping[str, object]) -> Iterator[Write]:
     with replacing(path) as file:
         separators = chain(["\n"], repeat(",\n"))
         file.write("[")
@@ -72,21 +72,21 @@ def _json_list(path: Path, _types: Mapping[str, object]) -> Iterator[Write]:
 
 
 @contextmanager
-def _delimited(path: Path, types: Mapping[str, object]) -> Iterator[Write]:
+def _delimited(path: PathLike, types: Mapping[str, object]) -> Iterator[Write]:
     with replacing(path) as file:
-        table = csv.writer(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
+        table = csv.writer(file, delimiter="\t" if Path(path).suffix.lower() == ".tsv" else ",")
         table.writerow(map(guarded, types))
         yield lambda row: table.writerow(guarded(_flat(row.get(column))) for column in types)
 
 
 @contextmanager
-def _workbook(path: Path, types: Mapping[str, object], extras: workbooks.Extras | None = None) -> Iterator[Write]:
+def _workbook(path: PathLike, types: Mapping[str, object], extras: workbooks.Extras | None = None) -> Iterator[Write]:
     with replacing_bytes(path) as file, workbooks.writing_sheet(file, list(types), extras) as append:
         yield lambda row: append([_flat(row.get(column)) for column in types])
 
 
 @contextmanager
-def _parquet(path: Path, types: Mapping[str, object]) -> Iterator[Write]:
+def _parquet(path: PathLike, types: Mapping[str, object]) -> Iterator[Write]:
     with replacing_bytes(path) as file, writing_parquet(file, types, lambda value: str(_flat(value))) as write:
         yield write
 

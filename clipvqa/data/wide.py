@@ -10,10 +10,11 @@ from clipvqa.data.text import PathLike
 from clipvqa.errors import ClipVQAError
 
 ASKED = ("question", "choices", "template", "negated")  # what a column's name may not say; one row holds them
+OF_THE_ROW = ("image", "error", "fingerprint", "learned", "made_with")  # the columns that are of no one question
 
 _OPENS_A_QUESTION = re.compile(r"(?:is|are|was|were|do|does|did|can|has|have|what|which|who|where|how) \w+ \w", re.I)
-_COMPANION = re.compile(rf"(.+)[ _](confidence|source|{'|'.join(ASKED)})", re.I | re.S)
-_ORPHAN = re.compile(r"\?[ _](confidence|source)$", re.I)  # of a question whose own column was deleted
+_COMPANION = re.compile(rf"(.+)[ _](confidence|source|model_answer|{'|'.join(ASKED)})", re.I | re.S)
+_ORPHAN = re.compile(r"\?[ _](confidence|source|model_answer)$", re.I)  # of a question whose own column was deleted
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,14 @@ class WideColumn:
     name: str
     confidence: str  # the name of that column, or ""
     source: str  # likewise
+    model_answer: str  # likewise
     asked: Row  # its question, and any choices and template
 
     def cell(self, row: Row) -> Row:
         """As a row of a long table."""
-        found = {"answer": row.get(self.name), "confidence": row.get(self.confidence), "source": row.get(self.source)}
-        return {"image": row.get("image"), **self.asked, **found, "error": row.get("error"), "column": self.name}
+        own = {"answer": self.name, "confidence": self.confidence, "source": self.source}
+        own |= {"model_answer": self.model_answer} | {name: name for name in OF_THE_ROW}
+        return {name: row.get(column) for name, column in own.items()} | self.asked | {"column": self.name}
 
 
 def is_question(header: str) -> bool:
@@ -63,7 +66,7 @@ def question_columns(columns: Sequence[str], rows: Sequence[Row], path: PathLike
         return []
     if "image" not in columns:
         raise ClipVQAError(f"{path} has questions as columns, and no column named image. Add it, or rename one.")
-    if others := [name for name in columns if name not in (*names, *parts, "image", "error")]:
+    if others := [name for name in columns if name not in (*names, *parts, *OF_THE_ROW)]:
         log.warning("These columns of %s are ignored, since they are no questions: %r.", path, ", ".join(others))
     if not any(row.get(name) not in (None, "") for row in rows for name in (*names, "error")):
         raise ClipVQAError(f"No question's column of {path} is filled. Fill in the answers, and save the file.")
@@ -73,7 +76,8 @@ def question_columns(columns: Sequence[str], rows: Sequence[Row], path: PathLike
         given = {part: next(filter(None, (row.get(column) for row in rows)), None) for part, column in own.items()}
         return {"question": name} | {part: value for part, value in given.items() if value}
 
-    return [
-        WideColumn(name, companions.get((name, "confidence"), ""), companions.get((name, "source"), ""), asked(name))
-        for name in names
-    ]
+    def column(name: str) -> WideColumn:
+        confidence, source, earlier = (companions.get((name, p), "") for p in ("confidence", "source", "model_answer"))
+        return WideColumn(name, confidence, source, earlier, asked(name))
+
+    return list(map(column, names))
