@@ -4,7 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import chain, repeat
 from pathlib import Path
 
@@ -24,11 +24,13 @@ def writing_rows(
     columns: Sequence[str] | Mapping[str, object],
     count: int = 0,
     extras: workbooks.Extras | None = None,
+    *,
+    for_spreadsheet: bool = False,
 ) -> Iterator[Write]:
     """A function that writes one row. The file appears, whole, when the block ends without an error.
 
     Columns may come with their types for Parquet, or else are text. `count` is the number of rows, if it is known.
-    Only a workbook has `extras`.
+    Only a workbook has `extras`. CSV and TSV `for_spreadsheet` get the byte order mark by which Excel knows UTF-8.
     """
     suffix = check_format(path)
     if suffix == ".xlsx" and (count >= workbooks.MAX_ROWS or len(columns) > workbooks.MAX_COLUMNS):
@@ -37,7 +39,8 @@ def writing_rows(
             f"of {workbooks.MAX_COLUMNS:,}. Write .parquet or .csv instead."
         )
     types = columns if isinstance(columns, Mapping) else dict.fromkeys(columns, str)
-    with _workbook(path, types, extras) if suffix == ".xlsx" else FORMATS[suffix](path, types) as write:
+    options = {".xlsx": (extras,), ".csv": (for_spreadsheet,), ".tsv": (for_spreadsheet,)}.get(suffix, ())
+    with FORMATS[suffix](path, types, *options) as write:
         yield write
 
 
@@ -72,15 +75,16 @@ def _json_list(path: PathLike, _types: Mapping[str, object]) -> Iterator[Write]:
 
 
 @contextmanager
-def _delimited(path: PathLike, types: Mapping[str, object]) -> Iterator[Write]:
+def _delimited(path: PathLike, types: Mapping[str, object], marked: bool) -> Iterator[Write]:
     with replacing(path) as file:
+        file.write("\ufeff" * marked)
         table = csv.writer(file, delimiter="\t" if Path(path).suffix.lower() == ".tsv" else ",")
         table.writerow(map(guarded, types))
         yield lambda row: table.writerow(guarded(_flat(row.get(column))) for column in types)
 
 
 @contextmanager
-def _workbook(path: PathLike, types: Mapping[str, object], extras: workbooks.Extras | None = None) -> Iterator[Write]:
+def _workbook(path: PathLike, types: Mapping[str, object], extras: workbooks.Extras | None) -> Iterator[Write]:
     with replacing_bytes(path) as file, workbooks.writing_sheet(file, list(types), extras) as append:
         yield lambda row: append([_flat(row.get(column)) for column in types])
 
@@ -91,7 +95,7 @@ def _parquet(path: PathLike, types: Mapping[str, object]) -> Iterator[Write]:
         yield write
 
 
-FORMATS = {
+FORMATS: dict[str, Callable[..., AbstractContextManager[Write]]] = {
     ".jsonl": _json_lines,
     ".json": _json_list,
     ".csv": _delimited,

@@ -147,3 +147,12 @@ def test_results_among_the_photos_are_not_their_labels(tmp_path):
     (tmp_path / "cat").mkdir()
     (tmp_path / "cat" / "a.jpg").touch()
     assert read_labelled(tmp_path, question="What?")[0][1].answers == ("cat",)
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+@pytest.mark.parametrize("for_spreadsheet", [False, True])
+def test_text_for_a_spreadsheet_has_a_byte_order_mark(tmp_path, suffix, for_spreadsheet):
+    with writing_rows(path := tmp_path / f"t{suffix}", ["image"], for_spreadsheet=for_spreadsheet) as write:
+        write({"image": "café.jpg"})
+    assert path.read_bytes().startswith(b"\xef\xbb\xbf") == (for_spreadsheet and suffix.endswith("sv"))
+    assert read_table(path, ["image"]) == [{"image": "café.jpg"}]
