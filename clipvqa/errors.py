@@ -1,5 +1,9 @@
 """Errors whose message names the cause and the remedy."""
 
+import re
+
+_PROCESSOR_IS_FULL = re.compile("DefaultCPUAllocator|bad_alloc|Cannot allocate memory")
+
 
 class ClipVQAError(Exception):
     """Unusable input, settings or models. The command line prints the message and exits with status 2."""
@@ -21,12 +25,20 @@ def first_line(error: BaseException) -> str:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """CUDA has a class for it, and MPS a plain RuntimeError."""
+    """CUDA has a class for it. For MPS and the processor, torch raises a plain RuntimeError."""
     is_named = type(error).__name__ == "OutOfMemoryError"
-    return is_named or (isinstance(error, RuntimeError) and "out of memory" in str(error).lower())
+    is_said = isinstance(error, RuntimeError) and "out of memory" in str(error).lower()
+    return is_named or is_said or _is_the_processors(error)
 
 
-def too_large(model: str) -> ClipVQAError:
+def _is_the_processors(error: BaseException) -> bool:
+    is_said = isinstance(error, RuntimeError | OSError) and bool(_PROCESSOR_IS_FULL.search(str(error)))
+    return is_said or isinstance(error, MemoryError)
+
+
+def too_large(model: str, error: BaseException) -> ClipVQAError:
+    if _is_the_processors(error):
+        return ClipVQAError(f"{model} doesn't fit in this machine's memory. Free some, or use a smaller model.")
     return ClipVQAError(f"{model} doesn't fit in the device's memory. Free some, or use --device cpu.")
 
 

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,19 @@ class Checkpoint:
             ) from error
 
 
+@dataclass(frozen=True)
+class Pin:
+    """The content that a default model's name stands for."""
+
+    revision: str  # a commit of the hub that has it
+    files: dict[str, str]  # the SHA-256 of each of `tower_files`, and last of `weight_files`
+
+
+@lru_cache
+def pins() -> dict[str, Pin]:
+    return {name: Pin(**pin) for name, pin in json.loads(Path(__file__).with_name("pins.json").read_bytes()).items()}
+
+
 def find_checkpoint(name: str, cache: Cache) -> Checkpoint:
     """A local folder, or a hub model, which is downloaded if it is not whole on disk yet. NAME@REVISION pins one."""
     folder = Path(name).expanduser()
@@ -49,6 +63,8 @@ def find_checkpoint(name: str, cache: Cache) -> Checkpoint:
         if lacking := _lacks(folder):
             raise ClipVQAError(f"The folder {name} lacks {lacking}. Copy or save the whole model into it.")
         return Checkpoint(name, folder, digest([(file.name, file_digest(file, cache)) for file in files]))
+    if pin := pins().get(name):
+        return Checkpoint(name, _pinned_on_disk(name, pin, cache) or _download_pinned(name, pin, cache), pin.revision)
     folder = _on_disk(name) or _download(name)
     return Checkpoint(name, folder, folder.name)
 
@@ -81,8 +97,24 @@ def file_digest(path: Path, cache: Cache) -> str:
 @contextmanager
 def loading(name: str) -> Iterator[None]:
     """One thread at a time, since transformers changes torch's global settings while it loads a model."""
-    with _LOADING, _quietly(name):
+    with _LOADING, _quietly(name), _with_any_path():
         yield
+
+
+@contextmanager
+def _with_any_path() -> Iterator[None]:
+    """On Windows, sentencepiece may fail to open a path with an accent. transformers and open_clip give it nothing
+    but paths, so Python reads the file for it.
+    """
+    from sentencepiece import SentencePieceProcessor
+
+    pieces: Any = SentencePieceProcessor
+    own = pieces.LoadFromFile
+    pieces.LoadFromFile = lambda self, path: self.LoadFromSerializedProto(Path(path).read_bytes())
+    try:
+        yield
+    finally:
+        pieces.LoadFromFile = own
 
 
 @contextmanager
@@ -99,7 +131,7 @@ def _quietly(name: str) -> Iterator[None]:
         raise
     except Exception as error:
         if is_out_of_memory(error):
-            raise too_large(name) from error
+            raise too_large(name, error) from error
         raise ClipVQAError(
             f"Can't load the model {name}: {first_line(error)}. Check its name and its files, or download it again."
         ) from error
@@ -161,6 +193,46 @@ def _on_disk(name: str) -> Path | None:
         if isinstance(path, str) and not _lacks(Path(path).parent):
             return Path(path).parent
     return None
+
+
+def _pinned_on_disk(name: str, pin: Pin, cache: Cache) -> Path | None:
+    """Any snapshot with the content will do. Other programs move the hub cache's refs, so those are not read."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    snapshots = Path(HF_HUB_CACHE, "--".join(["models", *name.split("/")]), "snapshots").glob("*")
+    for folder in sorted(snapshots, key=lambda folder: (folder.name != pin.revision, folder)):
+        files = [*tower_files(folder, "image"), *tower_files(folder, "text"), *weight_files(folder)]
+        is_whole = {file.name for file in files if file.is_file()} == pin.files.keys()
+        if is_whole and all(file_digest(file, cache) == pin.files[file.name] for file in files):
+            return folder
+    return None
+
+
+def _download_pinned(name: str, pin: Pin, cache: Cache) -> Path:
+    """A mirror of the hub may refuse a commit. Its main branch does as well, while that has the same files."""
+    from huggingface_hub import hf_hub_download
+
+    def fetch(file: str, revision: str) -> Path:
+        path = Path(hf_hub_download(name, file, revision=revision))
+        if path.parent.name == pin.revision and file_digest(path, cache) != pin.files[file]:  # damaged on disk
+            path = Path(hf_hub_download(name, file, revision=revision, force_download=True))
+        if file_digest(path, cache) != pin.files[file]:
+            raise ValueError(f"the hub serves another {file}")
+        return path
+
+    log.warning("Downloading %s (once).", name)
+    for revision in (pin.revision, "main"):
+        try:
+            _gathered([fetch(file, revision) for file in pin.files])
+            if folder := _pinned_on_disk(name, pin, cache):
+                return folder
+            cause = "the hub's has further files"
+        except Exception as error:
+            cause = first_line(error).rstrip(".")
+    raise ClipVQAError(
+        f"The model {name} is not on disk as in revision {pin.revision}, and can't be downloaded: {cause}. "
+        f"Check the network and any HF_ENDPOINT, or give a local folder, or {name}@main for whatever that holds."
+    )
 
 
 def _download(name: str) -> Path:

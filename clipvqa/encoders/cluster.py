@@ -2,6 +2,7 @@
 
 import logging
 import os
+import platform
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
@@ -34,6 +35,7 @@ class _Tower:
     """What an actor needs to embed as this machine would."""
 
     model: str
+    content: str
     weights: Weights
     cache_dir: Path
     device: str
@@ -56,7 +58,8 @@ def fill_index(embedder: Embedder, folder: Path, count: int, device: str) -> Non
     if len(first) < SEGMENT and not any(map(_is_readable, first)):  # a faulty photo is never in the index
         return
     how = ("cpu", "int8") if hardware.int8 else (device, hardware.precision)
-    tower = _Tower(_absolute(own.name), own.weights, own.cache.path.parent.absolute(), *how, hardware.precision)
+    cache_dir = own.cache.path.parent.absolute()
+    tower = _Tower(_absolute(own.name), own.content("image"), own.weights, cache_dir, *how, hardware.precision)
     unread = 0
     with connected() as ray:
         try:
@@ -101,6 +104,7 @@ class _Actor:
         hardware = Hardware(cache, tower.device, tower.precision)
         vars(hardware)["precision"] = tower.floats  # beside int8, this machine might choose other floats
         self._embedder = Embedder(tower.model, cache, hardware).tuned(tower.weights)
+        self._is_same = self._embedder.content("image") == tower.content
 
     def __call__(self, block: Any) -> Any:
         """A photo that fails gets no vectors: the scan finds its fault again. An `error` ends the job."""
@@ -108,6 +112,11 @@ class _Actor:
 
         digests, paths = block["digest"].to_pylist(), list(map(os.fsdecode, block["path"].to_pylist()))
         try:
+            if not self._is_same:
+                raise ClipVQAError(
+                    f"The model {self._embedder.name} on {platform.node()} has other files than on this machine. "
+                    "Give every machine the same, or name one of the hub's revisions as NAME@REVISION."
+                )
             results, error = self._embedder.encode_images(list(map(Picture, paths, digests, map(Path, paths)))), ""
         except ClipVQAError as fault:
             results, error = [RowError()] * len(paths), str(fault)

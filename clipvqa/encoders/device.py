@@ -20,11 +20,12 @@ if TYPE_CHECKING:
 PRECISIONS = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 _BEST_PRECISION = json_stage("hardware", 2)
 _DEVICE_TYPE = json_stage("devices", 2)
+_BEFORE_BF16 = re.compile(r"SSE41|AVX|AVX2\w*|AVX512_CORE(_VNNI)?", re.IGNORECASE)  # oneDNN's instruction sets
 
 
 @dataclass(frozen=True)
 class Hardware:
-    """What the user asked for, resolved only as far as needed: cache keys need the precision but not torch."""
+    """What the user asked for, resolved only as far as needed: cache keys need a precision but not torch."""
 
     cache: Cache
     wanted_device: str = "auto"
@@ -42,8 +43,18 @@ class Hardware:
         return self.wanted_precision == "int8"
 
     @cached_property
+    def stored_precision(self) -> str:
+        """What results are stored under. They were computed in it, or in fp32 after the device for it had gone."""
+        return self.wanted_precision if self.wanted_precision in PRECISIONS else self._first_choice()
+
+    @cached_property
     def precision(self) -> str:
+        """What the models compute in."""
         return self.wanted_precision if self.wanted_precision in PRECISIONS else self._best_precision()
+
+    @cached_property
+    def t5_stored_precision(self) -> str:
+        return self._first_choice() if self.wanted_precision == "fp16" else self.stored_precision
 
     @cached_property
     def t5_precision(self) -> str:
@@ -74,7 +85,7 @@ class Hardware:
 
     def place(self, block: Floats) -> Array:
         """A block of vectors where it is best scored. On a processor that is NumPy, which needs no torch."""
-        if self._device_type == "cpu":
+        if self._device_type == "cpu" or self.device.type == "cpu":
             return block
         import torch
 
@@ -91,11 +102,19 @@ class Hardware:
         return "cpu" if self.wanted_device == "cpu" else self._remembered(_DEVICE_TYPE, lambda: self.device.type)
 
     def _best_precision(self) -> str:
+        return "bf16" if self._first_choice() == "bf16" and has_bf16(self.device) else "fp32"
+
+    def _first_choice(self) -> str:
         return self._remembered(_BEST_PRECISION, lambda: "bf16" if has_bf16(self.device) else "fp32")
 
     def _remembered(self, stage: Stage[Any], find: Callable[[], str]) -> str:
         machine = [*platform.uname()[:5], version("torch"), os.environ.get("CUDA_VISIBLE_DEVICES"), self.wanted_device]
-        return str(self.cache.remember(stage, machine, find))
+        return str(self.cache.remember(stage, [*machine, *filter(None, [_onednn_limit()])], find))
+
+
+def _onednn_limit() -> str:
+    """The latest instruction set that the user lets oneDNN use."""
+    return os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA", "")
 
 
 def fault_of(device: "torch.device") -> str | None:
@@ -115,7 +134,9 @@ def has_bf16(device: "torch.device") -> bool:
 
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return device.type == "cpu" and (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+    if device.type != "cpu" or _BEFORE_BF16.fullmatch(_onednn_limit()):
+        return False
+    return any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
 
 
 def has_onednn(device: "torch.device") -> bool:

@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 IMAGE_VECTORS = matrix_stage("image vectors", 3)
-TEXT_VECTORS = vector_stage("text vectors", 1)
-_TOKENS = json_stage("tokens", 1)
+TEXT_VECTORS = vector_stage("text vectors", 2)
+_TOKENS = json_stage("tokens", 2)
 _BATCH = {"image": 32, "text": 64}  # stored together
 _CPU_TEXTS = 12  # small passes stay in a processor's own cache
 
@@ -81,10 +81,6 @@ class Embedder:
 
     @cached_property
     def encoder(self) -> Encoder:
-        if self.known and self.known["weights"] != self.weights_digest:
-            self.say_once(
-                "The hub's %s is not the one that its profile was fitted on. `clipvqa profile fit` makes one."
-            )
         encoder = self.load()
         encoder.pack(self.hardware.int8)
         return encoder
@@ -109,15 +105,14 @@ class Embedder:
         """[pictures, views, width]: the whole first, then any regions. What an index holds is not embedded again."""
         own, digests = self.owner("image"), [picture.digest for picture in pictures]
         found: dict[str, Array] = {} if isinstance(own.cache, NoCache) else dict(own._catalog.vectors(digests))
-        rest, (settings, earlier) = [p for p in pictures if p.digest not in found], own._settings["image"]
+        rest = [picture for picture in pictures if picture.digest not in found]
         fresh = own.cache.through(
             IMAGE_VECTORS,
-            settings,
+            own._settings["image"],
             rest,
             own.encode_images,
             content=lambda picture: picture.digest,
             batch_size=_BATCH["image"],
-            earlier=earlier,
         )
         found.update(zip((picture.digest for picture in rest), fresh, strict=True))
         return np.array([found[digest] for digest in digests], np.float32)
@@ -128,20 +123,19 @@ class Embedder:
 
     def text_vectors(self, texts: Sequence[str]) -> list[Floats]:
         own = self.owner("text")
-        settings, earlier = own._settings["text"]
-        size = _BATCH["text"]
-        return own.cache.through(TEXT_VECTORS, settings, texts, own._encode_texts, batch_size=size, earlier=earlier)
+        settings = own._settings["text"]
+        return own.cache.through(TEXT_VECTORS, settings, texts, own._encode_texts, batch_size=_BATCH["text"])
 
     def index(self, folder: Path) -> FolderIndex:
         own = self.owner("image")
         name = self.name + f" with adapter {own.weights.digests['image'][:8]}" if own.weights.digests else self.name
-        return FolderIndex(own._catalog.folder, folder, name, "int8" if self.hardware.int8 else self.hardware.precision)
+        precision = "int8" if self.hardware.int8 else self.hardware.stored_precision
+        return FolderIndex(own._catalog.folder, folder, name, precision)
 
     def cached_images(self, pictures: Sequence[Picture]) -> dict[str, Floats]:
         """The vectors that the stage cache holds, by their picture's digest."""
         own = self.owner("image")
-        settings, earlier = own._settings["image"]
-        return own.cache.peek(IMAGE_VECTORS, settings, [picture.digest for picture in pictures], earlier)
+        return own.cache.peek(IMAGE_VECTORS, own._settings["image"], [picture.digest for picture in pictures])
 
     def embed_for_index(self, pictures: list[Picture]) -> list[Floats | RowError]:
         """Nothing is written to the stage cache, which a large folder would only flush."""
@@ -195,21 +189,23 @@ class Embedder:
         """Who computes this tower's vectors."""
         return self if tower in self.weights.digests or self._beneath is self else self._beneath.owner(tower)
 
+    def content(self, tower: str) -> str:
+        """A digest of all in the untuned model that decides this tower's vectors."""
+        files = [(file.name, file_digest(file, self.frozen.cache)) for file in tower_files(self.model.path, tower)]
+        return digest([self.frozen.weights_digest, files, self.model.architecture, GRID])
+
     @cached_property
-    def _settings(self) -> dict[str, tuple[list[object], list[object]]]:
-        """What each tower's vectors depend on, and what release 4a901b2 stored them under: the hub's revision."""
-        frozen, found = self.frozen, {}
+    def _settings(self) -> dict[str, list[str]]:
+        """What each tower's vectors depend on."""
+        found = {}
         for tower in _BATCH:
-            files = [(file.name, file_digest(file, frozen.cache)) for file in tower_files(self.model.path, tower)]
-            model = [frozen.weights_digest, files, self.model.architecture, GRID]
             int8, tuned = ["int8"] * (tower == "image" and self.hardware.int8), self.weights.digests.get(tower)
-            rest: list[object] = [self.hardware.precision, *int8, *([tuned] if tuned else [])]
-            found[tower] = [digest(model), *rest], [self.model.revision, *rest]
+            found[tower] = [self.content(tower), self.hardware.stored_precision, *int8, *([tuned] if tuned else [])]
         return found
 
     @cached_property
     def _catalog(self) -> Catalog:
-        return Catalog(self.cache.indexes / digest([IMAGE_VECTORS.version, self._settings["image"][0]])[:16])
+        return Catalog(self.cache.indexes / digest([IMAGE_VECTORS.version, self._settings["image"]])[:16])
 
     def _encode_pixels(self, pixels: list["Tensor"]) -> list[Floats]:
         import torch

@@ -26,11 +26,11 @@ class Passes:
             try:
                 with torch.inference_mode():
                     outputs += compute(part)
-            except RuntimeError as error:
+            except Exception as error:
                 if not is_out_of_memory(error):
                     raise
                 if len(part) == 1:
-                    raise too_large(self._model_name) from error
+                    raise too_large(self._model_name, error) from error
                 self._limit = len(part) // 2
                 log.warning("The device ran out of memory, so %s's batch shrinks to %d.", self._model_name, self._limit)
         return outputs
@@ -41,7 +41,7 @@ def within_memory(model_name: str) -> Iterator[None]:
     """For work that can't be split further."""
     try:
         yield
-    except RuntimeError as error:
+    except Exception as error:
         if not is_out_of_memory(error):
             raise
-        raise too_large(model_name) from error
+        raise too_large(model_name, error) from error

@@ -11,7 +11,11 @@ from typing import Any
 
 from clipvqa.errors import ClipVQAError, first_line
 
-_PASSED_ON = ("CLIPVQA_", "HF_")  # to a cluster's workers, which inherit their own machines' variables
+_PASSED_ON = (  # to a cluster's workers, which inherit their own machines' variables. None is a secret.
+    "CLIPVQA_CACHE_LIMIT_GB HF_ENDPOINT HF_HOME HF_HUB_CACHE HF_HUB_OFFLINE HF_HUB_DOWNLOAD_TIMEOUT "
+    "HF_HUB_ETAG_TIMEOUT HF_HUB_DISABLE_IMPLICIT_TOKEN HF_HUB_DISABLE_SYMLINKS HF_HUB_DISABLE_TELEMETRY "
+    "HF_HUB_DISABLE_XET HF_XET_CACHE"
+).split()
 
 
 def ray_address() -> str:
@@ -37,8 +41,7 @@ def connected() -> Iterator[Any]:
                 yield ray
         else:
             try:
-                own = {name: value for name, value in os.environ.items() if name.startswith(_PASSED_ON)}
-                ray.init(address, runtime_env={"env_vars": own}, **quiet)
+                ray.init(address, runtime_env={"env_vars": _for_workers()}, **quiet)
             except ray.exceptions.AuthenticationError as error:
                 raise ClipVQAError(
                     f"Ray at {address} needs its token. Put it in ~/.ray/auth_token or RAY_AUTH_TOKEN, or for a "
@@ -49,6 +52,17 @@ def connected() -> Iterator[Any]:
             yield ray
     finally:
         ray.shutdown()
+
+
+def _for_workers() -> dict[str, str]:
+    """The variables that leave this machine: the harmless ones, and those that the user names."""
+    named = os.environ.get("CLIPVQA_RAY_ENV", "").replace(",", " ").split()
+    if not all(name in os.environ for name in named):  # it isn't quoted, since it may be the secret itself
+        raise ClipVQAError("CLIPVQA_RAY_ENV names a variable that is not set. Give names alone, such as HF_TOKEN.")
+    usual = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+    if "@" in usual.get("HF_ENDPOINT", ""):  # a mirror's address with a login in it
+        del usual["HF_ENDPOINT"]
+    return usual | {name: os.environ[name] for name in named}
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """CLIP and SigLIP checkpoints in the transformers format."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,20 +10,22 @@ from PIL.Image import Image
 from sentencepiece import SentencePieceProcessor
 from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 
-from clipvqa.encoders.checkpoints import Checkpoint, load_whole
+from clipvqa.encoders.checkpoints import Checkpoint, load_whole, pins
 from clipvqa.encoders.int8 import quantise_linears
 from clipvqa.encoders.packing import PackedLinear, pack_linears
 from clipvqa.encoders.regions import pool_views
 
 
 def _tokenizer(checkpoint: Checkpoint) -> tuple[Callable[[str], list[int]], int]:
-    """What gives a text's tokens, and the token that pads them."""
-    pieces = checkpoint.path / "tokenizer.model"
-    settings = checkpoint.config("tokenizer_config.json") if pieces.exists() else {}
-    if settings.get("tokenizer_class") == "GemmaTokenizer":  # SigLIP 2's, which transformers takes seconds to build
-        own = SentencePieceProcessor(
-            str(pieces), add_bos=settings.get("add_bos_token", True), add_eos=settings.get("add_eos_token", False)
-        )
+    """What gives a text's tokens, and the token that pads them.
+
+    transformers takes seconds to build SigLIP 2's tokenizer, so sentencepiece stands in, but only for the published
+    files. Saved again, they keep their special and added tokens where sentencepiece doesn't look.
+    """
+    published = pins()["google/siglip2-base-patch16-224"].files
+    files = [checkpoint.path / name for name in ("tokenizer_config.json", "tokenizer.model")]
+    if all(file.exists() and hashlib.sha256(file.read_bytes()).hexdigest() == published[file.name] for file in files):
+        own = SentencePieceProcessor(model_proto=files[1].read_bytes(), add_eos=True)
         return own.encode, own.pad_id()
     tokenizer = AutoTokenizer.from_pretrained(checkpoint.path)
     return lambda text: list(tokenizer(text, verbose=False).input_ids), tokenizer.pad_token_id

@@ -11,7 +11,6 @@ from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-from urllib.request import urlopen
 
 import platformdirs
 
@@ -19,6 +18,7 @@ from clipvqa.data.digests import digest
 from clipvqa.data.progress import log
 from clipvqa.data.writing import replacing
 from clipvqa.encoders.checkpoints import file_digest
+from clipvqa.encoders.passes import within_memory
 from clipvqa.errors import ClipVQAError, first_line
 from clipvqa.prompting.question import SLOT
 from clipvqa.store.cache import Cache, json_stage
@@ -75,7 +75,7 @@ class Parser:
         attempt = digest([str(self.folder), date.today().isoformat(), self.revision])
         if os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE"):
             raise self._unavailable("downloaded in offline mode")
-        failure = None if retry else self._cache.peek(_DOWNLOADS, None, [attempt], None).get(attempt)
+        failure = None if retry else self._cache.peek(_DOWNLOADS, None, [attempt]).get(attempt)
         failure, before = failure or self._download(), vars(self).pop("revision")
         if failure := failure or (self.revision in (None, before) and "the server has no better one"):
             self._cache.remember(_DOWNLOADS, attempt, lambda: failure)
@@ -84,15 +84,17 @@ class Parser:
     def _download(self) -> str | None:
         """Stanza checks each model against its index, and fetches those that are missing, cut or outdated."""
         import stanza
+        from huggingface_hub import get_session
         from stanza.resources.common import DEFAULT_RESOURCES_URL, DEFAULT_RESOURCES_VERSION, STANFORDNLP_RESOURCES_URL
 
         log.warning("Downloading Stanza's English parser (once).")
         address = os.environ.get("STANZA_RESOURCES_URL", DEFAULT_RESOURCES_URL)
         address = STANFORDNLP_RESOURCES_URL if address.lower() in ("stanford", "stanfordnlp") else address
         try:
-            # Stanza's own request for the index would wait for ever. The models come through the hub's client.
-            with urlopen(f"{address}/resources_{DEFAULT_RESOURCES_VERSION}.json", timeout=_TIMEOUT) as reply:
-                index = json.load(reply)
+            # Stanza's own request for the index would wait for ever. The hub's client also fetches the models,
+            # so the same certificates and proxies serve for both.
+            reply = get_session().get(f"{address}/resources_{DEFAULT_RESOURCES_VERSION}.json", timeout=_TIMEOUT)
+            index = reply.raise_for_status().json()
             with replacing(self.folder / "resources.json") as file:
                 json.dump(index, file)
             with contextlib.redirect_stdout(io.StringIO()):
@@ -108,7 +110,8 @@ class Parser:
 
     def _parse(self, sentences: list[Sequence[str]]) -> list[list[list[Any]]]:
         texts = [_treebank_tokens(words) for words in sentences]
-        document = self._loaded()([[*map(_as_trained, range(len(text)), text), "?"] for text in texts])
+        with within_memory("Stanza's parser"):
+            document = self._loaded()([[*map(_as_trained, range(len(text)), text), "?"] for text in texts])
         return [
             [
                 [token, word.upos, word.xpos, word.head - 1 if word.head <= len(text) else -1, word.deprel]

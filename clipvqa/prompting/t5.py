@@ -42,7 +42,7 @@ class T5:
     @property
     def settings(self) -> list[object]:
         """What a cached result of this model depends on."""
-        return [self.checkpoint.revision, self.follows_instructions, self._hardware.t5_precision]
+        return [self.checkpoint.revision, self.follows_instructions, self._hardware.t5_stored_precision]
 
     @cached_property
     def model(self) -> Any:

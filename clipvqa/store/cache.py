@@ -80,13 +80,12 @@ class Cache:
         *,
         content: Callable[[Input], object] = lambda item: item,
         batch_size: int = 16,
-        earlier: object = None,
     ) -> list[Value]:
         """The value of each input. Distinct misses go to `compute` in batches, and each batch is stored at once.
 
         `compute` may return an error in place of a value. It is raised once the batch's other values are stored.
         """
-        keys, found = self._look_up(stage, settings, list(map(content, inputs)), earlier)
+        keys, found = self._look_up(stage, settings, list(map(content, inputs)))
         missing = list({key: item for key, item in zip(keys, inputs, strict=True) if key not in found}.items())
         if missing:
             with progress_bar(stage.name, len(missing)) as bar:
@@ -100,9 +99,9 @@ class Cache:
                     bar.update(len(batch))
         return [stage.load(found[key]) for key in keys]
 
-    def peek(self, stage: Stage[Value], settings: object, contents: Sequence[str], earlier: object) -> dict[str, Value]:
+    def peek(self, stage: Stage[Value], settings: object, contents: Sequence[str], _: None = None) -> dict[str, Value]:
         """The values that are there, by their content."""
-        keys, found = self._look_up(stage, settings, contents, earlier)
+        keys, found = self._look_up(stage, settings, contents)
         return {content: stage.load(found[key]) for content, key in zip(contents, keys, strict=True) if key in found}
 
     def remember(self, stage: Stage[Value], content: object, compute: Callable[[], Value]) -> Value:
@@ -128,16 +127,12 @@ class Cache:
                 raise ClipVQAError(f"Can't delete {error.filename}: {cause}. Check its permissions.") from error
 
     def _look_up(
-        self, stage: Stage[Value], settings: object, contents: Sequence[object], earlier: object
+        self, stage: Stage[Value], settings: object, contents: Sequence[object]
     ) -> tuple[list[bytes], dict[bytes, bytes]]:
-        """Each content's key, and the values found. `earlier` are the settings that an older release used for them."""
+        """Each content's key, and the values found."""
         prefix = digest([stage.name, stage.version, settings])
         keys = [bytes.fromhex(digest([prefix, content])) for content in contents]
-        found = self._read(list(dict.fromkeys(keys)))
-        if earlier and (missing := {key: c for key, c in zip(keys, contents, strict=True) if key not in found}):
-            old_keys, old = self._look_up(stage, earlier, list(missing.values()), None)
-            found |= {key: old[old_key] for key, old_key in zip(missing, old_keys, strict=True) if old_key in old}
-        return keys, found
+        return keys, self._read(list(dict.fromkeys(keys)))
 
     def _read(self, keys: list[bytes]) -> dict[bytes, bytes]:
         with self.database.guard():

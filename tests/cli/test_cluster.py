@@ -1,15 +1,23 @@
 """`scan --ray`, on a local Ray instance."""
 
 import os
+import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
+import pyarrow
 import pytest
 from conftest import QUESTION, python, read_rows, write_rows
 from PIL import Image
 from tiny_models import tiny_model
 
+from clipvqa import ClipVQAError
+from clipvqa.encoders import cluster
+from clipvqa.encoders.embedder import Embedder
+from clipvqa.encoders.ray_session import connected
 from clipvqa.encoders.transformers_encoder import TransformersEncoder
+from clipvqa.store.cache import Cache
 
 # Runs in each of Ray's Python processes. It notes each load of a model, and stops any call to another machine.
 WATCH = """
@@ -94,6 +102,49 @@ def test_a_cluster_that_wants_a_token_or_one_named_gpu_is_a_clear_error(cli, mod
     assert "auto, cpu or cuda" in cli(*scan, "--device", "cuda:1").err
 
 
+def test_no_secret_goes_to_a_cluster_unless_the_user_names_it(monkeypatch):
+    import ray
+
+    def sent(**variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        with connected():
+            return given.pop()["env_vars"]
+
+    given = []
+    monkeypatch.setattr(ray, "init", lambda _, runtime_env, **__: given.append(runtime_env))
+    secrets = dict.fromkeys(["HF_TOKEN", "HF_OTHER_KEY", "CLIPVQA_KEY"], "secret")
+    usual = sent(RAY_ADDRESS="127.0.0.1:1", HF_HOME="/models", HF_ENDPOINT="http://me:secret@127.0.0.1:1", **secrets)
+    assert (usual["HF_HOME"], "secret" in str(usual)) == ("/models", False)
+    named = sent(CLIPVQA_RAY_ENV="HF_TOKEN", HF_ENDPOINT="http://127.0.0.1:1")
+    assert named == usual | {"HF_TOKEN": "secret", "HF_ENDPOINT": "http://127.0.0.1:1"}
+    with pytest.raises(ClipVQAError, match="not set") as refusal:
+        sent(CLIPVQA_RAY_ENV="HF_TOKEN=secret")
+    assert "secret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("changed", ["model.safetensors", "preprocessor_config.json"])
+def test_a_worker_whose_model_has_other_files_adds_nothing(models, swatches, hardware, tmp_path, monkeypatch, changed):
+    import ray
+
+    class OnAnotherMachine:
+        def __init__(self, _, tower, pictures, __):
+            self.tower, self.pictures = tower, list(pictures)
+
+        def iter_batches(self, **_):
+            content = (model / changed).read_bytes()
+            (model / changed).write_bytes(content.replace(b"0.5", b"0.4") if "json" in changed else content[:-1] + b"1")
+            columns = {"path": [p.name for p in self.pictures], "digest": [p.digest for p in self.pictures]}
+            yield cluster._Actor(self.tower)(pyarrow.table(columns))
+
+    model = shutil.copytree(models["siglip"], tmp_path / "model")
+    monkeypatch.setattr(cluster, "connected", lambda: nullcontext(ray))
+    monkeypatch.setattr(cluster, "_dataset", lambda *given: (OnAnotherMachine(*given), len(swatches)))
+    with pytest.raises(ClipVQAError, match="has other files than on this machine"):
+        cluster.fill_index(Embedder(str(model), Cache(tmp_path), hardware), swatches[0][0].parent, 36, "cpu")
+    assert not list(tmp_path.rglob("*.arrow"))
+
+
 CLUSTER = """
 import os, subprocess, sys
 
@@ -108,9 +159,10 @@ with connected() as ray:  # a head on loopback, started before the variable belo
     second = RayParams(gcs_address=address, num_cpus=1, object_store_memory=10**8, node_ip_address="127.0.0.1")
     node = Node(second, head=False, shutdown_at_exit=True)
     own = os.environ | {"RAY_ADDRESS": address, "CLIPVQA_MARK": "passed on", "HOME": sys.argv[1]}
+    own["CLIPVQA_RAY_ENV"] = "CLIPVQA_MARK,CLIPVQA_FATAL"
     outcomes = open("outcomes", "w")
-    for more in ({}, {"CLIPVQA_FATAL": "1"}):
-        cache = f"--cache-dir=cache{len(more)}"
+    for fatal in ("", "1"):
+        cache, more = f"--cache-dir=cache{fatal}", {"CLIPVQA_FATAL": fatal}
         run = subprocess.run([sys.executable, "-m", "clipvqa", *sys.argv[2:], cache], env=own | more, timeout=240)
         print(len(ray.nodes()), run.returncode, file=outcomes, flush=True)
     node.kill_all_processes(check_alive=False)

@@ -5,14 +5,21 @@ import json
 import os
 import shutil
 import threading
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 from conftest import python
+from huggingface_hub import constants, hf_hub_download
 
 from clipvqa import ClipVQAError
+from clipvqa.data.digests import digest
+from clipvqa.encoders import checkpoints
 from clipvqa.encoders.checkpoints import find_checkpoint
+from clipvqa.encoders.embedder import Embedder
+from clipvqa.encoders.registry import DEFAULT_MODEL, known_models
+from clipvqa.scoring.registry import RECIPES
 
 FILES = {
     "config.json": b'{"model_type": "siglip"}',
@@ -125,3 +132,77 @@ def test_open_clips_weights_are_taken_where_timms_lie_beside_them(mirror):
     }
     mirror.files = own | {"model.safetensors": b"one tower"}
     assert contents(mirror.find()) == own
+
+
+def test_every_default_model_is_pinned_to_the_weights_that_its_profile_was_fitted_on():
+    pins = checkpoints.pins()
+    assert {name for kind in RECIPES.values() for name in (kind.default_model, kind.default_t5)} <= pins.keys()
+    for known in known_models():
+        assert digest([pins[known["model"]].files["model.safetensors"]]) == known["weights"]
+
+
+def test_the_default_model_stays_when_another_program_moves_main(cache, hardware, tmp_path, monkeypatch):
+    real = find_checkpoint(DEFAULT_MODEL, cache).path
+    repository = tmp_path / real.parent.parent.name
+    for folder in ("refs", f"snapshots/{'0' * 40}"):
+        (repository / folder).mkdir(parents=True)
+    (repository / "snapshots" / real.name).symlink_to(real)
+    for file in real.iterdir():
+        (repository / "snapshots" / ("0" * 40) / file.name).write_bytes(FILES.get(file.name, b"{}"))
+    (repository / "refs" / "main").write_text("0" * 40)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    embedder = Embedder(DEFAULT_MODEL, cache, hardware)
+    assert embedder.model.path.resolve() == real.resolve()
+    assert embedder._catalog.folder.name == "23443b85cf4ce2bb"  # as in release 441e5bb
+    assert find_checkpoint(f"{DEFAULT_MODEL}@main", cache).revision == "0" * 40
+
+
+@pytest.fixture
+def pinned(mirror, cache, tmp_path, monkeypatch):
+    """Pins the mirror's model to a commit, and finds its files."""
+    download = partial(hf_hub_download, endpoint=f"http://127.0.0.1:{mirror.server_port}", token=False)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+
+    def find(revision="a" * 40):
+        files = {name: hashlib.sha256(content).hexdigest() for name, content in WANTED.items()}
+        monkeypatch.setattr(checkpoints, "pins", lambda: {"team/model": checkpoints.Pin(revision, files)})
+        found = find_checkpoint("team/model", cache)
+        assert (found.revision, {file.name: file.read_bytes() for file in found.path.iterdir()}) == (revision, WANTED)
+        return found.path
+
+    return find
+
+
+@pytest.mark.parametrize(
+    ("served", "commit", "renamed"),
+    [("a" * 40, "a" * 40, ()), ("main", "a" * 40, ()), ("main", "c" * 40, ()), ("main", "c" * 40, ("spiece.model",))],
+    ids=["by commit", "from main", "from a later main", "from two revisions"],
+)
+def test_a_pinned_model_comes_from_whatever_has_its_content_and_only_once(mirror, pinned, served, commit, renamed):
+    mirror.branch, mirror.renamed = served, renamed
+    first = pinned(commit)
+    mirror.asked.clear()
+    assert (pinned(commit), mirror.asked) == (first, [])
+
+
+@pytest.mark.parametrize("changed", ["config.json", "model.safetensors"])
+def test_a_mirror_with_other_content_is_refused(mirror, pinned, changed):
+    mirror.files = FILES | {changed: b"{  }"}
+    with pytest.raises(ClipVQAError, match=f"serves another {changed}.* team/model@main"):
+        pinned("c" * 40)
+
+
+def test_a_pinned_file_that_is_damaged_or_gone_is_fetched_again(pinned):
+    folder = pinned()
+    (folder / "model.safetensors").write_bytes(b"wei")
+    assert pinned() == folder
+    (folder / "spiece.model").unlink()
+    assert pinned() == folder
+
+
+def test_a_snapshot_with_a_further_file_that_would_be_loaded_is_not_the_pinned_model(pinned):
+    (pinned("c" * 40) / "added_tokens.json").write_text('{"cat": 7}')
+    with pytest.raises(ClipVQAError, match="further files"):
+        pinned("c" * 40)

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -7,19 +8,21 @@ import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
+from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 from tiny_models import copy_siglip_tokenizer, open_clip_folder, tiny_model, tiny_open_clip
 from transformers import AutoTokenizer
 
 from clipvqa import ClipVQAError, Pipeline
 from clipvqa.data.images import open_picture
 from clipvqa.data.vocabulary import default_vocabulary
-from clipvqa.encoders.device import Hardware, has_onednn
+from clipvqa.encoders.device import Hardware, has_bf16, has_onednn
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.encoders.int8 import Int8Linear, Quantiser
 from clipvqa.encoders.open_clip_encoder import OpenClipEncoder, settings_of_file
+from clipvqa.encoders.passes import within_memory
 from clipvqa.encoders.pooling import pooling_of
 from clipvqa.encoders.registry import DEFAULT_MODEL, SIGLIP
-from clipvqa.store.cache import Cache, NoCache
+from clipvqa.store.cache import Cache, NoCache, json_stage, vector_stage
 
 TEXTS = ["a cat", "a photo of a small striped cat that looks at the camera, from very close"]
 
@@ -164,6 +167,44 @@ def test_siglip_2s_tokens_are_those_of_transformers(cache, hardware):
     assert embedder.encoder._padding == tokenizer.pad_token_id
 
 
+def test_siglip_2s_tokenizer_gives_the_same_tokens_after_transformers_saved_it_again(models, cache, hardware, tmp_path):
+    """A small one with SigLIP 2's settings, since the real one takes many seconds to build."""
+    for name in ("config.json", "preprocessor_config.json", "model.safetensors"):
+        shutil.copy(Path(models["siglip"], name), tmp_path)
+    pieces = {"model_type": "bpe", "vocab_size": 40, "pad_id": 0, "eos_id": 1, "bos_id": 2, "unk_id": 3}
+    with (tmp_path / "tokenizer.model").open("wb") as file:
+        SentencePieceTrainer.train(sentence_iterator=iter(TEXTS), model_writer=file, add_dummy_prefix=False, **pieces)
+    settings = {"tokenizer_class": "GemmaTokenizer", "add_bos_token": False, "add_eos_token": True}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+    expected = Embedder(str(tmp_path), cache, hardware).embed_texts(TEXTS)
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    embedder = Embedder(str(tmp_path), cache, hardware)
+    assert embedder.tokens(TEXTS) == tokenizer(TEXTS).input_ids
+    np.testing.assert_allclose(embedder.embed_texts(TEXTS), expected, atol=1e-6)
+
+
+def test_tokens_and_text_vectors_of_the_release_that_could_misread_a_tokenizer_are_not_used(models, tmp_path, hardware):
+    cache, wrong = Cache(tmp_path), np.zeros(16, np.float32)
+    embedder = Embedder(models["siglip"], cache, hardware)
+    cache.through(json_stage("tokens", 1), embedder.model.revision, ["a cat"], lambda _: [[0]])
+    cache.through(vector_stage("text vectors", 1), embedder._settings["text"], ["a cat"], lambda _: [wrong])
+    assert embedder.tokens(["a cat"]) == [embedder.encoder.tokenize("a cat")]
+    assert np.linalg.norm(embedder.embed_texts(["a cat"])) == pytest.approx(1)
+
+
+def test_a_model_loads_where_sentencepiece_cannot_open_a_path_with_an_accent(models, hardware, tmp_path, monkeypatch):
+    expected, load = Embedder(models["siglip"], NoCache(), hardware).tokens(TEXTS), SentencePieceProcessor.LoadFromFile
+
+    def as_on_windows(self, path):
+        return load(self, str(path).encode().decode("cp1252"))
+
+    monkeypatch.setattr(SentencePieceProcessor, "LoadFromFile", as_on_windows)
+    folder = shutil.copytree(models["siglip"], tmp_path / "José")
+    assert Embedder(str(folder), NoCache(), hardware).tokens(TEXTS) == expected
+    assert SentencePieceProcessor.LoadFromFile is as_on_windows
+
+
 def test_no_layer_is_swapped_for_a_kernel_from_the_hub(siglip):
     assert not siglip.encoder.model.use_kernels
 
@@ -172,11 +213,35 @@ def test_t5_never_runs_in_fp16(tmp_path):
     assert Hardware(Cache(tmp_path), "cpu", "fp16").t5_precision in ("fp32", "bf16")
 
 
-@pytest.mark.parametrize(("native", "precision"), [(True, "bf16"), (False, "fp32")])
-def test_bf16_is_chosen_only_where_it_is_native(tmp_path, monkeypatch, native, precision):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
-    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: False)
+@pytest.mark.parametrize(
+    ("native", "limit", "precision"),
+    [
+        ("avx512_bf16", "", "bf16"),
+        ("amx_bf16", "", "bf16"),
+        ("avx512_f", "", "fp32"),
+        ("avx512_bf16", "AVX2", "fp32"),
+        ("avx512_bf16", "avx512_core_vnni", "fp32"),
+        ("avx512_bf16", "AVX512_CORE_BF16", "bf16"),
+    ],
+)
+def test_bf16_is_chosen_only_where_it_is_native(tmp_path, monkeypatch, native, limit, precision):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {native: True})
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", limit)
     assert Hardware(Cache(tmp_path), "cpu").precision == precision
+    assert has_bf16(torch.device("cpu")) == (precision == "bf16")  # which decides whether layers are packed
+
+
+def test_when_the_gpu_is_gone_the_models_compute_in_fp32_and_its_index_stays_in_use(models, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (8, 0))
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    before, after = (Embedder(models["clip"], Cache(tmp_path), Hardware(Cache(tmp_path))) for _ in range(2))
+    vars(before.hardware)["device"] = torch.device("cuda")
+    assert before.hardware.precision == "bf16"
+    assert (after._catalog.folder, "device" in vars(after.hardware)) == (before._catalog.folder, False)
+    assert {parameter.dtype for parameter in after.load().model.parameters()} == {torch.float32}
+    assert after.hardware.t5_precision == "fp32"
 
 
 def test_a_checkpoint_in_half_precision_computes_in_the_precision_that_is_asked_for(cache, hardware, tmp_path):
@@ -216,8 +281,16 @@ def test_int8_products_of_the_largest_values_do_not_overflow():
     torch.testing.assert_close(Int8Linear(linear, Quantiser())(signs), signs @ signs.T, atol=0.01, rtol=0)
 
 
-@pytest.mark.parametrize("fault", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory")])
-def test_a_device_that_runs_out_of_memory_gets_smaller_batches(tmp_path, hardware, caplog, fault):
+@pytest.mark.parametrize(
+    ("fault", "advice"),
+    [
+        (torch.OutOfMemoryError(), "--device cpu"),
+        (RuntimeError("MPS backend out of memory"), "--device cpu"),
+        (RuntimeError("DefaultCPUAllocator: not enough memory: you tried to allocate 9 bytes."), "a smaller model"),
+        (MemoryError(), "a smaller model"),
+    ],
+)
+def test_a_device_that_runs_out_of_memory_gets_smaller_batches(tmp_path, hardware, caplog, fault, advice):
     model, texts, room = tiny_model("vit", tmp_path), [f"{n} cats" for n in range(12)], 3
     expected = Embedder(model, NoCache(), hardware).embed_texts(texts)
     embedder = Embedder(model, NoCache(), hardware)
@@ -232,8 +305,14 @@ def test_a_device_that_runs_out_of_memory_gets_smaller_batches(tmp_path, hardwar
     assert embedder.embed_texts(texts) == pytest.approx(expected, abs=1e-5)
     assert "shrinks to 3" in caplog.text
     room = 0
-    with pytest.raises(ClipVQAError, match="--device cpu"):
+    with pytest.raises(ClipVQAError, match=advice):
         embedder.embed_texts(texts)
+
+
+@pytest.mark.parametrize("allocate", [torch.empty, np.empty])
+def test_work_that_the_processor_has_no_memory_for_is_a_clear_error(allocate):
+    with pytest.raises(ClipVQAError, match="doesn't fit in this machine's memory"), within_memory("The model"):
+        allocate(1 << 58)
 
 
 def test_a_gpu_without_kernels_is_passed_over(monkeypatch, caplog):

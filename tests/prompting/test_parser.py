@@ -7,6 +7,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from huggingface_hub import get_session
 
 from clipvqa.prompting.parser import Parser, ParserUnavailable
 from clipvqa.store.cache import Cache
@@ -62,6 +63,13 @@ def test_a_cut_model_is_fetched_again(parser, server, tmp_path):
     server.asked.clear()
     assert [word.text for word in parser().parse(WORDS)[0]] == list(WORDS[0])
     assert server.asked[1:] == [f"/en/depparse/{model.name}"]
+
+
+def test_the_index_comes_through_the_hubs_client_and_so_with_its_certificates(parser, server, monkeypatch):
+    sent = []
+    monkeypatch.setitem(get_session().event_hooks, "request", [lambda request: sent.append(request.url.path)])
+    parser().install(retry=False)
+    assert sent == server.asked[:1] != []
 
 
 def test_offline_mode_asks_nobody(parser, server, monkeypatch):
