@@ -10,9 +10,12 @@ from typing import Any
 from unicodedata import normalize
 
 Row = dict[str, Any]
+UNSAVED = "#UNSAVED_FORMULA!"  # stands, as an error value would, for a formula that was saved without its value
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_GROUPED = re.compile(r"(?<![\d,])[1-9]\d{0,2},0\d\d\b")  # a sign that commas between digits group thousands
+_GROUPED = re.compile(r"(?<![\d,])[1-9]\d{0,2},0\d\d\b|[$€£¥₹] ?[1-9]\d{0,2},\d{3}(?!\d)")  # commas group thousands
+_SMALL_GROUP = re.compile(r"(?<![\d,])[1-9]\d?,\d{3}(?!\d)")  # likewise, where other commas have a space
+_GUARDED = re.compile(r"'*[=+\-@\t\r]")
 
 
 def cell_text(value: object) -> str:
@@ -35,10 +38,18 @@ def cell_list(value: object) -> list[Any]:
         except (ValueError, SyntaxError, MemoryError, RecursionError):
             value = listed[1:-1]
     if isinstance(value, str):
-        comma = r"(?<!\d),|,(?!\d{3}\b)" if _GROUPED.search(value) else ","
-        separator = next((re.escape(mark) for mark in "|;\n" if mark in value), comma)
+        separator = next((re.escape(mark) for mark in "|;\n" if mark in value), None) or _comma(value)
         return [part.strip() for part in re.split(separator, value) if part.strip()]
     return list(value) if isinstance(value, Iterable) else [] if is_blank(value) else [value]
+
+
+def _comma(text: str) -> str:
+    """The pattern of the commas that separate a list's values, and are not part of a number."""
+    parts = text.split(", ")
+    if len(parts) > 1 and all(re.fullmatch(r"[^\d,]*\d+(,\d+)+[^,]*", part[:200]) for part in parts):
+        return ", "
+    is_grouped = _GROUPED.search(text) or (len(parts) > 1 and _SMALL_GROUP.search(text))
+    return r"(?<!\d),|,(?!\d{3}(?!\d))" if is_grouped else ","
 
 
 def confidence_of(cell: object) -> float | None:
@@ -60,9 +71,9 @@ def is_blank(value: object) -> bool:
 
 def guarded(value: object) -> object:
     """An apostrophe keeps text in a CSV cell from becoming a formula in a spreadsheet."""
-    return "'" + value if isinstance(value, str) and re.match(r"'*[=+\-@]|[\t\r]", value) else value
+    return "'" + value if isinstance(value, str) and _GUARDED.match(value) else value
 
 
 def unguarded(cell: str) -> str:
     """Undo the apostrophe that keeps a written cell from becoming a formula."""
-    return cell[1:] if cell.startswith("'") and cell.lstrip("'").startswith(("=", "+", "-", "@")) else cell
+    return cell[1:] if cell.startswith("'") and _GUARDED.match(cell) else cell

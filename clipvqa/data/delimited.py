@@ -3,37 +3,43 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
-from clipvqa.data.cells import Row, guarded, unguarded
-from clipvqa.data.headers import column_name, lacks, needs_met
+from clipvqa.data.cells import UNSAVED, Row, guarded, unguarded
+from clipvqa.data.headers import column_name, column_names, lacks, needs_met
+from clipvqa.data.image_formats import photo_suffixes
 from clipvqa.data.progress import log
-from clipvqa.data.wide import is_question
-from clipvqa.data.workbooks import read_sheets
+from clipvqa.data.sheets import Sheet, read_sheets
+from clipvqa.data.wide import is_question, written_columns
 from clipvqa.errors import ClipVQAError
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # rows that a title and notes may take
-_HEADER_LINES = 10  # that the line breaks in a header's cells may spread it over
+_HEADER_LINES = 1000  # that the line breaks in a header's cells may spread it over
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum)(?: \(\w+\))?[\s:=]*(?:\d+(?: \w+)?)?", re.IGNORECASE)
 _MARKUP = re.compile(r"(?:```\w*|sep=.?)\s*$")  # a code fence, or Excel's hint at the separator
-_FIGURE = re.compile(r"[\d\s.,%]+(?: [a-z]+)?")
+_FIGURE = re.compile(rf"[\d\s.,%]+(?: [a-z]+)?|{UNSAVED}")
 
 csv.field_size_limit(max(csv.field_size_limit(), 1 << 26))  # a cell may hold thousands of candidates
 
 
-def delimited_rows(text: str, path: Path, needs: Sequence[str], or_lines: bool, is_table: bool) -> Iterator[Row]:
-    top = _top(text)
+def delimited_rows(
+    rest: Iterator[str], path: Path, needs: Sequence[str], or_lines: bool, is_table: bool
+) -> Iterator[Row]:
+    top = list(islice(rest, _HEADER_WITHIN + _HEADER_LINES))
+    lines = chain(top, rest)
     found = _find_header(top, needs, first_line_only=or_lines and not is_table)
     if found and or_lines and len(found[2]) == 1:
-        is_a_word = needs[0] == "answer" != found[2][0]  # "label" and "truth" may be answers
+        is_a_word = needs[0] == "answer" != column_name(found[2][0])  # "label" and "truth" may be answers
         found = None if is_a_word or not _has_a_title(top[: found[0] - 1], needs[0], path) else found
     if found is None:
-        filled = [line.strip() for line in _lines(text) if line.strip() and not _is_a_note([line], needs[:1], path)]
+        listed = list(lines)
+        filled = [line.strip() for line in listed if line.strip() and not _is_a_note([line], needs[:1], path)]
         first = max((_first_record(filled or [""], mark)[0] for mark in _SEPARATORS), key=len)
         # A table whose header is merely unknown must not pass for a list.
         is_list = "\t" not in "".join(filled) if not is_table else len(first) <= 1 or _is_one_question(first)
@@ -42,36 +48,49 @@ def delimited_rows(text: str, path: Path, needs: Sequence[str], or_lines: bool, 
         if not filled or not is_table:
             return ({needs[0]: line} for line in filled)
         log.warning("%s has no header named %s, so its first line counts as one of them.", path, needs[0])
-        found = 0, ",", [needs[0]]
-    start, separator, header = found
-    if repeated := [name for name in header if name and header.count(name) > 1]:
+        return _records(listed, 0, ",", [needs[0]], path)
+    start, separator, cells = found
+    if repeated := [name for name, count in Counter(column_names(cells)).items() if name and count > 1]:
         raise ClipVQAError(f"{path} has two columns named {repeated[0]}. Rename or delete one.")
-    return _records(islice(_lines(text), start, None), start, separator, header, path)
+    return _records(islice(lines, start, None), start, separator, cells, path)
 
 
-def sheet_as_csv(path: Path, needs: Sequence[str]) -> str:
-    """The first sheet that has the most of the needed columns."""
-    texts, met = {}, {}
-    for name, rows in read_sheets(path).items():
-        if used := sorted({n for row in rows for n, cell in enumerate(row) if cell.strip()}):
-            out = io.StringIO()
-            for row in rows:
-                csv.writer(out).writerow(guarded(row[n].strip()) if n < len(row) else "" for n in used * any(row))
-            texts[name] = out.getvalue()
-            met[name] = max(_fit(list(map(column_name, row)), needs) for row in rows[:_HEADER_WITHIN])
+def lines_of(text: str) -> Iterator[str]:
+    return (line[0] for line in _LINE.finditer(text))
+
+
+def sheet_as_csv(path: Path, needs: Sequence[str]) -> Iterator[str]:
+    """The records of the first sheet that has the most of the needed columns."""
+    best, met = Sheet(), dict[str, tuple[int, int]]()
+    for name, sheet in read_sheets(path):
+        if rows := [column_names(row.values()) for row in islice(sheet.values(), _HEADER_WITHIN)]:
+            fit = max(_fit(row, needs) for row in rows)
+            best = sheet if all(fit > other for other in met.values()) else best
+            met[name] = fit
     if len(fitting := [name for name in met if met[name] == max(met.values()) and met[name][0] == len(needs)]) > 1:
         log.warning("%s has several such sheets. Only %r is read, not %r.", path, *fitting[:2])
-    text = texts[max(met, key=met.__getitem__)] if met else ""
-    first = next(filter(None, csv.reader(io.StringIO(text, newline=""))), [])
-    if len(first) > 1 and not _find_header(_top(text), needs):  # in CSV, a comma might be part of a question
+    top = list(islice(rest := _as_csv(best), _HEADER_WITHIN))
+    first = next(filter(None, csv.reader(top)), [])
+    if len(first) > 1 and not _find_header(top, needs):  # in CSV, a comma might be part of a question
         raise lacks(path, needs[0], first)
-    return text
+    return chain(top, rest)
+
+
+def _as_csv(sheet: Sheet) -> Iterator[str]:
+    """It empties the sheet as it goes. One empty line stands for any number of empty rows."""
+    used, last = sorted(set().union(*sheet.values())), 0
+    for number in sorted(sheet):
+        row, out = sheet.pop(number), io.StringIO()
+        csv.writer(out).writerow(guarded(row.get(column, "")) for column in used)
+        yield from ["\r\n"] * (number > last + 1)
+        yield out.getvalue()
+        last = number
 
 
 def _find_header(
     lines: list[str], needs: Sequence[str], first_line_only: bool = False
 ) -> tuple[int, str, list[str]] | None:
-    """The line after the header that meets most needs, its separator and its names.
+    """The line after the header that meets most needs, its separator and its cells.
 
     A title such as "Questions" loses to a fuller line.
     """
@@ -79,10 +98,12 @@ def _find_header(
     for at, line in enumerate(lines[:_HEADER_WITHIN]):
         for separator in _SEPARATORS:
             cells, length = _first_record(lines[at : at + _HEADER_LINES], separator)
-            header = list(map(column_name, cells))
+            header = column_names(cells := list(map(unguarded, cells)))
+            if "image" in header and written_columns(header):  # wide results, whose answers may be any words
+                return at + length, separator, cells
             rank = *_fit(header, needs), not line.startswith("# "), sum(map(bool, header))
             if rank[0] and not _is_one_question(cells) and rank > best:
-                best, found = rank, (at + length, separator, header)
+                best, found = rank, (at + length, separator, cells)
         if first_line_only and line.strip() and not line.startswith("# "):
             break
     return found
@@ -135,7 +156,11 @@ def _is_a_comment(line: str, column: str) -> bool:
     return is_question(text.rstrip("?")) if text.endswith("?") else not re.match(r"\d|of |\S+\.\w{2,4}$", text)
 
 
-def _records(lines: Iterable[str], start: int, separator: str, header: list[str], path: Path) -> Iterator[Row]:
+def _records(lines: Iterable[str], start: int, separator: str, titles: list[str], path: Path) -> Iterator[Row]:
+    header = column_names(titles)
+    photos = [n for n, name in enumerate(header) if needs_met([name], ["image"])]
+    padded = [n for n in photos if titles[n] != titles[n].strip()]  # as in "question, image": so are its cells
+    suffixes = tuple(photo_suffixes()) if photos else ()
     taken: list[str] = []
 
     def noted() -> Iterator[str]:
@@ -152,11 +177,19 @@ def _records(lines: Iterable[str], start: int, separator: str, header: list[str]
                 raise csv.Error("a quotation mark above is never closed")
             if len(header) == 1:
                 cells = [_whole(record)]
-            if _is_a_note(cells, header, path):
+            elif photos and (record[0] == " " or f"{separator} " in record):
+                cells = _with_spaces(cells, record, separator, photos)
+            is_whole = len(cells) == len(header) > 1
+            for n in padded if is_whole else ():
+                cells[n] = cells[n].strip()
+            names_a_photo = is_whole and any(cells[n].rstrip().lower().endswith(suffixes) for n in photos)
+            if not names_a_photo and _is_a_note(cells, header, path):
                 continue
             if any(cell.strip() for cell in cells[len(header) :]):
                 raise csv.Error(f"it has {len(cells)} cells under a header of {len(header)}")
-            is_header = all(column_name(cell) in ("", name) for name, cell in zip(header, cells, strict=False))
+            is_header = all(
+                cell == name or column_name(cell) in ("", name) for name, cell in zip(header, cells, strict=False)
+            )
             if not is_header or header == ["answer"]:  # joined files repeat theirs
                 yield {name: unguarded(cell) for name, cell in zip(header, cells, strict=False) if name}
     except csv.Error as error:
@@ -172,21 +205,23 @@ def _has_stray_quote(record: str, separator: str) -> bool:
     return True
 
 
-def _lines(text: str) -> Iterator[str]:
-    return (line[0] for line in _LINE.finditer(text))
-
-
-def _top(text: str) -> list[str]:
-    return list(islice(_lines(text), _HEADER_WITHIN + _HEADER_LINES))
+def _with_spaces(cells: list[str], record: str, separator: str, columns: Sequence[int]) -> list[str]:
+    """Give these columns back the spaces that were skipped before them. A file's name may start with one."""
+    spaced = next(csv.reader(io.StringIO(record, newline=""), delimiter=separator))
+    for n in columns:
+        if n < len(cells) == len(spaced) and spaced[n].lstrip(" ") == cells[n]:
+            cells[n] = spaced[n]
+    return cells
 
 
 def _first_record(lines: Sequence[str], separator: str) -> tuple[list[str], int]:
     """Its cells, and how many lines it takes. A quotation mark that is never closed takes no further line."""
-    short = [line[:10_000] for line in lines[:_HEADER_LINES]]
     with suppress(csv.Error):
-        reader = csv.reader(short, delimiter=separator, skipinitialspace=True, strict=True)
-        return next(reader, []), reader.line_num
-    return next(csv.reader([short[0].rstrip("\r\n")], delimiter=separator, skipinitialspace=True), []), 1
+        reader = csv.reader(lines[:_HEADER_LINES], delimiter=separator, skipinitialspace=True, strict=True)
+        cells, record = next(reader, []), "".join(lines[: reader.line_num])
+        return _with_spaces(cells, record, separator, range(len(cells))) if cells else [], reader.line_num
+    line = re.sub(r"[\r\n]+", " ", lines[0][: csv.field_size_limit()]).rstrip()
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), []), 1
 
 
 def _whole(record: str) -> str:

@@ -1,12 +1,12 @@
 """The names of columns, as people write them."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 
 from clipvqa.data.progress import log
 from clipvqa.data.text import PathLike
-from clipvqa.data.wide import OF_THE_ROW, is_question, without_ending
+from clipvqa.data.wide import OF_THE_ROW, is_question, without_ending, written_columns
 from clipvqa.errors import ClipVQAError
 
 _SPELLINGS = {"question_id": "id", "questions": "question", "images": "image", "image_path": "image"}
@@ -18,13 +18,18 @@ _STAND_INS = {
     "image": f"{_PHOTO}s?|{_PHOTO}{_FILE}|(file|file(name|path)|(full|relative)?path)s?",
     "question": "questiontext|query|prompt",
     "choices": "(answer)?(option|choice)s|possibleanswers",
-    "answers|answer": _TRUTH,
+    "answers|answer": f"{_TRUTH}|choice",
     "answer|error": "predictions?|pred|predicted(answer|label)?|modeloutput",
     "answer": _TRUTH,
     "gold_label": f"{_TRUTH}|goldlabel",
     "sentence1": "premise",
     "sentence2": "hypothesis",
 }
+_FOLDERS = (
+    "relativepath",
+    "(sub|image|photo|file)?(folder|directory|dir)(name|path)?",
+    "(file|full)?path",
+)  # best first
 _ASKED = "image image_id question choices template negated id answer answers answer_type question_type"
 _WRITTEN = "confidence candidates error kind source logic sought decided_by suggestion picked_from stratum stratum_size"
 _OF_DATA_SETS = "multiple_choice_answer sentence1 sentence2 gold_label flickr30k_id pairid"
@@ -41,6 +46,25 @@ def column_name(name: object) -> str:
     return _SPELLINGS.get(key, key)
 
 
+def column_names(header: Iterable[object]) -> list[str]:
+    """A wide table's ids keep their spelling too."""
+    texts = [str(name).strip() for name in header]
+    written = written_columns(texts)
+    return [text if text in written else column_name(text) for text in texts]
+
+
+def is_label_studio(columns: Collection[str]) -> bool:
+    return "annotation_id" in columns and "annotator" in columns
+
+
+def folders_and_files(columns: Collection[str]) -> list[tuple[str, str]]:
+    """The pairs of columns that may hold a photo's folder and its name, the likeliest first."""
+    folders = [name for kind in _FOLDERS for name in columns if re.fullmatch(kind, name.replace("_", ""))]
+    files = [name for name in columns if _stands_for(name, "image") and name not in folders]
+    files = ["image"] if "image" in files else files or [name for name in columns if name == "name"]
+    return [(folder, files[0]) for folder in folders] if len(files) == 1 else []
+
+
 def needs_met(header: Collection[str], needs: Sequence[str]) -> int:
     """A need is a column's name, or several with bars between them."""
     return sum(any(name in need.split("|") or _stands_for(name, need) for name in header) for need in needs)
@@ -51,6 +75,8 @@ def stand_ins(columns: Collection[str], needs: Sequence[str], path: PathLike) ->
     renamed: dict[str, str] = {}
     for need in dict.fromkeys([*needs, *["choices"] * any("question" in need for need in needs)]):
         found = {name: own for name in columns if (own := _stands_for(name, need))}
+        if "choice" in found and len(found) > 1:  # beside it, Label Studio's "label" holds regions
+            found = {name: own for name, own in found.items() if (name == "choice") == is_label_studio(columns)}
         if found and not (set(need.split("|")) - {"error"}).intersection(columns):
             if len(set(found.values())) < len(found):
                 own = next(iter(found.values()))

@@ -12,6 +12,7 @@ from clipvqa.data.progress import log
 from clipvqa.errors import ClipVQAError, first_line
 
 _ROWS_PER_GROUP = 10_000
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def parquet_parts(folder: Path) -> list[Path]:
@@ -33,12 +34,11 @@ def read_parquet(path: Path) -> Iterator[dict[str, Any]]:
         parts = []
         for part in parquet_parts(path) or [path]:
             with part.open("rb") as file:
-                parts.append(parquet.read_table(file))
+                parts.append(_with_doubles(parquet.read_table(file)))
             for name, _, value in (folder.partition("=") for folder in part.relative_to(path).parts[:-1]):
                 if value and name not in parts[-1].column_names:  # Spark keeps such a column in the folders' names
-                    parts[-1] = parts[-1].append_column(
-                        name, pyarrow.array([unquote(value)] * len(parts[-1]), "string")
-                    )
+                    cells = [None if value == _NULL_PARTITION else unquote(value)] * len(parts[-1])
+                    parts[-1] = parts[-1].append_column(name, pyarrow.array(cells, "string"))
         table = pyarrow.concat_tables(parts, promote_options="permissive")
     except (OSError, pyarrow.ArrowException) as error:
         raise ClipVQAError(f"Can't read {path}: {first_line(error)}. Check the path, or save it again.") from error
@@ -54,6 +54,18 @@ def read_parquet(path: Path) -> Iterator[dict[str, Any]]:
             yield from batch.to_pylist()
     except (ValueError, OverflowError, pyarrow.ArrowException) as error:
         raise ClipVQAError(f"Can't read {path}: {first_line(error)}. Save it with text and numbers alone.") from error
+
+
+def _with_doubles(table: Any) -> Any:
+    """A float32, alone or in a list, becomes the number that it prints as: 0.1, and not 0.10000000149."""
+    import pyarrow
+
+    for n, field in enumerate(table.schema):
+        is_list = pyarrow.types.is_list(field.type) or pyarrow.types.is_large_list(field.type)
+        if (field.type.value_type if is_list else field.type) == pyarrow.float32():
+            text, double = (pyarrow.list_(own) if is_list else own for own in (pyarrow.string(), pyarrow.float64()))
+            table = table.set_column(n, field.name, table.column(n).cast(text).cast(double))
+    return table
 
 
 @contextmanager

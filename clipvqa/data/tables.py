@@ -1,17 +1,28 @@
 """Reading tables as people save them: CSV, TSV, JSON, JSON Lines, xlsx and Parquet, and lists with one entry a line."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
-from clipvqa.data.cells import Row, cell_text, confidence_of, is_blank
-from clipvqa.data.delimited import delimited_rows, sheet_as_csv
-from clipvqa.data.headers import column_name, lacks, say_ignored, stand_ins
+from clipvqa.data.cells import UNSAVED, Row, cell_text, confidence_of, is_blank
+from clipvqa.data.delimited import delimited_rows, lines_of, sheet_as_csv
+from clipvqa.data.headers import (
+    column_name,
+    column_names,
+    folders_and_files,
+    is_label_studio,
+    lacks,
+    say_ignored,
+    stand_ins,
+)
+from clipvqa.data.image_formats import photo_suffixes
 from clipvqa.data.json_rows import json_rows
 from clipvqa.data.parquet import parquet_parts, read_parquet
 from clipvqa.data.text import PathLike, read_text, user_path
-from clipvqa.data.wide import WideColumn, is_long, is_question, question_columns
+from clipvqa.data.wide import WideColumn, is_long, is_question, question_columns, written_columns
 from clipvqa.errors import ClipVQAError
 
 _UNREAD = (".xls", ".xlsb", ".ods", ".numbers")
@@ -58,7 +69,7 @@ def _long_or_wide(path: PathLike, needs: Sequence[str]) -> tuple[Iterable[Row], 
         return rows, []
     rows = [row for row in rows if not all(map(is_blank, row.values()))]
     for row in rows:
-        row["image"] = image.strip() if isinstance(image := row.get("image") or "", str) else image
+        row["image"] = _tidy("image", row.get("image") or "")
     return rows, columns
 
 
@@ -68,7 +79,7 @@ def _checked(
     named, filled = Row(), Row()
     for row in rows:
         named |= row
-        if tidy := {name: _stripped(value) for name, value in row.items() if not is_blank(value) and value != []}:
+        if tidy := {name: _tidy(name, value) for name, value in row.items() if _is_filled(name, value)}:
             filled |= tidy
             yield tidy
     if not filled and not or_empty:
@@ -82,24 +93,52 @@ def _checked(
         say_ignored(filled, path)
 
 
-def _stripped(value: object) -> object:
-    return value.strip() if isinstance(value, str) else value
+def _is_filled(name: str, value: object) -> bool:
+    """A label that a formula has yet to give is not an empty one, which may mean no."""
+    return not is_blank(value) and value != [] and (value != UNSAVED or name in ("answer", "answers"))
+
+
+def _tidy(name: str, value: object) -> object:
+    """Only the disk can tell whether the spaces around a file's name belong to it."""
+    if not isinstance(value, str):
+        return value
+    text = value.strip()
+    return value if name == "image" and text and text != value and not Path(text).is_absolute() else text
 
 
 def _named_rows(path: Path, needs: Sequence[str], or_lines: bool) -> tuple[list[str], Iterator[Row]]:
     """The columns and the rows, under the names that the commands know."""
     sample = list(islice(rest := _raw_rows(path, needs, or_lines), _SAMPLE))
-    names = {key: column_name(key) for key in chain.from_iterable(sample)}
-    renamed = stand_ins(dict.fromkeys(names.values()), needs, path)
-    if "question" not in (*names.values(), *renamed.values()) and any(map(is_question, names.values())):
+    keys = dict.fromkeys(chain.from_iterable(sample))
+    names = dict(zip(keys, column_names(keys), strict=True))
+    written = written_columns(list(names.values()))
+    free = {name: key for key, name in names.items() if name not in written}
+    wants_photos, is_studio = "image" in "".join(needs), is_label_studio(free)
+    pairs = ((free[folder], free[file]) for folder, file in folders_and_files(free) if wants_photos)
+    folder, file = next((pair for pair in pairs if _are_paths(sample, *pair, names[pair[1]] == "image")), ("", ""))
+    if folder:
+        del free[names.pop(folder)], free[names[file]]
+        names[file], free["image"] = "image", file
+    renamed = stand_ins(free, needs, path)
+    if "question" not in (*free, *renamed.values()) and (written or any(map(is_question, free))):
         renamed = {name: own for name, own in renamed.items() if own != "answer"}  # a wide table's "class" is none
+    if written and "image" in free and not is_long(names.values()):
+        renamed = {}
     names = {key: renamed.get(name, name) for key, name in names.items()}
-    percent = [key for key, name in names.items() if name.endswith("confidence") and _is_percent(sample, key)]
+    answered = {name for name, (_, ending) in written.items() if not ending}
+    confidences = (key for key, name in names.items() if name.endswith("confidence") and name not in answered)
+    percent = [key for key in confidences if _is_percent(sample, key)]
     same = {key for key, name in names.items() if key == name}
 
     def named(raw: Row) -> Row:
         for key in percent:
             raw[key] = confidence_of(cell_text(raw.get(key)).rstrip("%") + "%")
+        if folder:
+            raw[file] = _joined(raw.pop(folder, None), raw.get(file))
+        if "choice" in renamed:
+            raw[free["choice"]] = _chosen(raw.get(free["choice"]))
+        if is_studio and wants_photos and "id" not in needs:
+            raw.pop("id", None)  # its own number for the task, which would pass for a question's
         if raw.keys() <= same:
             return raw
         row = Row()
@@ -110,6 +149,31 @@ def _named_rows(path: Path, needs: Sequence[str], or_lines: bool) -> tuple[list[
         return row
 
     return list(names.values()), map(named, chain(sample, rest))
+
+
+def _are_paths(rows: Sequence[Row], folder: str, file: str, is_named_image: bool) -> bool:
+    """Whether one column has photos' names, and the other their folders, or else their whole paths."""
+    suffixes = tuple(photo_suffixes())
+    cells = [(cell_text(row.get(folder)).lower(), cell_text(row.get(file)).lower()) for row in rows]
+    return any(name.endswith(suffixes) for _, name in cells) and all(
+        not place.endswith(suffixes) or (place.endswith(name) and not is_named_image) for place, name in cells
+    )
+
+
+def _joined(folder: object, name: object) -> object:
+    """A name that has a folder of its own needs none."""
+    place = cell_text(folder).rstrip("/\\")
+    if not place or not isinstance(name, str) or is_blank(name) or re.search(r"[/\\]", name):
+        return name
+    return place if PureWindowsPath(place).name == name.strip() else f"{place}/{name}"
+
+
+def _chosen(cell: object) -> object:
+    """Label Studio writes several choices as {"choices": [...]}."""
+    if isinstance(cell, str) and cell.startswith('{"choices"'):
+        with suppress(ValueError, RecursionError):
+            cell = json.loads(cell)
+    return cell.get("choices") if isinstance(cell, dict) else cell
 
 
 def _is_percent(rows: Sequence[Row], key: str) -> bool:
@@ -127,9 +191,9 @@ def _raw_rows(path: Path, needs: Sequence[str], or_lines: bool) -> Iterator[Row]
         raise ClipVQAError(f"Can't read {suffix} files such as {path}. Save it as xlsx or CSV.")
     if suffix == ".parquet" or parquet_parts(path):
         return read_parquet(path)
-    is_workbook = suffix in (".xlsx", ".xlsm")
-    text = sheet_as_csv(path, needs) if is_workbook else read_text(path)
-    is_table = is_workbook or suffix in (".csv", ".tsv")
+    if suffix in (".xlsx", ".xlsm"):
+        return delimited_rows(sheet_as_csv(path, needs), path, needs, or_lines, is_table=True)
+    text, is_table = read_text(path), suffix in (".csv", ".tsv")
     if suffix in (".json", ".jsonl", ".ndjson") or (not is_table and re.match(r'\s*\[?\s*\{\s*"', text)):
         return json_rows(text, path, needs[0] if or_lines else None)
-    return delimited_rows(text, path, needs, or_lines, is_table)
+    return delimited_rows(lines_of(text), path, needs, or_lines, is_table)

@@ -4,6 +4,7 @@ import gzip
 import os
 import re
 import zlib
+from math import inf
 from pathlib import Path
 from unicodedata import normalize
 
@@ -16,20 +17,23 @@ PathLike = str | os.PathLike[str]
 
 def user_path(path: PathLike) -> Path:
     """With "~" expanded, and as it is stored. Path.expanduser would raise on a name such as Excel's "~$table.csv"."""
-    return Path(as_stored(os.path.expanduser(path)))  # noqa: PTH111
+    return Path(as_stored(os.path.expanduser(path), in_a_cell=False))  # noqa: PTH111
 
 
-def as_stored(path: str) -> str:
+def as_stored(path: str, in_a_cell: bool = True) -> str:
     """A path as the disk spells it, if that differs. Accents may be composed or not, and a table writes a byte that
-    is not UTF-8 as an escape.
+    is not UTF-8 as an escape. In a cell, spaces around a name are stray unless the disk has them too.
     """
-    if (path.isascii() and "\\udc" not in path) or os.path.lexists(path):
+    is_padded = in_a_cell and re.search(r"(?:^|[/\\])\s|\s(?:$|[/\\])", path)
+    if (path.isascii() and "\\udc" not in path and not is_padded) or os.path.lexists(path):
         return path
     stored = ""
     for part in Path(unescaped(path)).parts:
-        forms = [os.path.join(stored, name) for name in (part, normalize("NFD", part), normalize("NFC", part))]  # noqa: PTH118
-        stored = next(filter(os.path.lexists, forms), forms[0])
-    return stored if os.path.lexists(os.path.dirname(stored) or ".") else path  # noqa: PTH120
+        names = [part, part.strip()] if is_padded else [part]
+        forms = [form for name in names for form in (name, normalize("NFD", name), normalize("NFC", name))]
+        there = (form for form in forms if os.path.lexists(os.path.join(stored, form)))  # noqa: PTH118
+        stored = os.path.join(stored, next(there, names[-1]))  # noqa: PTH118
+    return stored if is_padded or os.path.lexists(os.path.dirname(stored) or ".") else path  # noqa: PTH120
 
 
 def unescaped(path: str) -> str:
@@ -49,7 +53,7 @@ def read_text(path: PathLike) -> str:
         data = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
     except (OSError, EOFError, zlib.error) as error:
         raise ClipVQAError(f"Can't read {path}: {first_line(error)}. Check the path and the file.") from error
-    matches = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0)
+    matches = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=inf)
     match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)  # which fits almost any bytes
     if match is None:
         raise ClipVQAError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")

@@ -1,7 +1,7 @@
 """Wide tables: a photo a row, and a question a column."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from clipvqa.data.cells import Row
@@ -13,7 +13,8 @@ ASKED = ("question", "choices", "template", "negated")  # what a column's name m
 OF_THE_ROW = ("image", "error", "fingerprint", "learned", "made_with")  # the columns that are of no one question
 
 _OPENS_A_QUESTION = re.compile(r"(?:is|are|was|were|do|does|did|can|has|have|what|which|who|where|how) \w+ \w", re.I)
-_COMPANION = re.compile(rf"(.+)[ _](confidence|source|model_answer|{'|'.join(ASKED)})", re.I | re.S)
+_ENDINGS = ("confidence", "source", "model_answer", *ASKED)
+_COMPANION = re.compile(rf"(.+)[ _]({'|'.join(_ENDINGS)})", re.I | re.S)
 _ORPHAN = re.compile(r"\?[ _](confidence|source|model_answer)$", re.I)  # of a question whose own column was deleted
 
 
@@ -42,8 +43,34 @@ def without_ending(header: str) -> str:
     return found[1] if (found := _COMPANION.fullmatch(header)) else header
 
 
-def is_long(columns: Sequence[str]) -> bool:
-    return any(name in columns and f"{name}_question" not in columns for name in ("question", "answer", "answers"))
+def written_columns(header: Collection[str]) -> dict[str, tuple[str, str]]:
+    """The columns that clipvqa wrote for a question or an id, which mean nothing else, however they are spelled.
+
+    Each has the name that it belongs to, and its ending or "".
+    """
+    given = {}
+    for column in header:  # a name may have ended in a space
+        name, _, ending = column.rpartition(" ")
+        given[name.strip(), ending] = column
+    names = [n for n in header if (n, "confidence") in given and ((n, "question") in given or is_question(n))]
+    beside = {given[name, end]: (name, end) for name in names for end in _ENDINGS if (name, end) in given}
+    return beside | {name: (name, "") for name in names}
+
+
+def check_names(names: Sequence[str]) -> None:
+    """Before a wide table is written: these questions and ids would each read back from it."""
+    taken = {"", *OF_THE_ROW}
+    for column in (f"{name.strip()} {ending}".strip() for name in names for ending in ("", *_ENDINGS)):
+        if column in taken:
+            raise ClipVQAError(f"Two columns would be named {column!r}. Give each question its own `id`.")
+        taken.add(column)
+
+
+def is_long(columns: Collection[str]) -> bool:
+    return any(
+        name in columns and f"{name} question" not in columns and f"{name}_question" not in columns
+        for name in ("question", "answer", "answers")
+    )
 
 
 def question_columns(columns: Sequence[str], rows: Sequence[Row], path: PathLike) -> list[WideColumn]:
@@ -53,20 +80,24 @@ def question_columns(columns: Sequence[str], rows: Sequence[Row], path: PathLike
     """
     if is_long(columns):
         return []
-    parts = {name: found for name in columns if (found := _COMPANION.fullmatch(name)) and found[1] in columns}
-    companions = {(found[1], found[2].lower()): name for name, found in parts.items()}
+    known, written = set(columns), written_columns(columns)
+    found = (_COMPANION.fullmatch(name) for name in columns if name not in written)
+    parts = {part[0]: (part[1], part[2].lower()) for part in found if part and part[1] in known}
+    parts |= {name: part for name, part in written.items() if part[1]}
+    companions = {part: name for name, part in parts.items()}
     names = [
         name
         for name in columns
         if name not in parts
-        and not _ORPHAN.search(name)
         and ((name, "confidence") in companions or is_question(name) or name.endswith("?"))
+        and (name in written or not _ORPHAN.search(name))
     ]
     if not names:
         return []
     if "image" not in columns:
         raise ClipVQAError(f"{path} has questions as columns, and no column named image. Add it, or rename one.")
-    if others := [name for name in columns if name not in (*names, *parts, *OF_THE_ROW)]:
+    used = {*names, *parts, *OF_THE_ROW}
+    if others := [name for name in columns if name not in used]:
         log.warning("These columns of %s are ignored, since they are no questions: %r.", path, ", ".join(others))
     if not any(row.get(name) not in (None, "") for row in rows for name in (*names, "error")):
         raise ClipVQAError(f"No question's column of {path} is filled. Fill in the answers, and save the file.")

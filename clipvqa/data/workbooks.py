@@ -1,46 +1,31 @@
-"""Excel's xlsx files."""
+"""Writing Excel's xlsx files, and how their XML spells text."""
 
-import datetime
 import io
 import os
 import re
-import warnings
-import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
-from clipvqa.errors import ClipVQAError, first_line
+from clipvqa.errors import ClipVQAError
 
-MAX_ROWS, MAX_COLUMNS, _MAX_CHARACTERS = 1_048_576, 16_384, 32_767  # Excel's own
+MAX_ROWS, MAX_COLUMNS, MAX_CHARACTERS = 1_048_576, 16_384, 32_767  # Excel's own
 MAX_LINKS = 65_000
-_ESCAPED = re.compile("_x(00[01][0-9A-Fa-f])_")  # a control character
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+# Many programs leave other such text as it was typed. Excel writes a line break that was pasted with its CR.
+_ESCAPED = re.compile("_x000D_\n|_x(00[01][0-9A-F]|005F|FFF[EF])_", re.IGNORECASE)
+_TO_ESCAPE = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|(?<=\r)\n|_(?=[xX][0-9A-Fa-f]{4})")
 
 
-def read_sheets(path: Path) -> dict[str, list[list[str]]]:
-    """Each visible sheet's cells as text, by the sheet's name. A formula gives the value that was saved with it,
-    and a cell that is merged over several rows counts in each that has a cell of its own.
-    """
-    from openpyxl import load_workbook
+def from_xml(text: str) -> str:
+    return _ESCAPED.sub(lambda found: chr(int(found[1], 16)) if found[1] else "\n", text)
 
-    sheets = {}
-    try:
-        is_plain = not _has_merged_cells(path)  # which openpyxl's quick reader doesn't report
-        with warnings.catch_warnings(action="ignore"), closing(load_workbook(path, is_plain, data_only=True)) as book:
-            for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
-                if is_plain:
-                    sheet.reset_dimensions()  # some programs write a wrong size
-                rows = sheets[sheet.title] = [list(map(_shown, row)) for row in sheet.iter_rows()]
-                for merged in () if is_plain else sheet.merged_cells.ranges:
-                    for row in filter(any, rows[merged.min_row : merged.max_row]):
-                        row[merged.min_col - 1] = rows[merged.min_row - 1][merged.min_col - 1]
-    except Exception as error:  # openpyxl passes on those of zipfile and of XML
-        raise ClipVQAError(f"Can't read {path}: {first_line(error)}. Check the path, or save it again.") from error
-    return sheets
+
+def _for_xml(text: str) -> str:
+    """With Excel's escapes. A name's bytes that are not UTF-8 are spelled as in CSV."""
+    return _TO_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", text).encode(errors="backslashreplace").decode()
 
 
 @dataclass(frozen=True)
@@ -73,9 +58,9 @@ def writing_sheet(
             value = str(value)
         if not isinstance(value, str):
             return value
-        if len(value) > _MAX_CHARACTERS:
-            raise ClipVQAError(f"An xlsx cell holds {_MAX_CHARACTERS:,} characters. Lower --top-k, or write .jsonl.")
-        text = WriteOnlyCell(sheet, _NOT_IN_XML.sub(lambda found: ascii(found[0])[1:-1], value))
+        if len(value := _for_xml(value)) > MAX_CHARACTERS:
+            raise ClipVQAError(f"An xlsx cell holds {MAX_CHARACTERS:,} characters. Lower --top-k, or write .jsonl.")
+        text = WriteOnlyCell(sheet, value)
         text.data_type = "s"  # never a formula, nor an error value
         return text
 
@@ -115,32 +100,3 @@ def _discard(sheet: Any) -> None:
         sheet.close()
     with suppress(Exception):
         vars(sheet)["_writer"].cleanup()
-
-
-def _has_merged_cells(path: Path) -> bool:
-    with zipfile.ZipFile(path) as book:
-        for name in (name for name in book.namelist() if "worksheets/" in name):
-            with book.open(name) as sheet:
-                if any(b"mergeCell " in chunk for chunk in iter(lambda: sheet.read(1 << 22), b"")):
-                    return True
-    return False
-
-
-def _shown(cell: Any) -> str:
-    """As it was typed, where Excel took "8:35" for a time, or "007" or "50%" for a number."""
-    value = cell.value
-    if isinstance(value, datetime.time) and "AM/PM" in cell.number_format:
-        return f"{value:%I:%M:%S}".removeprefix("0").removesuffix(":00") + (" AM" if value.hour < 12 else " PM")
-    if isinstance(value, datetime.time):
-        return f"{value.hour}:{value:%M:%S}".removesuffix(":00")
-    if isinstance(value, datetime.datetime):
-        return str(value).removesuffix(" 00:00:00")
-    if type(value) is int and set(cell.number_format) == {"0"}:
-        return str(value).zfill(len(cell.number_format))
-    if type(value) in (int, float) and cell.number_format.endswith("0%"):
-        return f"{value * 100:.12g}%"
-    return (
-        ""
-        if value is None
-        else _ESCAPED.sub(lambda found: chr(int(found[1], 16)), str(value).replace("_x000D_\n", "\n"))
-    )

@@ -1,11 +1,12 @@
 """Yes and no as people write them: TRUE, T, Y, 1, a tick, or an x beside empty cells."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from clipvqa.data.answers import folded
+from clipvqa.data.answers import count_of, folded
 from clipvqa.data.cells import cell_list, cell_text
 from clipvqa.data.items import Item, Label, shared_label
 from clipvqa.data.progress import log
@@ -15,33 +16,45 @@ from clipvqa.prompting.query import is_yes_no, read_request
 from clipvqa.prompting.question import Kind
 
 BLANKS = ("no", "skip")
+_CROWD = 10  # the answers that official VQA files have for a question
 _TICKS, _CROSSES = set("✓✔☑✅√🗸👍"), set("x×☒✕")  # noqa: RUF001
 _MEANINGS = dict.fromkeys([*"yes y true t 1".split(), *_TICKS], "yes")
 _MEANINGS |= dict.fromkeys([*"no n false f 0 -".split(), *"✗✘❌❎☐👎"], "no")
+_NO_LABEL = re.compile(
+    r"\?+|#{3,}|Err:\d{3}"
+    r"|#(?:(?i:N/[ADB])|NV|GETTING_DATA|[¡¿]?[A-ZÄÖÜÉ][A-ZÄÖÜÉ_/0]+[!?])"  # a spreadsheet's error values
+    r"|=(?:[A-Z.]+\(|\$?[A-Z]{1,3}\$?\d).*"  # a formula, as CSV holds it
+)
+_NOT_OF_PRESENCE = frozenset(
+    "no not without more fewer less least most only exactly all every both several many".split()
+)
 
 
 def as_meant(items: Sequence[Item], labels: Sequence[Label], blank: str | None = "skip") -> list[Label]:
     """Each yes/no question's labels as yes and no. They are read together, since an x alone may mean either.
 
-    `blank` is what an empty label of such a question means. With None, that must be plain from the others.
+    `blank` is what an empty label of such a question means. With None, that must be plain from the others. What is no
+    label, such as #N/A, is taken out of any question's, and never means no.
     """
     if blank is not None and (blank := blank.lower().strip()) not in BLANKS:
         raise ClipVQAError(f"Unknown --blank {blank!r}. Use no, or skip for a row that is not labelled.")
-    places, meant = defaultdict(list), list(labels)
-    for n, item in enumerate(items):
-        if is_polar(item) and not _is_official(labels[n]):
-            places[folded(item.question)].append(n)
-    for own in places.values():
-        meanings = _meanings(items[own[0]].question, [labels[n] for n in own], blank)
-        for n in own:
-            answers = tuple(meanings.get(_mark(answer), answer) for answer in labels[n].answers)
-            meant[n] = _with_answers(labels[n], answers or ("no",) * (blank == "no"))
-    return meant
+    kept, voids = list(labels), []
+    for n, (item, label) in enumerate(zip(items, labels, strict=True)):
+        if len(label.answers) != _CROWD and (void := [own for own in label.answers if _is_no_label(own, item)]):
+            kept[n] = _with_answers(label, tuple(own for own in label.answers if own not in void))
+            voids.append((n, item.question, void[0]))
+    if voids:
+        log.warning(
+            "Cells that hold no answer, and so are not labelled: %d. The first, of %r, is %r.",
+            len(voids),
+            *voids[0][1:],
+        )
+    return _as_yes_and_no(items, kept, blank, {n for n, *_ in voids if not kept[n].answers})
 
 
 def answers_as_meant(items: Sequence[Item], answers: Sequence[str | None]) -> list[str | None]:
     """For predictions."""
-    labels = as_meant(items, [shared_label((answer,) if answer else ()) for answer in answers])
+    labels = _as_yes_and_no(items, [shared_label((answer,) if answer else ()) for answer in answers], "skip", set())
     return [next(iter(label.answers), None) for label in labels]
 
 
@@ -67,12 +80,40 @@ def _is_polar(question: str, choices: tuple[str, ...], template: str | None, neg
     return request.question.kind is Kind.YES_NO and (not request.choices or is_yes_no(request.choices))
 
 
+def _as_yes_and_no(items: Sequence[Item], labels: Sequence[Label], blank: str | None, void: set[int]) -> list[Label]:
+    places, meant = defaultdict(list), list(labels)
+    for n, item in enumerate(items):
+        if n not in void and is_polar(item) and not _is_official(labels[n]):
+            places[folded(item.question)].append(n)
+    for own in places.values():
+        meanings = _meanings(items[own[0]].question, [labels[n] for n in own], blank)
+        for n in own:
+            answers = tuple(meanings.get(_mark(answer), answer) for answer in labels[n].answers)
+            meant[n] = _with_answers(labels[n], answers or ("no",) * (blank == "no"))
+    return meant
+
+
+def _is_no_label(answer: str, item: Item) -> bool:
+    if _NO_LABEL.fullmatch(answer):
+        return answer not in map(cell_text, cell_list(item.choices))
+    return (count_of(answer) or 0) > 1 and not _takes_counts(str(item.question)) and is_polar(item)
+
+
+@lru_cache(maxsize=4096)
+def _takes_counts(question: str) -> bool:
+    """A count answers "Is there a zebra?", but neither "Is there no zebra?" nor "Are there more than five?"."""
+    words = re.findall(r"\w+", re.sub(r"n\Wt\b", " not", question.lower()))
+    return not any(word in _NOT_OF_PRESENCE or count_of(word) is not None for word in words)
+
+
 def _meanings(question: str, labels: Sequence[Label], blank: str | None) -> dict[str, str]:
     marks = {_mark(answer) for label in labels for answer in label.answers}
-    said = {_MEANINGS[mark] for mark in marks if mark in _MEANINGS}
+    counts = {mark: count_of(mark) for mark in marks if _takes_counts(str(question))}
+    meanings = _MEANINGS | {mark: "yes" if count else "no" for mark, count in counts.items() if count is not None}
+    said = {meanings[mark] for mark in marks if mark in meanings}
     if marks & _CROSSES and "yes" in said and ("no" in said or not marks & _TICKS):
         raise ClipVQAError(f"{question!r} has x beside another way to say yes, so x may mean either. Replace it.")
-    meanings = _MEANINGS | dict.fromkeys(_CROSSES, "no" if "yes" in said else "yes")
+    meanings |= dict.fromkeys(_CROSSES, "no" if "yes" in said else "yes")
     if (
         blank is None
         and not all(label.answers for label in labels)
@@ -97,7 +138,7 @@ def _mark(answer: str) -> str:
 def _is_official(label: Label) -> bool:
     """A crowd's ten answers are scored as they are, even a stray "1"."""
     return (
-        len(label.answers) == 10
+        len(label.answers) == _CROWD
         and all(a == a.lower() for a in label.answers)
         and bool({"yes", "no"} & {*label.answers})
     )

@@ -43,7 +43,7 @@ def test_no_text_becomes_a_formula_in_a_workbook(tmp_path):
         for text in [*TEXTS, "bell\a"]:
             write({"=header": text})
     cells = [cell for (cell,) in openpyxl.load_workbook(tmp_path / "out.xlsx").active]
-    assert [(cell.value, cell.data_type) for cell in cells] == [(t, "s") for t in ["=header", *TEXTS, "bell\\x07"]]
+    assert [(cell.value, cell.data_type) for cell in cells] == [(t, "s") for t in ["=header", *TEXTS, "bell_x0007_"]]
 
 
 def test_more_rows_than_a_sheet_has_are_refused_before_the_work(tmp_path):
@@ -156,3 +156,17 @@ def test_text_for_a_spreadsheet_has_a_byte_order_mark(tmp_path, suffix, for_spre
         write({"image": "café.jpg"})
     assert path.read_bytes().startswith(b"\xef\xbb\xbf") == (for_spreadsheet and suffix.endswith("sv"))
     assert read_table(path, ["image"]) == [{"image": "café.jpg"}]
+
+
+def test_a_null_partition_is_empty(tmp_path):
+    table = pyarrow.table({"image": ["a.jpg", "b.jpg"], "question": ["What?"] * 2, "answer": ["cat", None]})
+    parquet.write_to_dataset(table, tmp_path / "t", ["answer"])
+    assert {i.image: own.answers for i, own in read_labelled(tmp_path / "t")} == {"a.jpg": ("cat",), "b.jpg": ()}
+
+
+@pytest.mark.parametrize("in_lists", [False, True])
+def test_a_float32_label_reads_as_it_prints(tmp_path, in_lists):
+    cells, kind = [0.1, 2, 1e10, None], pyarrow.float32()
+    column = pyarrow.array([[cell] for cell in cells], pyarrow.list_(kind)) if in_lists else pyarrow.array(cells, kind)
+    parquet.write_table(pyarrow.table({"id": [1, 2, 3, 4], "answer": column}), tmp_path / "t.parquet")
+    assert [own.answers for own in read_labels(tmp_path / "t.parquet")] == [("0.1",), ("2",), ("10000000000",), ()]

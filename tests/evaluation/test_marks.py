@@ -1,6 +1,10 @@
 """Yes and no as people keep them, in labels and in predictions."""
 
+import openpyxl
 import pytest
+
+from clipvqa.data.output import FORMATS, writing_rows
+from clipvqa.labeling.sheets import read_label_files
 
 DOG = "Is there a dog?"
 
@@ -70,3 +74,47 @@ def test_a_column_named_chance_and_a_missing_question_mark_change_nothing(cli, t
     (tmp_path / "l.csv").write_text(f"image,question,answer,chance\na.jpg,{DOG[:-1]},yes,0.5\n")
     (tmp_path / "p.csv").write_text(f"image,{DOG}\na.jpg,yes\n")
     assert figures(cli("eval", tmp_path / "l.csv", "--predictions", tmp_path / "p.csv", "--json")) == (1, 100, 1)
+
+
+def meant(path, question, cells, blank="no"):
+    with writing_rows(path, ["image", "question", "answer"]) as write:
+        for n, cell in enumerate(cells):
+            write({"image": f"{n}.jpg", "question": question, "answer": cell})
+    return [" ".join(label.answers) for _, label in read_label_files(path, blank=blank)]
+
+
+@pytest.mark.parametrize(
+    ("question", "answers"),
+    [
+        (DOG, ["yes", "no", "yes", "yes"]),
+        ("How many dogs are there?", ["3", "0", "1", "12"]),
+        ("Are there more than 5 dogs?", ["", "no", "yes", ""]),
+        ("Is there no dog?", ["", "no", "yes", ""]),
+    ],
+)
+def test_a_count_says_that_a_thing_is_there(tmp_path, question, answers):
+    assert meant(tmp_path / "l.csv", question, [3, 0, 1, 12.0]) == answers
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+@pytest.mark.parametrize(("question", "empty"), [(DOG, "no"), ("What is it?", "")])
+def test_an_error_value_is_no_label_and_never_no(tmp_path, caplog, suffix, question, empty):
+    voids = ["#N/A", "#DIV/0!", "#NAME?", "#WERT!", "#NV", "Err:502", "?", "??", "=IF(B2>0,1,0)"]
+    assert meant(tmp_path / f"l{suffix}", question, [*voids, None, "yes"]) == [""] * 9 + [empty, "yes"]
+    assert "not labelled: 9" in caplog.text
+
+
+def test_text_that_only_looks_like_an_error_value_is_a_label(tmp_path):
+    assert meant(tmp_path / "l.csv", "What does it say?", ["#1", "#metoo!", "why?"]) == ["#1", "#metoo!", "why?"]
+    assert meant(tmp_path / "l.csv", "Which sign is it? | ?, !", ["?"]) == ["?"]
+
+
+@pytest.mark.parametrize("layout", [(["image", DOG], []), (["image", "question", "answer"], [DOG])])
+def test_a_formula_without_its_value_is_no_label_and_never_no(tmp_path, caplog, layout):
+    book, (header, question) = openpyxl.Workbook(), layout
+    for row in (header, ["a.jpg", *question, "=1>0"], ["b.jpg", *question, "#N/A"], ["c.jpg", *question, None]):
+        book.active.append(row)
+    book.save(tmp_path / "l.xlsx")
+    found = read_label_files(tmp_path / "l.xlsx", blank="no")
+    assert [(item.image, label.answers) for item, label in found if label.answers] == [("c.jpg", ("no",))]
+    assert "not labelled: 2" in caplog.text
