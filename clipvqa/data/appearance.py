@@ -3,12 +3,14 @@
 import io
 import math
 import threading
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import lru_cache
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, ImageFilter
+from PIL import ExifTags, Image, ImageCms, ImageFilter, ImageOps
 
+from clipvqa.data import tiff
+from clipvqa.data.arrays import Floats
 from clipvqa.data.jpeg import Jpeg
 
 _LARGE, _REDUCED = 30_000_000, 4_000_000  # pixels
@@ -25,27 +27,50 @@ _TURNS = {
 }
 
 
-def as_seen(image: Image.Image, disposable: bool = False) -> Image.Image:
-    """A new image, without metadata. Of an animation it takes the first frame. A disposable original may be closed."""
-    if image.width * image.height <= _LARGE:
-        image.load()
-        return _shown(image, image)
-    with _ONE_LARGE_IMAGE:
-        seen = _shown(_reduced(image), image)
-        if disposable:
+def as_seen(image: Image.Image, data: bytes | None = None) -> Image.Image:
+    """A new image, without metadata. One that was opened from `data` may be closed."""
+    with _in_turn(image):
+        seen = _shown(_loaded(tiff.filled(image, data)), image)
+        if data and _is_large(image):
             image.close()
         return seen
 
 
+def had_other_levels(image: Image.Image) -> bool:
+    """Whether release 441e5bb saw it too dark, scrambled or as a negative. Only a deep image is loaded to tell."""
+    if tiff.is_negative(image) or tiff.has_planes_of_16_bits(image):
+        return True
+    if image.mode != "F" and image.format != "TIFF":
+        return False
+    with _in_turn(image):
+        if image.mode != "F":
+            return tiff.spare_bits(image) > 0
+        values = _levels(_loaded(image))
+        return bool(values.max() > 1 and _float_white(values))
+
+
 def looks_as_it_did(header: Image.Image) -> bool:
     """Whether release 4a901b2 saw the same pixels, so that its vectors still hold."""
-    is_reduced = header.width * header.height > _LARGE and not isinstance(header, Jpeg)
+    is_reduced = _is_large(header) and not isinstance(header, Jpeg)
     return not (is_reduced or header.has_transparency_data or _to_srgb(header.info.get("icc_profile")))
+
+
+def _is_large(image: Image.Image) -> bool:
+    return image.width * image.height > _LARGE
+
+
+def _in_turn(image: Image.Image) -> AbstractContextManager[object]:
+    return _ONE_LARGE_IMAGE if _is_large(image) else nullcontext()
+
+
+def _loaded(image: Image.Image) -> Image.Image:
+    image.load()
+    return _reduced(image) if _is_large(image) else image
 
 
 def _shown(image: Image.Image, original: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):
-        image = _eight_bit(image)
+        image = ImageOps.invert(_eight_bit(image)) if tiff.is_negative(original) else _eight_bit(image)
     if image.has_transparency_data:
         image = _on_a_ground(image.convert("RGBA"))
     transform = _to_srgb(original.info.get("icc_profile"))
@@ -78,10 +103,20 @@ def _reduced(image: Image.Image) -> Image.Image:
 
 def _eight_bit(image: Image.Image) -> Image.Image:
     """Pillow's own conversion clips deep grey at 255. Sensors often fill only 10 to 14 of a file's 16 bits."""
-    values = np.nan_to_num(np.asarray(image, dtype=np.float32), posinf=0).clip(min=0)
-    peak = float(values.max())
-    white = 1.0 if image.mode == "F" and peak <= 1 else 2.0 ** max(8, int(peak).bit_length()) - 1
-    return Image.fromarray((values * (255 / white)).round().astype(np.uint8))
+    values = _levels(image)
+    white = (image.mode == "F" and _float_white(values)) or 2.0 ** max(8, int(values.max()).bit_length()) - 1
+    return Image.fromarray((values * (255 / white)).round().clip(max=255).astype(np.uint8))
+
+
+def _levels(image: Image.Image) -> Floats:
+    return np.nan_to_num(np.asarray(image, dtype=np.float32), posinf=0).clip(min=0)
+
+
+def _float_white(values: Floats) -> float | None:
+    """1, though highlights may overshoot it. None for levels that count to 255 or beyond, as whole numbers do."""
+    if 10 * np.count_nonzero(values > 2) <= np.count_nonzero(values):
+        return 1.0
+    return peak if (peak := float(values.max())) < 64 else None
 
 
 def _on_a_ground(image: Image.Image) -> Image.Image:

@@ -8,9 +8,9 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import BinaryIO
 
-from PIL import Image, PngImagePlugin
+from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
-from clipvqa.data import jpeg
+from clipvqa.data import jpeg, raw, tiff
 from clipvqa.errors import RowError, missing_extra
 
 MAX_PIXELS = 170_000_000  # just under the point where Pillow itself refuses
@@ -19,7 +19,7 @@ MAX_ASPECT = 200  # CLIP scales the short side up to its input size, which makes
 SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .png .webp .gif .tif .tiff .bmp .avif .heic .heif .hif .ppm .pgm .pbm .jp2 .ico".split()
 )
-RAW_SUFFIXES = frozenset(".3fr .arw .cr2 .cr3 .crw .dng .iiq .nef .nrw .orf .pef .raf .rw2 .rwl .sr2 .srw".split())
+RAW_SUFFIXES = raw.SUFFIXES
 EXTRAS = {"raw": ("rawpy", RAW_SUFFIXES), "jxl": ("pillow_jxl", frozenset([".jxl"]))}
 _FORMATS = ["PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "PPM", "JPEG2000", "ICO"]
 _JPEG = b"\xff\xd8\xff"
@@ -36,11 +36,6 @@ def photo_suffixes() -> frozenset[str]:
     return SUFFIXES.union(*(suffixes for module, suffixes in EXTRAS.values() if find_spec(module)))
 
 
-def is_raw(name: str) -> bool:
-    """By name, since most RAW files pass for a TIFF of their thumbnail."""
-    return name[name.rfind(".") :].lower() in RAW_SUFFIXES
-
-
 def header_of(file: BinaryIO) -> Image.Image:
     """An image whose pixels are not read yet."""
     file.seek(0)
@@ -51,17 +46,38 @@ def header_of(file: BinaryIO) -> Image.Image:
     return Image.open(file, formats=_FORMATS + (_heic() if _HEIC.match(start) else []))
 
 
+def is_stand_in(header: Image.Image) -> bool:
+    """Whether what Pillow sees of a RAW file is only its thumbnail, and not a large preview or a misnamed photo."""
+    return header.format == "TIFF" and raw.is_thumbnail(header)
+
+
 def opened(data: bytes, name: str) -> Image.Image:
     """Its size is checked. A JPEG and a RAW photo come at a reduced one."""
-    if is_raw(name) and not data.startswith(_JPEG):
+    if not data.startswith(_JPEG) and raw.is_raw(io.BytesIO(data), name):
         _require("raw", name)
-        import rawpy
+        return raw.developed(data) or _undeveloped(data, name)
+    return _plain(data, name)
 
-        with suppress(rawpy.LibRawFileUnsupportedError), rawpy.imread(io.BytesIO(data)) as raw:
-            return Image.fromarray(raw.postprocess(half_size=True, use_camera_wb=True))
+
+def _undeveloped(data: bytes, name: str) -> Image.Image:
+    with suppress(UnidentifiedImageError):
+        if data.startswith(_JXL) or not is_stand_in(header_of(io.BytesIO(data))):
+            return _plain(data, name)
+    found = raw.preview(data)
+    image = _plain(found, name) if isinstance(found, bytes) else found
+    if image is None or raw.is_thumbnail(image):
+        raise RowError(
+            f"{name} is no RAW file that LibRaw can read, and has no large preview. Export it as JPEG or TIFF."
+        )
+    return image
+
+
+def _plain(data: bytes, name: str) -> Image.Image:
     if data.startswith(_JXL):
         _require("jxl", name)
     image = Image.open(io.BytesIO(data), formats=["JXL"]) if data.startswith(_JXL) else header_of(io.BytesIO(data))
+    if pages := tiff.pages(io.BytesIO(data)):
+        image.seek(pages[0])
     check_size(image, MAX_JPEG_PIXELS if isinstance(image, jpeg.Jpeg) else MAX_PIXELS)
     return jpeg.decoded(data) if isinstance(image, jpeg.Jpeg) else image
 
@@ -86,7 +102,7 @@ def _require(extra: str, name: str) -> None:
 
 @cache
 def _heic() -> list[str]:
-    from pi_heif import register_heif_opener
+    from pillow_heif import register_heif_opener
 
     register_heif_opener()
     return ["HEIF"]

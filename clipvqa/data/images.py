@@ -3,19 +3,24 @@
 import hashlib
 import io
 import os
+import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 from PIL import Image, UnidentifiedImageError
 
-from clipvqa.data.appearance import as_seen, looks_as_it_did
+from clipvqa.data import raw, tiff
+from clipvqa.data.appearance import as_seen, had_other_levels, looks_as_it_did
 from clipvqa.data.digests import digest
-from clipvqa.data.image_formats import OutOfBounds, check_size, header_of, is_raw, opened
+from clipvqa.data.image_formats import OutOfBounds, check_size, header_of, is_stand_in, opened
+from clipvqa.data.progress import log
 from clipvqa.data.text import user_path
 from clipvqa.errors import RowError, first_line
 
@@ -23,6 +28,7 @@ ImageInput = str | os.PathLike[str] | bytes | Image.Image
 Prepared = TypeVar("Prepared")
 
 _DECODERS = min(8, os.cpu_count() or 1)  # each may hold one image at full size
+_NAMED, _PAUSE = 3, 600  # files of several pages that a notice names; seconds without one until more are named
 
 # About odd metadata and large sizes, which are handled here. A filter for each call would not be safe among threads.
 warnings.filterwarnings("ignore", module=r"PIL\.(TiffImagePlugin|JpegImagePlugin|PngImagePlugin|IcoImagePlugin)")
@@ -42,11 +48,11 @@ class Picture:
             return source
         try:
             data = source.read_bytes() if isinstance(source, Path) else source
-            if self.digest not in (plain := digest(data), _seen_anew(plain)):
+            if self.digest not in map(partial(_seen_anew, digest(data)), (1, 2, 3)):
                 raise OSError("it changed while it was being read")
             if not data:
                 raise OSError("it is empty")
-            return as_seen(opened(data, self.name), disposable=True)
+            return as_seen(opened(data, self.name), data)
         except RowError:
             raise
         except UnidentifiedImageError as error:
@@ -74,9 +80,36 @@ def decoding(
         pool.shutdown(cancel_futures=True)
 
 
+class _PageNotices:
+    """A folder may hold thousands of such files, and each is opened several times."""
+
+    def __init__(self) -> None:
+        self._told, self._last, self._lock = set[str](), 0.0, threading.Lock()
+
+    def tell(self, picture: Picture, always: bool) -> None:
+        with self._lock:
+            if time.monotonic() - self._last > _PAUSE:
+                self._told.clear()
+            self._last, is_new = time.monotonic(), picture.digest not in self._told
+            if always or (is_new and len(self._told) < _NAMED):
+                log.warning("%r has several pages, and only the first is seen. Save each as a file.", picture.name)
+            elif is_new and len(self._told) == _NAMED:
+                log.warning("More TIFF files have several pages. Only the first page of each is seen.")
+            self._told.add(picture.digest)
+
+
+_PAGE_NOTICES = _PageNotices()
+
+
+def open_upload(name: str, data: bytes) -> Picture:
+    """A file's bytes, and its name. The picture's source shows the same without that name."""
+    picture = _identified(io.BytesIO(data), name, data, is_upload=True)
+    return picture if raw.is_raw(io.BytesIO(data), "") or not raw.is_named_raw(name) else open_picture(picture.decode())
+
+
 def open_picture(image: ImageInput) -> Picture:
     if isinstance(image, bytes):
-        return Picture("the given bytes", _digest(io.BytesIO(image), ""), image)
+        return _identified(io.BytesIO(image), "the given bytes", image)
     if not isinstance(image, Image.Image | str | os.PathLike):
         raise RowError(f"An image can't be of type {type(image).__name__}. Give a path, bytes or a PIL image.")
     name = "the given image" if isinstance(image, Image.Image) else os.fspath(image)
@@ -91,22 +124,39 @@ def open_picture(image: ImageInput) -> Picture:
                 f"There is no image file {name}. Check the path." if image else "No image is named. Give a path."
             )
         with path.open("rb") as file:
-            return Picture(name, _digest(file, name), path)
+            return _identified(file, name, path)
     except (OSError, ValueError) as error:
         raise _unreadable(name, error) from error
 
 
-def _digest(file: "io.BytesIO | io.BufferedReader", name: str) -> str:
-    """Of the file. It takes another if an earlier loader gave other pixels, whose vectors may still be cached."""
-    plain = hashlib.file_digest(file, "sha256").hexdigest()
+def _identified(
+    file: "io.BytesIO | io.BufferedReader", name: str, source: Path | bytes, is_upload: bool = False
+) -> Picture:
+    """By the file's digest. It takes another if an earlier loader gave other pixels, whose vectors may be cached."""
+    plain, is_raw = hashlib.file_digest(file, "sha256").hexdigest(), raw.is_raw(file, name)
+    pages = [] if is_raw else tiff.pages(file)
+    loader = 2 if is_raw else 1
     with suppress(Exception):  # decoding names the fault
-        if is_raw(name) or not looks_as_it_did(header_of(file)):
-            return _seen_anew(plain)
-    return plain
+        header = header_of(file)
+        loader = loader if looks_as_it_did(header) else 2
+        check_size(header)
+        if _was_a_thumbnail(file, header, name) if is_raw else any(pages[:1]) or had_other_levels(header):
+            loader = 3
+    picture = Picture(name, _seen_anew(plain, loader), source)
+    if len(pages) > 1:
+        _PAGE_NOTICES.tell(picture, always=is_upload)
+    return picture
 
 
-def _seen_anew(plain: str) -> str:
-    return digest([plain, "loader 2"])
+def _was_a_thumbnail(file: BinaryIO, header: Image.Image, name: str) -> bool:
+    """Whether loader 2's digest of this RAW file may stand for its thumbnail."""
+    if not raw.is_named_raw(name) and not looks_as_it_did(header):
+        return True
+    return is_stand_in(header) and not raw.can_develop(file)
+
+
+def _seen_anew(plain: str, loader: int) -> str:
+    return plain if loader == 1 else digest([plain, f"loader {loader}"])
 
 
 def _unreadable(name: str, error: Exception) -> RowError:

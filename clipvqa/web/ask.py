@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
-from clipvqa.data.images import Picture, open_picture
+from clipvqa.data.images import Picture, open_upload
 from clipvqa.data.items import Item
 from clipvqa.data.result_files import CANNOT_TELL
 from clipvqa.data.thumbnails import data_address, small_jpeg
@@ -25,7 +25,7 @@ class FieldError(ClipVQAError):
 
 def upload(space: Workspace, name: str, data: bytes) -> Reply:
     """The photo stays in memory. Its preview is a JPEG, since a browser can't show every format."""
-    picture = replace(open_picture(data), name=name)
+    picture = open_upload(name, data)
     preview = data_address(small_jpeg(picture.decode(), 768))
     space.uploads[picture.digest] = picture
     return {"photo": picture.digest, "preview": preview}

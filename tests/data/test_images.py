@@ -8,7 +8,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageCms, PngImagePlugin
 
-from clipvqa.data import appearance
+from clipvqa.data import appearance, image_formats
 from clipvqa.data.digests import digest
 from clipvqa.data.image_formats import SUFFIXES
 from clipvqa.data.images import open_picture
@@ -73,10 +73,11 @@ def seen(source):
     return np.asarray(open_picture(source).decode(), int)
 
 
-def test_heic_opens_without_the_library_that_writes_it(monkeypatch):
+def test_heic_opens_without_the_discontinued_library(monkeypatch):
     buffer = io.BytesIO()
     pillow_heif.from_pillow(RED.resize((64, 64))).save(buffer)
-    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    monkeypatch.setitem(sys.modules, "pi_heif", None)
+    image_formats._heic.cache_clear()
     assert seen(buffer.getvalue())[0, 0] == pytest.approx((255, 0, 0), abs=4)
 
 
