@@ -2,8 +2,7 @@
 
 import signal
 import threading
-import webbrowser
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -27,7 +26,7 @@ def ui(
 ) -> None:
     """Serve a page, on this machine alone, to scan, find, review, teach, export and ask."""
     try:
-        from clipvqa.web.server import serving
+        from clipvqa.web.server import in_browser, serving
     except ImportError as error:
         raise missing_extra("The page", "ui") from error
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -36,7 +35,6 @@ def ui(
     with serving(space, port) as address, suppress(KeyboardInterrupt):
         print(address, flush=True)
         log.warning("Open that address in a browser. Ctrl-C stops the page.")
-        if browser:
-            webbrowser.open(address)
-        while not threading.Event().wait(1):  # with a timeout, so that Ctrl-C gets through on Windows
-            pass
+        with in_browser(address) if browser else nullcontext():
+            while not threading.Event().wait(1):  # with a timeout, so that Ctrl-C gets through on Windows
+                pass

@@ -1,13 +1,16 @@
 """The page's server. It listens on loopback, and sends no file but the page's own and small copies of photos."""
 
 import json
+import secrets
 import socket
 import threading
 import time
+import webbrowser
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import unquote
 
 import uvicorn
@@ -16,8 +19,9 @@ from starlette.concurrency import run_in_threadpool
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
-from starlette.responses import FileResponse, Response
-from starlette.routing import Route
+from starlette.responses import FileResponse, PlainTextResponse, Response
+from starlette.routing import Mount, Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from clipvqa.data.images import open_picture
 from clipvqa.data.thumbnails import small_jpeg
@@ -33,7 +37,9 @@ _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-cache",
+    "Referrer-Policy": "no-referrer",
 }
+_NO_TOKEN = "Open the whole address that `clipvqa ui` printed. It is another at each start."
 _ACTIONS: list[Callable[..., Reply]] = [ask.ask, ask.heat, review.rows, review.label, review.teach, review.undo]
 _ACTIONS += [
     review.verdict,
@@ -49,19 +55,30 @@ _ACTIONS += [
 
 @contextmanager
 def serving(space: Workspace, port: int | None) -> Iterator[str]:
-    """The page's address."""
+    """The page's address. Its path is a token: a cookie would also go to other users' servers on other ports."""
+    token = secrets.token_hex(24)
     with _listening(port) as listener:
-        server = uvicorn.Server(uvicorn.Config(_app(space), log_level="error", lifespan="off", ws="none"))
+        server = uvicorn.Server(uvicorn.Config(_app(space, token), log_level="error", lifespan="off", ws="none"))
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         while thread.is_alive() and not server.started:
             time.sleep(0.01)
         try:
-            yield f"http://{HOST}:{listener.getsockname()[1]}/"
+            yield f"http://{HOST}:{listener.getsockname()[1]}/{token}/"
         finally:
             server.should_exit = True
             space.jobs.stop()
             thread.join(3)
+
+
+@contextmanager
+def in_browser(address: str) -> Iterator[None]:
+    """Through a private file that leads there, since every user of the machine can read a browser's arguments."""
+    with TemporaryDirectory(prefix="clipvqa-", ignore_cleanup_errors=True) as private:
+        path = Path(private) / "open.html"
+        path.write_text(f'<!doctype html><meta http-equiv="refresh" content="0;url={address}">', "utf-8")
+        webbrowser.open(path.as_uri())
+        yield
 
 
 def _listening(port: int | None) -> socket.socket:
@@ -73,7 +90,7 @@ def _listening(port: int | None) -> socket.socket:
     raise ClipVQAError(f"Can't serve on port {port or FIRST_PORT}: it is in use. Give another --port.")
 
 
-def _app(space: Workspace) -> Starlette:
+def _app(space: Workspace, token: str) -> Starlette:
     async def own_file(request: Request) -> Response:
         if not (path := _FILES.get(request.path_params.get("name", "index.html"))):
             return Response(status_code=404)
@@ -103,7 +120,17 @@ def _app(space: Workspace) -> Starlette:
     routes = [Route("/", own_file), Route("/static/{name}", own_file), Route("/photo/{token}", photo)]
     routes += [Route(f"/api/{action.__name__}", route(action), methods=["POST"]) for action in [*_ACTIONS, ask.upload]]
     # Another site could point its own name at this machine, so only this machine's names are answered.
-    return Starlette(routes=routes, middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"])])
+    guards = [Middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"]), Middleware(_guarded, token)]
+    return Starlette(routes=[Mount(f"/{token}", routes=routes)], middleware=guards)
+
+
+def _guarded(app: ASGIApp, /, token: str) -> ASGIApp:
+    async def guard(scope: Scope, receive: Receive, send: Send) -> None:
+        given = scope["path"].removeprefix("/").partition("/")[0]
+        is_owner = secrets.compare_digest(given.encode(), token.encode())
+        await (app if is_owner else PlainTextResponse(_NO_TOKEN, 403))(scope, receive, send)
+
+    return guard
 
 
 def _reply(action: Callable[[], Reply]) -> Response:

@@ -31,7 +31,10 @@ def page(browser):
     faults, page = [], browser.new_page(viewport={"width": 1280, "height": 800})
     page.set_default_timeout(300_000)
     page.on("pageerror", faults.append)
-    page.on("request", lambda asked: asked.url.startswith(("http://127.0.0.1:", "data:")) or faults.append(asked.url))
+    page.on(
+        "request",
+        lambda asked: asked.url.startswith(("http://127.0.0.1:", "data:", "file:")) or faults.append(asked.url),
+    )
     yield page
     page.close()
     assert not faults

@@ -6,12 +6,16 @@ import sys
 import threading
 import urllib.error
 import urllib.request
+import webbrowser
 from contextlib import contextmanager
+from pathlib import Path
 
 import openpyxl
 import pytest
 from browsing import browser, page, press, start, tab  # noqa: F401
 from playwright.sync_api import expect
+
+from clipvqa.web import server
 
 RED = "Is there a red circle?"
 
@@ -112,3 +116,30 @@ def test_it_serves_this_machine_alone_and_no_file(page, start, folder):
     assert [status(f"{address}{path}") for path in ("static/..%2Fserver.py", f"photo/{photo.name}")] == [404, 404]
     with urllib.request.urlopen(f"{address}photo/{space.token(str(photo))}") as response:
         assert response.read().startswith(b"\xff\xd8")  # a JPEG copy of the PNG
+
+
+def test_without_the_token_nothing_is_read_or_done(page, start, folder):
+    space = start(folder)
+    address, photo = page.url.partition("#")[0], f"photo/{space.token(str(next(folder.rglob('*.png'))))}"
+    root = "/".join(address.split("/")[:3]) + "/"
+    asked = [("", None), ("static/main.js", None), (photo, None), ("api/state", b"{}")]
+    for base, code in ((root, 403), (f"{root}{'0' * 48}/", 403), (f"{root}%C3%A9/", 403), (address, 200)):
+        assert [status(base + path, data, **{"X-Clipvqa": "1"}) for path, data in asked] == [code] * 4
+    page.reload()
+    expect(page.locator("#opened")).to_have_text(str(folder))
+    assert page.context.cookies() == []
+    start(space=space)
+    assert page.url.split("/")[3] != address.split("/")[3]
+
+
+def test_the_browser_is_opened_without_the_token_in_its_arguments(page, start, folder, monkeypatch):
+    start(folder)
+    address, opened = page.url.partition("#")[0], []
+    monkeypatch.setattr(webbrowser, "open", opened.append)
+    with server.in_browser(address):
+        path = Path(urllib.request.url2pathname(opened[0].removeprefix("file://")))
+        assert address.split("/")[3] not in opened[0]
+        assert path.parent.stat().st_mode & 0o077 == 0
+        page.goto(opened[0], wait_until="commit")
+        expect(page.locator("#opened")).to_have_text(str(folder))
+    assert not path.exists()

@@ -38,8 +38,9 @@ export function action(work) {
 export async function call(name, body = {}) {
   const isFile = body instanceof File;
   const headers = { "X-Clipvqa": isFile ? encodeURIComponent(body.name) : "1" };
-  const response = await fetch(`/api/${name}`, { method: "POST", headers, body: isFile ? body : JSON.stringify(body) })
-    .catch(() => Promise.reject(new Error("clipvqa doesn't answer. Start it again, and reload this page.")));
+  const response = await fetch(`api/${name}`, { method: "POST", headers, body: isFile ? body : JSON.stringify(body) })
+    .catch(() => Promise.reject(new Error("clipvqa doesn't answer. Start it again, and open the address that it prints.")));
+  if (response.status === 403) throw new Error(await response.text());
   if (!response.ok) throw new Error("Something went wrong. The terminal has the details.");
   const reply = await response.json();
   if (reply.fault) throw Object.assign(new Error(reply.fault), { field: reply.field });

@@ -13,7 +13,7 @@ document.addEventListener("state", () => {
 function show(found) {
   const search = (photos) => action(() => find(photos));
   const tile = (photo) => make("div", { className: "tile" },
-    make("img", { src: `/photo/${photo.photo}`, alt: photo.name }),
+    make("img", { src: `photo/${photo.photo}`, alt: photo.name }),
     `${photo.name} (${photo.score.toFixed(2)})`,
     make("button", { onclick: search([...examples.filter((e) => e.photo !== photo.photo), photo]) }, "More like this"));
   const chip = (photo) => make("button", { onclick: search(examples.filter((e) => e !== photo)) }, `Like ${photo.name} ✕`);

@@ -84,7 +84,7 @@ function draw() {
 
 function drawTile(row, place) {
   row.tile ??= make("button", { className: "tile", onclick: () => move(place) },
-    make("img", { src: `/photo/${row.photo}`, alt: row.name }), make("span"), make("strong"));
+    make("img", { src: `photo/${row.photo}`, alt: row.name }), make("span"), make("strong"));
   row.tile.children[1].textContent = `${row.answer} (${percent(row.confidence)})`;
   row.tile.children[2].textContent = row.label ? `✓ ${row.label}` : "";
   row.tile.ariaCurrent = place === list.at;
@@ -92,11 +92,11 @@ function drawTile(row, place) {
 }
 
 function drawRow(row) {
-  const source = `/photo/${row.photo}?large`;
+  const source = `photo/${row.photo}?large`;
   if ($("row-photo").getAttribute("src") !== source) { // a new element, so that the last photo never stands by this row
     $("row-photo").replaceWith(make("img", { id: "row-photo", src: source, alt: "This photo can't be read." }));
     const next = list.rows[list.at + 1];
-    if (next) new Image().src = `/photo/${next.photo}?large`;
+    if (next) new Image().src = `photo/${next.photo}?large`;
   }
   const told = ({ answer, confidence }) => `${answer} (${percent(confidence)})`;
   const earlier = row.first.answer === row.answer ? "" : `, before Teach ${told(row.first)}`;
