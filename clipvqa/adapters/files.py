@@ -28,7 +28,8 @@ from clipvqa.encoders.embedder import Weights
 from clipvqa.errors import ClipVQAError, first_line
 from clipvqa.prompting.shots import Shot
 from clipvqa.scoring.confidence import Calibration
-from clipvqa.scoring.profile import UNFITTED_1, Balance, Profile, bundled_profile, content_of, profile_of
+from clipvqa.scoring.first_profile import UNFITTED_1, first_scalars
+from clipvqa.scoring.profile import Balance, Profile, content_of, profile_of
 from clipvqa.scoring.recipe import Recipe
 
 VERSION = 3  # which adds probes, the adapters beneath and a checksum. Version 1 has only a digest of its profile.
@@ -133,10 +134,12 @@ def read_adapter(path: PathLike, recipe: Recipe, profile: Profile | None = None)
     with _reading(path) as (folder, content):
         base = Base(**content["base"])
         _check_base(path, base, recipe)
-        if recipe.uses_profile and not profile:
-            profile = profile_of(content["profile"]) if content["version"] > 1 else _first_profile(base, recipe)
+        is_own = True
+        if recipe.uses_profile:
+            profile, is_own = _profile(content, recipe, profile)
         now = _options(replace(recipe, profile=profile or {}))
-        if others := [f"--{name}" for name, value in now.items() if base.options.get(name, value) != value]:
+        others = [f"--{name}" for name, value in now.items() if base.options.get(name, value) != value]
+        if others := others + ["--profile"] * (not is_own):
             log.warning("The adapter was tuned with another %s, so its verdict may not hold.", " and ".join(others))
         files = {part: folder.absolute() / Path(name).name for part, name in content["files"].items()}
         digests = {part: file_digest(file, recipe.embedder.cache) for part, file in files.items()}
@@ -189,23 +192,25 @@ def _check_base(path: PathLike, base: Base, recipe: Recipe) -> None:
         )
 
 
-def _first_profile(base: Base, recipe: Recipe) -> Profile:
-    """Release 4a901b2 gave a renamed copy of its model no profile."""
-    was_unfitted = base.options.get("profile") == digest(UNFITTED_1)[:16]
-    return UNFITTED_1 if was_unfitted else bundled_profile(recipe.embedder.known, 1)
+def _profile(content: dict[str, Any], recipe: Recipe, given: Profile | None) -> tuple[Profile, bool]:
+    """The profile to score with, and whether it is the one that the adapter was tuned with."""
+    if content["version"] > 1:
+        own = profile_of(content["profile"])
+        return given or own, given in (None, own)
+    tuned_with = content["base"]["options"].get("profile")
+    was_unfitted = tuned_with == digest(UNFITTED_1)[:16]  # as a renamed copy of a known model was
+    bundled = None if was_unfitted else recipe.embedder.known.get("version 1")
+    profile = given or profile_of(bundled or {"version": 1, **UNFITTED_1})
+    scalars = first_scalars(profile)
+    return profile, scalars == UNFITTED_1 if was_unfitted else tuned_with in (None, digest(scalars)[:16])
 
 
 def _options(recipe: Recipe) -> dict[str, object]:
+    wordings = asdict(recipe.wordings)
     parts: dict[str, object] = {
         "vocab": recipe.answer_filter.vocabulary,
-        "profile": recipe.profile,
-        "prompts": asdict(recipe.wordings),
+        "prompts": wordings if recipe.is_literal else [wordings, asdict(recipe.lexicon)],
     }
-    if recipe.reads_presence:  # as numbers, since 1 and 1.0 are spelled differently
-        parts |= {
-            "profile": profile_of(content_of(recipe.profile)),
-            "prompts": [parts["prompts"], asdict(recipe.lexicon)],
-        }
     digests = {name: digest(part)[:16] for name, part in parts.items()}
     precision = "int8" if recipe.embedder.hardware.int8 else "float"  # the floats give like vectors
     return {"t5": Path(recipe.answer_filter.t5.name).name, "keep": recipe.keep, "precision": precision, **digests}

@@ -30,7 +30,7 @@ class Matches(NamedTuple):
 
     whole: Array
     best: Array  # with the view that suits the text best, so that a small thing can be seen in a busy photo
-    contrast: Array  # likewise, less what each view matches anyway; 0 if the profile has no use for it
+    contrast: Array  # likewise, less what each view matches anyway; 0 unless it is asked for
 
 
 @dataclass(frozen=True)
@@ -189,9 +189,8 @@ class CompiledQuestion:
         return Matches(*(values[:, columns] for values in found))
 
     def weigh(self, part: str, evidence: Evidence, images: Array) -> Array:
-        """The sum under the profile's weights. An older profile has none for some evidence."""
-        weights = self.profile[part]
-        return sum(weights[name] * like(images, values) for name, values in evidence.items() if name in weights)
+        """The sum under the profile's weights."""
+        return sum(weight * like(images, evidence[name]) for name, weight in self.profile[part].items())
 
     def scores(
         self,

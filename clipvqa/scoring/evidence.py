@@ -14,6 +14,7 @@ from clipvqa.prompting.logic import read_thing
 from clipvqa.prompting.subjects import asks_for_a_category, asks_for_a_thing, counted, counts_all, subjects_of
 from clipvqa.scoring.compiled import CompiledQuestion, Matches, Scores, log_of, only, with_absence
 from clipvqa.scoring.detector import Detection, Evidence, view_matches
+from clipvqa.scoring.profile import is_literal
 
 SHORTLIST = 10
 
@@ -28,7 +29,7 @@ class WeightedQuestion(CompiledQuestion):
 
     def forward(self, images: Array) -> Scores:
         shortlist, found = self.shortlist(images), self.detect(images)
-        statement = self.statement_matches(images, shortlist, self.detects)
+        statement = self.statement_matches(images, shortlist, contrast=True)
         logits = only(shortlist, self.weigh(self.part, self.evidence(images, statement, found), images))
         return self.scores(self.normalised(logits, found), statement.whole, shortlist, self.fit(found), found)
 
@@ -40,11 +41,6 @@ class WeightedQuestion(CompiledQuestion):
 
     def fit(self, found: dict[str, Detection]) -> Array:
         return None
-
-    @property
-    def detects(self) -> bool:
-        """A profile of version 1 knows neither presence nor the background."""
-        return "presence" in self.profile
 
 
 class YesNoQuestion(WeightedQuestion):
@@ -74,14 +70,14 @@ class CountQuestion(WeightedQuestion):
     @cached_property
     def things(self) -> tuple[str, ...]:
         name = counted(self.query.question)
-        return (read_thing(name) or name,) if self.detects else ()
+        return () if is_literal(self.profile) else (read_thing(name) or name,)
 
     def statement(self, answer: str) -> str:
         """Captions say "no dogs", "one dog" and "two dogs"."""
         count, name = count_of(answer), counted(self.query.question)
         word = answer if count is None or count >= len(NUMBER_WORDS) else NUMBER_WORDS[count] if count else "no"
         text = super().statement(word)
-        if count == 1 and self.detects and f"one {name}" in text:
+        if count == 1 and not is_literal(self.profile) and f"one {name}" in text:
             return re.sub(r"\bare\b", "is", text.replace(f"one {name}", f"one {singular(name)}"), count=1)
         return text
 
@@ -97,6 +93,8 @@ class CountQuestion(WeightedQuestion):
             "statement": statement.whole,
             "statement_region": statement.best,
             "presence": self.matches(images, self.embed_captions(self.captions)).best * zero,
+            "zero_detected": 0,
+            "size_regions": 0,
         }
         for detection in found.values():
             xp, seen = namespace(images), detection.contrasts
@@ -126,7 +124,7 @@ class ChoiceQuestion(WeightedQuestion):
 
     @cached_property
     def things(self) -> tuple[str, ...]:
-        if not self.detects or not self.profile["subject"]["enough"]:
+        if not self.profile["subject"]["enough"]:
             return ()
         return subjects_of(self.query.question, self.query.fixed_answers, self.detector.lexicon)
 
@@ -151,7 +149,7 @@ class ChoiceQuestion(WeightedQuestion):
         return 0.5 if lists_things else self.profile["subject"]["enough"]
 
     def shortlist_evidence(self, images: Array) -> Evidence:
-        caption = self.matches(images, self.embed_captions(self.captions), self.detects)
+        caption = self.matches(images, self.embed_captions(self.captions), contrast=True)
         return {
             "prior": self.candidates.logits,
             "repeats": self._repeats,
@@ -181,13 +179,11 @@ class OpenQuestion(ChoiceQuestion):
         xp, retrieval, found = namespace(images), self.shortlist_evidence(images), self.detect(images)
         first = log_softmax(self.weigh("shortlist", retrieval, images))
         shortlist = self._best(first)
-        statement = self.statement_matches(images, shortlist, self.detects)
+        statement = self.statement_matches(images, shortlist, contrast=True)
         second = log_softmax(only(shortlist, self.weigh("open", self.reranking(retrieval, statement), images)))
         mass = xp.sum(only(shortlist, xp.exp(first), 0.0), axis=1, keepdims=True)  # which the shortlist keeps
         log_probs = only(shortlist, xp.log(mass) + second, first)
         whole = only(shortlist, statement.whole, retrieval["caption"])
-        if self.query.fixed_answers:  # as a profile of version 1 scores them
-            return self.scores(log_probs, whole, shortlist)
         fit = sigmoid(self.weigh("fit", self.fit_evidence(statement, second), images))
         return self.scores(log_probs, whole, shortlist, fit * self.fit(found) if found else fit, found)
 
@@ -202,7 +198,7 @@ class OpenQuestion(ChoiceQuestion):
         return self._best(self.weigh("shortlist", self.shortlist_evidence(images), images))
 
     def _best(self, logits: Array) -> NDArray[np.bool_]:
-        if self.fixed_shortlist is not None or self.query.fixed_answers or len(self.answers) <= SHORTLIST:
+        if self.fixed_shortlist is not None or len(self.answers) <= SHORTLIST:
             return super().shortlist(logits)
         values = to_numpy(logits)
         return np.asarray(values >= np.sort(values)[:, -SHORTLIST, None])

@@ -12,7 +12,7 @@ from clipvqa.prompting.question import Kind
 from clipvqa.scoring.compiled import CompiledQuestion, form_of
 from clipvqa.scoring.evidence import ChoiceQuestion, CountQuestion, OpenQuestion, YesNoQuestion
 from clipvqa.scoring.presence import CatchAllQuestion, PresenceQuestion, QualityQuestion
-from clipvqa.scoring.profile import UNFITTED, UNFITTED_1
+from clipvqa.scoring.profile import UNFITTED, is_literal
 from clipvqa.scoring.recipe import Recipe
 
 COUNTS = 11  # 0 to 10 in the default vocabulary
@@ -40,19 +40,20 @@ class Fused(Recipe):
         return not query.fixed_answers or (is_yes_no(query.fixed_answers) and not (query.sought or query.sides))
 
     def question_class(self, query: Query, candidates: Candidates) -> type[CompiledQuestion]:
-        if self.profile is UNFITTED or self.profile is UNFITTED_1:
+        if self.profile is UNFITTED:
             self.embedder.say_once("%s has no profile, so it gets unfitted scalars. `clipvqa profile fit` makes one.")
         if query.sought or query.sides:
             return PresenceQuestion if query.sought else QualityQuestion
         form, fixed = form_of(query, candidates.answers), query.fixed_answers
-        if form != "open" or not fixed or not self.reads_presence:
+        if form != "open" or not fixed:
             return _FORMS[form]
         named = [answer for answer in fixed if not is_catch_all(answer)]
-        return CatchAllQuestion if 0 < len(named) < len(fixed) and not is_yes_no(named) else ChoiceQuestion
+        catches = 0 < len(named) < len(fixed) and not is_yes_no(named) and not self.is_literal
+        return CatchAllQuestion if catches else ChoiceQuestion
 
     @property
-    def reads_presence(self) -> bool:
-        return "presence" in self.profile
+    def is_literal(self) -> bool:
+        return is_literal(self.profile)
 
     def _given_answers(self, query: Query) -> tuple[str, ...]:
         return query.fixed_answers or (self._counts if query.question.kind is Kind.COUNT else ())

@@ -63,12 +63,12 @@ class Recipe:
 
     def requests(self, items: Sequence[Item]) -> list[Request]:
         """This loads no model, so a faulty question fails quickly."""
-        return [read_request(item, self.own_templates, self.lexicon if self.reads_presence else None) for item in items]
+        return [read_request(item, self.own_templates, None if self.is_literal else self.lexicon) for item in items]
 
     @property
-    def reads_presence(self) -> bool:
-        """Whether it drops wrappers, and knows questions of presence and of quality."""
-        return False
+    def is_literal(self) -> bool:
+        """If not, it drops wrappers, and knows questions of presence and of quality."""
+        return True
 
     def queries(self, items: Sequence[Item]) -> list[Query]:
         """The template stage."""
