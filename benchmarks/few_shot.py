@@ -1,4 +1,4 @@
-"""BiNor as its paper has it: python benchmarks/few_shot.py search | shots | methods | suspects ...
+"""BiNor as its paper has it: python benchmarks/few_shot.py search | shots | methods ...
 
 TAP-C, with Flan-T5-base keeping 12 answers, learns K shots a way from vqa/train, which T5 also sees as demonstrations.
 Each tower's last two blocks train.
@@ -6,7 +6,6 @@ Each tower's last two blocks train.
 search   tries rates at K = 16, on other photos of train.
 shots    scores K = 1, 4, 16 and 32 on 600 questions of val, with the demonstrations and the weights also alone.
 methods  compares BitFit and full tuning there, at K = 4 and 16.
-suspects leaves out the rows whose answer the filter misses, and frees `fused`'s mixing weights, at K = 4 on train.
 """
 
 import sys
@@ -76,21 +75,7 @@ def methods() -> None:
             once(FILE, f"val, K = {k}, {name}", lambda k=k, m=name: against(TAPC, learned(TAPC, k, method=m), VAL))
 
 
-def suspects() -> None:
-    for skip in (False, True):
-        name, how = (
-            f"train, K = 4, answers out of reach {'skipped' if skip else 'added'}",
-            {"skip_unreachable": True} if skip else {},
-        )
-        once(FILE, name, lambda how=how: against(TAPC, learned(TAPC, 4, **how), held_out(TAPC, 16)))
-    fused = Pipeline(model=TAPC.recipe.embedder.name)
-    rows, how = held_out(fused, 16), {"demonstrations": "no", "towers": "image"}
-    for free in (False, True):
-        name = f"train, fused, K = 4, mixing weights {'free' if free else 'frozen'}"
-        once(FILE, name, lambda free=free: against(fused, learned(fused, 4, train_mixing=free, **how), rows))
-
-
 if __name__ == "__main__":
     share_frozen_blocks(TAPC)
     for step in sys.argv[1:] or sys.exit(__doc__):
-        {"search": search, "shots": shots, "methods": methods, "suspects": suspects}[step]()
+        {"search": search, "shots": shots, "methods": methods}[step]()

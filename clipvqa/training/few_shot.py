@@ -20,7 +20,6 @@ from clipvqa.data.terminal import amount
 from clipvqa.data.vocabulary import distinct
 from clipvqa.encoders.embedder import Weights
 from clipvqa.encoders.passes import within_memory
-from clipvqa.errors import ClipVQAError
 from clipvqa.labeling.examples import Example, Faults, folds, without
 from clipvqa.labeling.scope import as_judged, scope_of
 from clipvqa.labeling.verdict import Learned, accuracy
@@ -52,8 +51,6 @@ def learn_towers(
 ) -> Learned:
     recipe = pipeline.recipe
     recipe.embedder.hardware.check_trainable()
-    if settings.train_mixing and not recipe.uses_profile:
-        raise ClipVQAError(f"The recipe {recipe.name} has no mixing weights. Leave out --train-mixing.")
     target = Target.of(unlabelled, recipe, settings) if unlabelled else None
     asked = faults.sift(examples, partial(_queries, recipe, settings.target_style))
     query = next(iter(folds(list(asked), settings.seed)), [])
@@ -62,12 +59,12 @@ def learn_towers(
     adapter = Adapter(
         scope_of([*support, *before], settings.scope_name),
         shots=choose_shots(support, recipe, settings.demonstrations, settings.seed),
-        answers={} if settings.skip_unreachable else _answers_by_question(support),
+        answers=_answers_by_question(support),
         style=settings.source_style,
     )
-    prepared = faults.sift(list(support), partial(_training_examples, AdaptedRecipe(recipe, adapter), settings))
+    prepared = faults.sift(list(support), partial(_training_examples, AdaptedRecipe(recipe, adapter)))
     teaching = {example: row for example, row in prepared.items() if any(row.targets)}
-    if (idle := [e.row for e in prepared if e not in teaching]) and not settings.skip_unreachable:
+    if idle := [e.row for e in prepared if e not in teaching]:
         log.warning(
             "Passed over %s whose label is no possible answer, such as row %d.", amount(len(idle), "row"), idle[0]
         )
@@ -78,7 +75,7 @@ def learn_towers(
     scope = as_judged(adapter.scope, support)
 
     def score(part: list[Example]) -> list[Scores]:
-        live = AdaptedRecipe(replace(recipe, embedder=trainer.live()), replace(adapter, balance=trainer.balance))
+        live = AdaptedRecipe(replace(recipe, embedder=trainer.live()), adapter)
         images = live.recipe.embedder.embed_images([example.picture for example in part])
         return score_rows(live.compile_many([example.item for example in part]), list(images))
 
@@ -94,7 +91,7 @@ def learn_towers(
     curve = [(0, accuracy(before)), *enumerate(progress.curve, 1)] if after else []
     weights = Weights(dict.fromkeys(trainer.towers, "unsaved"), trainer.weights)
     answers = _answers_by_question([*support, *after])
-    judged = replace(adapter, weights=weights, answers=answers, style=settings.target_style, balance=trainer.balance)
+    judged = replace(adapter, weights=weights, answers=answers, style=settings.target_style)
     return Learned(judged, list(teaching), before, after, curve)
 
 
@@ -160,19 +157,17 @@ def _queries(recipe: Recipe, style: str | None, examples: list[Example]) -> list
     return queries
 
 
-def _training_examples(adapted: AdaptedRecipe, settings: Settings, examples: list[Example]) -> list[TrainingExample]:
+def _training_examples(adapted: AdaptedRecipe, examples: list[Example]) -> list[TrainingExample]:
     """The frozen model's shortlist, with the right answers added."""
     embedder, prepared = adapted.recipe.embedder, []
     images = embedder.embed_images([example.picture for example in examples])
     for example, question, image in zip(
         examples, adapted.compile_many([e.item for e in examples]), images, strict=True
     ):
-        rivals = reachable = np.flatnonzero(question.shortlist(image[None]))
+        rivals = np.flatnonzero(question.shortlist(image[None]))
         if len(rivals) > _RIVALS + 1:
             rivals = question.score(image[None]).ranking[0, :_RIVALS]
         worth = example.worth(question.answers)
-        if settings.skip_unreachable:
-            worth = [value * (n in reachable) for n, value in enumerate(worth)]
         shortlist = sorted({*rivals.tolist(), *(n for n, value in enumerate(worth) if value and value == max(worth))})
         targets = [value * (n in shortlist) for n, value in enumerate(worth)]
         prepared.append(TrainingExample(example.picture, question, shortlist, targets))

@@ -34,8 +34,6 @@ class Settings:
     source_style: str | None = None
     target_style: str | None = None
     all_blocks: bool = False
-    train_mixing: bool = False  # the factors on the image's evidence and on the language prior
-    skip_unreachable: bool = False  # rows whose answer would not be shortlisted, instead of adding it
 
     def __post_init__(self) -> None:
         words = {"method": METHODS, "scope": SCOPES, "towers": tuple(TOWERS), "demonstrations": ("auto", "yes", "no")}

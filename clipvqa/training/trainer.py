@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from clipvqa.data.batches import results_or_errors
-from clipvqa.scoring.profile import Balance
 from clipvqa.scoring.recipe import Recipe
 from clipvqa.training.domains import DomainAligner, Target
 from clipvqa.training.optimise import soft_cross_entropy
@@ -15,7 +14,6 @@ from clipvqa.training.settings import TOWERS, Settings
 from clipvqa.training.trainable import IMAGES_PER_PASS, PROMPTS_PER_PASS, TrainableEncoder, TrainingExample
 
 _ALIGNER_RATE = 1e-3  # for the discriminators, which start from nothing
-_BALANCE_RATE = 1e-2
 
 
 class Trainer(TrainableEncoder):
@@ -27,14 +25,6 @@ class Trainer(TrainableEncoder):
         self._optimizer = torch.optim.Adam(self.masters.values())
         if self._own:
             self._optimizer.add_param_group({"params": list(self._own.values()), "lr": _ALIGNER_RATE})
-        self._log_balance = torch.zeros(2, requires_grad=settings.train_mixing)
-        if settings.train_mixing:
-            self._own["balance"] = self._log_balance
-            self._optimizer.add_param_group({"params": [self._log_balance], "lr": _BALANCE_RATE})
-
-    @property
-    def balance(self) -> Balance:
-        return Balance(*self._log_balance.exp().tolist())
 
     def step(self, batch: Sequence[TrainingExample], learning_rate: float, number: int) -> None:
         """A row whose photo can't be read any more is passed over, and noted in `lost`."""
@@ -81,11 +71,10 @@ class Trainer(TrainableEncoder):
     def _loss(self, examples: Sequence[TrainingExample], images: dict[str, Tensor]) -> Tensor:
         prompts = list(dict.fromkeys(prompt for example in examples for prompt in example.prompts))
         statements = self.texts(prompts)
-        profile = Balance(*self._log_balance.exp()).apply(self.recipe.profile) if "balance" in self._own else None
         total = torch.zeros(())
         for example in examples:
             own = statements[list(map(prompts.index, example.prompts))]
-            log_probs = example.log_probs(images[example.picture.digest], own, profile)
+            log_probs = example.log_probs(images[example.picture.digest], own)
             total = total + soft_cross_entropy(log_probs, torch.tensor(example.targets))
         return total
 

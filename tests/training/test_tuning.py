@@ -271,19 +271,6 @@ def test_every_kind_of_question_gets_demonstrations_and_the_adapter_says_so(mode
         assert shown.log_priors != plain.log_priors
 
 
-def test_the_mixing_weights_train_on_request(models, labelled, tmp_path):
-    for free in (False, True):
-        run(models["vit"], labelled, tmp_path / "a", train_mixing=free)
-        assert (json.loads((tmp_path / "a" / "adapter.json").read_text())["balance"]["image"] != 1) == free
-
-
-def test_rows_whose_answer_is_out_of_reach_can_be_left_out(models, labelled, tmp_path):
-    free = [(replace(item, choices=None), color) for item, color in labelled]
-    how = {"pipeline": base(models["vit"], vocab=["red", "green"]), "force": True, "epochs": 1}
-    every, some = (tune(free, tmp_path / "a", skip_unreachable=skip, **how).support for skip in (False, True))
-    assert some == [row for row in every if free[row - 1][1] == "red"] != every
-
-
 def test_held_out_photos_are_scored_with_several_threads(models, swatches, tmp_path, monkeypatch):
     workers, start = [], ThreadPoolExecutor.__init__
     labels = [(Item(path, **QUESTION), color) for path, color in swatches]
