@@ -5,6 +5,7 @@ import math
 import threading
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import lru_cache
+from typing import BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageFilter, ImageOps
@@ -36,7 +37,7 @@ def as_seen(image: Image.Image, data: bytes | None = None) -> Image.Image:
         return seen
 
 
-def had_other_levels(image: Image.Image) -> bool:
+def had_other_levels(image: Image.Image, file: BinaryIO) -> bool:
     """Whether release 441e5bb saw it too dark, scrambled or as a negative. Only a deep image is loaded to tell."""
     if tiff.is_negative(image) or tiff.has_planes_of_16_bits(image):
         return True
@@ -44,7 +45,10 @@ def had_other_levels(image: Image.Image) -> bool:
         return False
     with _in_turn(image):
         if image.mode != "F":
-            return tiff.spare_bits(image) > 0
+            if (spare := tiff.spare_bits(image)) < 8:
+                return spare > 0
+            file.seek(0)
+            return tiff.filled(image, file.read()).convert("RGB").getbbox() is not None  # else it is all black
         values = _levels(_loaded(image))
         return bool(values.max() > 1 and _float_white(values))
 

@@ -140,7 +140,7 @@ def _identified(
         header = header_of(file)
         loader = loader if looks_as_it_did(header) else 2
         check_size(header)
-        if _was_a_thumbnail(file, header, name) if is_raw else any(pages[:1]) or had_other_levels(header):
+        if _was_a_thumbnail(file, header, name) if is_raw else any(pages[:1]) or had_other_levels(header, file):
             loader = 3
     picture = Picture(name, _seen_anew(plain, loader), source)
     if len(pages) > 1:

@@ -60,6 +60,8 @@ def test_deep_color_has_its_full_brightness(bits, byteorder, layout):
         (np.float32(12 * RAMP), 1, RAMP, False),
         (np.float32(1 - RAMP), 0, RAMP, False),
         (np.uint16(65535 * (1 - RAMP)), 0, RAMP, False),
+        (np.uint16(255 * COLOR), 2, RAMP, False),
+        (np.uint16(0 * COLOR), 2, 0 * RAMP, True),
         (255 - GREY, 0, RAMP, True),
         (np.float32(RAMP), 1, RAMP, True),
         (np.float32(255 * RAMP), 1, RAMP, True),
