@@ -79,7 +79,7 @@ def _plain(data: bytes, name: str) -> Image.Image:
     if pages := tiff.pages(io.BytesIO(data)):
         image.seek(pages[0])
     check_size(image, MAX_JPEG_PIXELS if isinstance(image, jpeg.Jpeg) else MAX_PIXELS)
-    return jpeg.decoded(data) if isinstance(image, jpeg.Jpeg) else image
+    return jpeg.decoded(image, data) if isinstance(image, jpeg.Jpeg) else image
 
 
 def check_size(image: Image.Image, most: int = MAX_PIXELS) -> None:

@@ -19,20 +19,20 @@ class Jpeg(JpegImageFile):
         pass
 
 
-def decoded(data: bytes) -> Image.Image:
+def decoded(header: Jpeg, data: bytes) -> Image.Image:
     """Without its end marker, a file has all its pixels if it doesn't matter which bytes come after its last scan."""
-    header = Jpeg(file := io.BytesIO(data))
-    if data.find(_END, file.tell()) >= 0:
+    if header.fp and data.find(_END, header.fp.tell()) >= 0:
         with suppress(OSError):  # those two bytes may be part of a trailer
-            return _loaded(data, reduced=True)
+            return _loaded(header, reduced=True)
     scans = data[: _end_of_scans(data, header.layers)]
     # A copy that was cut short may be filled up with zeros, and half of the end marker may be there.
     scans = scans[: len(scans.rstrip(b"\0")) + 1].removesuffix(b"\xff")
     # At a reduced size, the later scans of a progressive file would not show.
-    one, other = (_loaded(scans + filler * 64 + _END, "progressive" not in header.info) for filler in (b"\0", b"\xaa"))
+    filled = (Jpeg(io.BytesIO(scans + filler * 64 + _END)) for filler in (b"\0", b"\xaa"))
+    one, other = (_loaded(image, "progressive" not in header.info) for image in filled)
     if one.tobytes() != other.tobytes():
         raise OSError("the file is truncated")
-    return _loaded(scans + _END, reduced=True)
+    return _loaded(Jpeg(io.BytesIO(scans + _END)), reduced=True)
 
 
 def _end_of_scans(data: bytes, components: int) -> int:
@@ -49,8 +49,7 @@ def _end_of_scans(data: bytes, components: int) -> int:
     return marker.start() if marker else len(data)
 
 
-def _loaded(data: bytes, reduced: bool) -> Image.Image:
-    image = Jpeg(io.BytesIO(data))
+def _loaded(image: Jpeg, reduced: bool) -> Image.Image:
     image.draft(None, (ENOUGH, ENOUGH) if reduced else None)
     image.load()
     return image
