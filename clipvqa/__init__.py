@@ -12,6 +12,7 @@ from clipvqa.pipeline import Pipeline
 from clipvqa.results import Answer, Candidate, Match, Statement
 from clipvqa.training.tuning import Tuning, tune
 from clipvqa.tta.adaptive import Adaptation, Adaptive
+from clipvqa.version import __version__ as __version__
 
 __all__ = [
     "Adaptation",

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from PIL.Image import Image
@@ -15,8 +15,12 @@ from clipvqa.adapters.adapter import Adapters
 from clipvqa.adapters.files import model_of_adapter, read_adapter
 from clipvqa.data.arrays import Floats
 from clipvqa.data.batches import batched, in_turns, row_by_row
-from clipvqa.data.images import ImageInput, open_picture
+from clipvqa.data.fingerprints import fingerprint_of
+from clipvqa.data.folders import Listing
+from clipvqa.data.images import ImageInput, Picture, open_picture
 from clipvqa.data.items import Item, names_a_file, read_questions
+from clipvqa.data.predictions import LABELLED, TUNED
+from clipvqa.data.result_files import ResultFile
 from clipvqa.data.text import PathLike, user_path
 from clipvqa.data.vocabulary import read_vocabulary
 from clipvqa.encoders.blocks import Tick, photo_blocks
@@ -32,12 +36,12 @@ from clipvqa.prompting.query import read_templates
 from clipvqa.prompting.rewriter import Rewriter
 from clipvqa.prompting.t5 import T5
 from clipvqa.prompting.templater import Templater
-from clipvqa.results import Answer, Block, Statement, answers_of, failed_answer, statement_of
+from clipvqa.results import Answer, Block, Marks, Statement, answers_of, failed_answer, statement_of
 from clipvqa.scoring.compiled import CompiledQuestion, Scores, score_rows
 from clipvqa.scoring.profile import bundled_profile, read_profile
 from clipvqa.scoring.registry import find_recipe
 from clipvqa.store.cache import Cache
-from clipvqa.store.provenance import provenance_of, record_provenance
+from clipvqa.store.provenance import provenance_of
 
 DEFAULT_TOP_K = 5
 
@@ -92,7 +96,7 @@ class Pipeline:
         own, words = read_templates(templates) if templates else {}, (wordings, read_lexicon(prompts))
         self.recipe = kind(embedder, templater, own, answer_filter, *words, usual, keep or kind.default_keep)
         learned = [read_adapter(path, self.recipe, scalars) for path in paths]
-        if learned and not self.has_own_model:
+        if learned and not self.has_own_model and "presence" in (learned[0].profile or usual):
             self.recipe = replace(self.recipe, profile=learned[0].profile or usual)
         self.adapters = Adapters(self.recipe, learned)
         self.min_confidence, self._own_profile, self.lock = min_confidence, scalars, threading.RLock()
@@ -168,23 +172,35 @@ class Pipeline:
             marks = (found.thing + f": {found.probability:.0%}" * (not adapted), found.region) if found else ("", 0)
             return draw(embedder.encoder, open_picture(image).decode(), statement, *marks)
 
-    def sign(self, results: PathLike, adapt: str | None = None) -> None:
-        """Remember that this pipeline wrote the file, so that an export can name the model and the adapters."""
-        adapters = [user_path(adapted.adapter.name).name for adapted in self.adapters.each]
-        facts = {"model": self.recipe.embedder.name, "recipe": self.recipe.name, "adapters": adapters}
-        facts |= {"adapt": adapt} if adapt else {}
-        if "model" in vars(self.recipe.embedder):  # else no row was scored, and it may not be on disk
-            facts["revision"] = self.recipe.embedder.model.revision
-        record_provenance(results, self.recipe.embedder.cache, facts)
+    def made_with(self) -> dict[str, Any]:
+        """For a file of results to keep, once its first row is scored."""
+        embedder = self.recipe.embedder
+        facts = {"model": embedder.name, "recipe": self.recipe.name, "adapters": self._adapter_names}
+        if "model" in vars(embedder):  # else no row was scored, and it may not be on disk
+            facts |= {"revision": embedder.model.revision, "weights": embedder.weights_digest[:16]}
+        return {"version": 1, **facts}
 
-    def lacks(self, results: PathLike, besides: str = "") -> str | None:
+    def lacks(self, results: ResultFile, besides: str = "") -> str | None:
         """The options that made a file of results and that it was not given, if those are known."""
-        made = provenance_of(results, self.recipe.embedder.cache)
-        own = [besides, *(user_path(adapted.adapter.name).name for adapted in self.adapters.each)]
+        embedder = self.recipe.embedder
+        made, own = provenance_of(results, embedder.cache), [besides, *self._adapter_names]
         flags = [f"--adapter {name}" for name in made.get("adapters", ()) if name not in own]
-        for flag, name in (("model", self.recipe.embedder.name), ("recipe", self.recipe.name)):
-            flags += [f"--{flag} {made[flag]}"] if Path(made.get(flag, name)).name != Path(name).name else []
+        is_named_alike = Path(made.get("model", embedder.name)).name == Path(embedder.name).name
+        if not (embedder.weights_digest.startswith(made["weights"]) if "weights" in made else is_named_alike):
+            flags.append(f"--model {made.get('model')}")
+        flags += [f"--recipe {made.get('recipe')}"] * (made.get("recipe", self.recipe.name) != self.recipe.name)
         return " ".join(flags + [f"--adapt {made.get('adapt')}"] * ("adapt" in made)) or None
+
+    def marks(self, digest: str) -> Marks:
+        """What a result says of its photo."""
+        found: Marks = {"fingerprint": fingerprint_of(digest)}
+        if taught := [own.adapter for own in self.adapters.each if digest in own.adapter.photos]:
+            found["learned"] = TUNED if any(adapter.weights or adapter.head for adapter in taught) else LABELLED
+        return found
+
+    @property
+    def _adapter_names(self) -> list[str]:
+        return [user_path(adapted.adapter.name).name for adapted in self.adapters.each]
 
     def download(self) -> list[Path]:
         """Fetch the models that this pipeline may need, so that it works without a network."""
@@ -198,6 +214,9 @@ class Pipeline:
             return self.adapters.compile_many(items)
 
     def score(self, items: Sequence[Item]) -> list[Scores]:
+        return [scores for _, scores in self.score_pictures(items)]
+
+    def score_pictures(self, items: Sequence[Item]) -> list[tuple[Picture, Scores]]:
         """Each item's photo under its own question. A faulty question or photo fails before T5 loads."""
         embedders = self.adapters.embedders(items)
         pictures = [open_picture(item.source) for item in items]
@@ -206,7 +225,8 @@ class Pipeline:
             for embedder in dict.fromkeys(embedders):
                 own = [n for n, used in enumerate(embedders) if used is embedder]
                 images.update(zip(own, embedder.embed_images([pictures[n] for n in own]), strict=True))
-            return score_rows(self.compile(items), [images[n] for n in range(len(items))])
+            scored = score_rows(self.compile(items), [images[n] for n in range(len(items))])
+        return list(zip(pictures, scored, strict=True))
 
     def compile_for_scan(self, questions: Sequence[Item]) -> list[CompiledQuestion]:
         """An unusable question would fail for every photo, so it is refused here."""
@@ -217,31 +237,36 @@ class Pipeline:
             return list(row_by_row(questions, lambda part: [q.checked() for q in self.compile(part)], _refuse))
 
     def scan_blocks(
-        self, images: PathLike | Iterable[ImageInput], questions: Sequence[Item], tick: Tick | None = None
+        self, images: PathLike | Listing | Iterable[ImageInput], questions: Sequence[Item], tick: Tick | None = None
     ) -> Iterator[Block]:
         """Each question is compiled once, each photo is embedded once, and they meet a block at a time."""
         compiled = self.compile_for_scan(questions)
         embedders = list(dict.fromkeys(question.embedder.owner("image") for question in compiled))
 
         def blocks() -> Iterator[Block]:
-            source = user_path(images) if isinstance(images, str | os.PathLike) else _several(images)
-            for photos, errors, vectors in photo_blocks(source, embedders, tick):
+            given = Listing.of(images) if isinstance(images, str | os.PathLike) else images
+            source = given if isinstance(given, Listing) else _several(given)
+            for photos, errors, digests, vectors in photo_blocks(source, embedders, tick):
                 placed = {embedder: embedder.hardware.place(block) for embedder, block in vectors.items()}
                 scores = [q.score(placed[q.embedder.owner("image")]) for q in compiled] if placed else []
-                yield Block(photos, errors, questions, scores, self.min_confidence, vectors)
+                yield Block(
+                    photos, errors, questions, scores, self.min_confidence, list(map(self.marks, digests)), vectors
+                )
 
         yield from in_turns(blocks(), self.lock)
 
-    def result(self, item: Item, scores: Scores | str, top_k: int) -> Answer:
+    def result(self, item: Item, scored: tuple[Picture, Scores] | str, top_k: int) -> Answer:
         """In place of one photo's scores there may be what went wrong."""
         _check_top_k(top_k)
-        if isinstance(scores, str):
-            return failed_answer(item, scores)
-        return next(answers_of(item, [item.path], scores, top_k, self.min_confidence))
+        if isinstance(scored, str):
+            return failed_answer(item, scored)
+        return next(
+            answers_of(item, [item.path], [self.marks(scored[0].digest)], scored[1], top_k, self.min_confidence)
+        )
 
     def _answer(self, items: list[Item], top_k: int) -> list[Answer]:
         _check_top_k(top_k)
-        return [self.result(item, scores, top_k) for item, scores in zip(items, self.score(items), strict=True)]
+        return [self.result(item, own, top_k) for item, own in zip(items, self.score_pictures(items), strict=True)]
 
     def _statements(self, items: list[Item]) -> list[Statement]:
         with self.lock:

@@ -11,7 +11,7 @@ from clipvqa.data.cells import cell_list, cell_text, is_blank
 from clipvqa.data.images import ImageInput
 from clipvqa.data.items import Item
 from clipvqa.data.result_files import CANNOT_TELL
-from clipvqa.data.wide import ASKED, is_question
+from clipvqa.data.wide import ASKED, OF_THE_ROW, is_question
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.errors import ClipVQAError
 from clipvqa.prompting.query import Query
@@ -19,9 +19,12 @@ from clipvqa.prompting.template import as_typed
 from clipvqa.scoring.compiled import Scores
 from clipvqa.scoring.detector import Detector
 
+Marks = dict[str, Any]  # a photo's fingerprint, and whether it was learned from
+
 _DIGITS = 6
-_OPTIONAL_COLUMNS = ("id", "choices")  # only where the input had them
+_OPTIONAL_COLUMNS = ("id", "choices", "learned")  # only where they have a value
 _COLUMNS = ("id", "image", "question", "choices", "answer", "confidence", "candidates", "template", "error")
+_OF_THE_PHOTO = ("fingerprint", "learned")
 _EXPLAINED_COLUMNS = ("kind", "source", "negated", "logic", "sought", "decided_by")
 _MATCH = {"thing": str, "probability": float, "word": str, "region": int, "prompt": str}
 _CANDIDATE = {"answer": str, "confidence": float}
@@ -89,10 +92,12 @@ class Answer:
     logic: str | None = None  # for a question of presence, what yes means: "animal and no person"
     sought: tuple[Match, ...] = ()
     decided_by: str | None = None  # what chose the template
+    fingerprint: str | None = None  # of the photo's content
+    learned: str | None = None  # if an adapter learned from this photo: LABELLED or TUNED
 
     def to_dict(self, explain: bool = False) -> dict[str, Any]:
         """The result as `answer --json` prints it."""
-        row = {name: getattr(self, name) for name in _COLUMNS + _EXPLAINED_COLUMNS * explain}
+        row = {name: getattr(self, name) for name in _COLUMNS + _EXPLAINED_COLUMNS * explain + _OF_THE_PHOTO}
         shown = _EXPLAINED_CANDIDATE if explain else _CANDIDATE
         row["candidates"] = [{name: getattr(candidate, name) for name in shown} for candidate in self.candidates]
         if explain:
@@ -103,9 +108,9 @@ class Answer:
         return {name: value for name, value in row.items() if name not in _OPTIONAL_COLUMNS or value is not None}
 
 
-def result_columns(items: Sequence[Item], explain: bool) -> dict[str, object]:
+def result_columns(items: Sequence[Item], explain: bool, adapted: bool = False) -> dict[str, object]:
     """The columns of these items' results, each with its type."""
-    skipped = [name for name in _OPTIONAL_COLUMNS if all(getattr(item, name) is None for item in items)]
+    skipped = [name for name in ("id", "choices") if all(getattr(item, name) is None for item in items)]
     numbered = all(item.id is None or (type(item.id) is int and abs(item.id) < 2**63) for item in items)
     types = {
         "id": int if numbered else str,
@@ -115,18 +120,23 @@ def result_columns(items: Sequence[Item], explain: bool) -> dict[str, object]:
         "candidates": [_EXPLAINED_CANDIDATE if explain else _CANDIDATE],
     }
     more = _EXPLAINED_COLUMNS if explain else ("negated",) * any(item.negated for item in items)
-    return {name: types.get(name, str) for name in _COLUMNS + more if name not in skipped}
+    return {name: types.get(name, str) for name in _COLUMNS + more if name not in skipped} | _last_columns(adapted)
 
 
-def wide_columns(questions: Sequence[Item]) -> dict[str, object]:
+def wide_columns(questions: Sequence[Item], adapted: bool = False) -> dict[str, object]:
     """A photo's row has an answer and a confidence for each question."""
     columns: dict[str, object] = {"image": str}
     for name in map(_column_name, questions):
         for column, kind in ((name, str), (f"{name} confidence", float)):
-            if column in (*columns, "error"):
+            if column in (*columns, *OF_THE_ROW):
                 raise ClipVQAError(f"Two columns would be named {column!r}. Give each question its own `id`.")
             columns[column] = kind
-    return columns | {"error": str}
+    return columns | {"error": str} | _last_columns(adapted)
+
+
+def _last_columns(adapted: bool) -> dict[str, object]:
+    """The first row alone has `made_with`."""
+    return dict.fromkeys(["fingerprint", *["learned"] * adapted, "made_with"], str)
 
 
 def wide_notes(questions: Sequence[Item]) -> dict[str, Any]:
@@ -149,6 +159,7 @@ class Block:
     questions: Sequence[Item]
     scores: Sequence[Scores]  # none if no photo could be read
     min_confidence: float
+    marks: Sequence[Marks]  # of those that could be read
     vectors: Mapping[Embedder, Floats] = field(default_factory=dict, repr=False)
 
     def answers(self, top_k: int) -> Iterator[list[Answer]]:
@@ -156,7 +167,7 @@ class Block:
         paths = [Item(image, "").path for image in self.images]
         read = [path for path, error in zip(paths, self.errors, strict=True) if not error]
         columns = [
-            answers_of(question, read, scores, top_k, self.min_confidence)
+            answers_of(question, read, self.marks, scores, top_k, self.min_confidence)
             for question, scores in zip(self.questions, self.scores, strict=False)
         ]
         rows = map(list, zip(*columns, strict=True))
@@ -164,21 +175,21 @@ class Block:
             yield [failed_answer(replace(q, image=image), error) for q in self.questions] if error else next(rows)
 
     def wide_rows(self) -> Iterator[dict[str, Any]]:
-        names = list(wide_columns(self.questions))[1:-1]
+        names = [name for name in wide_columns(self.questions) if name not in OF_THE_ROW]
         columns: list[list[Any]] = []
         for scores in self.scores:
             best, answers = scores.best, (*scores.question.answers, CANNOT_TELL)
             confidences = scores.confidences[np.arange(len(best)), best].round(_DIGITS)
             given = np.where(confidences >= self.min_confidence, best, -1)
             columns += [[answers[n] for n in given.tolist()], confidences.tolist()]
-        rows = zip(*columns, strict=True)
+        rows, marks = zip(*columns, strict=True), iter(self.marks)
         for image, error in zip(self.images, self.errors, strict=True):
             cells = dict.fromkeys(names) if error else dict(zip(names, next(rows), strict=True))
-            yield {"image": image, **cells, "error": error}
+            yield {"image": image, **cells, "error": error, **({"fingerprint": None} if error else next(marks))}
 
 
 def answers_of(
-    item: Item, images: Sequence[str | None], scores: Scores, top_k: int, min_confidence: float
+    item: Item, images: Sequence[str | None], marks: Sequence[Marks], scores: Scores, top_k: int, min_confidence: float
 ) -> Iterator[Answer]:
     """One question's answer for each photo of a block, or for one photo's scores."""
     question, kept = scores.question, scores.question.candidates
@@ -195,8 +206,8 @@ def answers_of(
     arrays = scores.confidences.round(_DIGITS), scores.cosines.round(_DIGITS), scores.shortlisted
     ranked = (np.take_along_axis(np.atleast_2d(array), ranking, 1).tolist() for array in arrays)
     found = scores.found.astype(float).round(_DIGITS).reshape(len(ranking), len(question.things), 3).tolist()
-    for image, shortlist, things, *row in zip(
-        images, np.atleast_2d(scores.shortlisted), found, ranking.tolist(), *ranked, strict=True
+    for image, own, shortlist, things, *row in zip(
+        images, marks, np.atleast_2d(scores.shortlisted), found, ranking.tolist(), *ranked, strict=True
     ):
         best = tuple(
             Candidate(kept.answers[n], confidence, question.prompt(n, stated), priors[n], cosine)
@@ -204,8 +215,12 @@ def answers_of(
         )
         answer = best[0].answer if best[0].confidence >= min_confidence else CANNOT_TELL
         trace = Trace(kept.pool, kept.answers, question.finalists(shortlist))
-        sought = tuple(_match(question.detector, name, *own) for name, own in zip(question.things, things, strict=True))
-        yield Answer(image, item.question, answer, best[0].confidence, best, trace=trace, sought=sought, **shared)
+        sought = tuple(
+            _match(question.detector, name, *seen) for name, seen in zip(question.things, things, strict=True)
+        )
+        yield Answer(
+            image, item.question, answer, best[0].confidence, best, trace=trace, sought=sought, **shared, **own
+        )
 
 
 def _match(detector: Detector, thing: str, probability: float, view: float, word: float) -> Match:

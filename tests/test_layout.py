@@ -21,7 +21,7 @@ LAYERS = [  # a part may import itself and the lines below it
     "encoders",
     "store",
     "data",
-    "errors",
+    "errors version",
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer.split()}
 TREES = {

@@ -3,6 +3,7 @@
 import io
 import logging
 import sys
+from typing import Annotated
 
 import typer
 
@@ -21,6 +22,7 @@ from clipvqa.cli import (
 from clipvqa.data.progress import log
 from clipvqa.data.terminal import printable
 from clipvqa.errors import ClipVQAError, first_line
+from clipvqa.version import __version__
 
 app = typer.Typer(
     help="Ask questions about images without training a VQA model.",
@@ -45,6 +47,19 @@ app.add_typer(entailing.entail, name="entail")
 app.add_typer(profiles.profile, name="profile")
 app.add_typer(upkeep.vocab, name="vocab")
 app.add_typer(upkeep.cache, name="cache")
+
+
+def _say_version(wanted: bool) -> None:
+    if wanted:
+        print(f"clipvqa {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_say_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -16,12 +16,13 @@ from clipvqa.cli.options import (
     Json,
     Method,
     Output,
+    Overwrite,
     Settings,
     TopK,
     VqaResults,
     adapt_options,
-    files_in,
     given_choices,
+    outputs_of,
     pipeline_options,
 )
 from clipvqa.cli.summary import RunSummary
@@ -34,7 +35,8 @@ from clipvqa.data.predictions import official_ids
 from clipvqa.data.progress import log, progress_bar
 from clipvqa.data.tables import read_table
 from clipvqa.data.terminal import printable
-from clipvqa.data.writing import check_outputs, replacing_bytes
+from clipvqa.data.text import PathLike
+from clipvqa.data.writing import replacing_bytes
 from clipvqa.errors import ClipVQAError
 from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
 from clipvqa.prompting.question import Kind
@@ -58,9 +60,10 @@ def answer(
     explain: Explain = False,
     heatmap: Annotated[Path | None, Option(help="Save a picture of where the image supports the answer.")] = None,
     as_json: Json = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Answer one question about one image."""
-    check_outputs([heatmap, *files_in(adapting)], [image, *files_in(settings)])
+    picture = outputs_of(settings, [image], overwrite, adapting).optional(heatmap)
     if heatmap and adapting:
         raise ClipVQAError("--heatmap shows a model that stays as it is. Save an adapter first, and give --adapter.")
     if heatmap:
@@ -71,8 +74,8 @@ def answer(
     with open_answerer(settings, adapting) as answerer:
         result = answerer.answer(image, question, choices=allowed, template=template, top_k=top_k)
         print(json.dumps(result.to_dict(explain)) if as_json else answer_text(result, explain))
-        if heatmap and isinstance(answerer, Pipeline):
-            with replacing_bytes(heatmap) as file:
+        if heatmap and picture and isinstance(answerer, Pipeline):
+            with replacing_bytes(picture) as file:
                 answerer.heatmap(image, result).save(file, picture_format(heatmap))
     save_adapter(answerer, adapting)
 
@@ -88,15 +91,16 @@ def batch(
     vqa_results: VqaResults = None,
     top_k: TopK = DEFAULT_TOP_K,
     explain: Explain = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Answer every row of a table, in order. After an interruption, the same command goes on from the cache."""
-    check_outputs([output, vqa_results, *files_in(adapting)], [items, *files_in(settings)])
+    outputs = outputs_of(settings, [items], overwrite, adapting)
+    table, official = outputs.file(output), outputs.optional(vqa_results)
     rows = read_items(items, images)
     summary = RunSummary()
     with open_answerer(settings, adapting) as answerer:
-        for result in answer_rows(answerer, rows, output, vqa_results, top_k, explain):
+        for result in answer_rows(answerer, rows, table, official, top_k, explain):
             summary.add(result.error)
-    answerer.sign(output)
     save_adapter(answerer, adapting)
     summary.finish(output)
 
@@ -107,9 +111,10 @@ def templates(
     questions: Annotated[Path, Argument(help="A table with the column question, or a text file with one a line.")],
     output: Output,
     method: Method = "auto",
+    overwrite: Overwrite = False,
 ) -> None:
     """Write each question's template, to edit and feed back with --templates."""
-    check_outputs([output], [questions, *files_in(settings)])
+    table = outputs_of(settings, [questions], overwrite).file(output)
     rows = read_table(questions, ["question"], or_lines=True, keeps_all=True)
     items = [item_of(row, questions.parent, {}) for row in rows]
     # The table's other columns come along, so that the output can stand in for it.
@@ -119,7 +124,7 @@ def templates(
     statements, summary = Pipeline(template_method=method, **settings).templates(items), RunSummary()
     columns = dict.fromkeys([*name_of.values(), *others], str) | {name_of["confidence"]: float}
     photos = [key for key in given if needs_met([key], ["image"])][:1] if "image" not in given else ["image"]
-    with writing_rows(output, columns, len(rows)) as write, progress_bar("questions", len(rows)) as bar:
+    with writing_rows(table, columns, len(rows)) as write, progress_bar("questions", len(rows)) as bar:
         for row, item, statement in zip(rows, items, statements, strict=True):
             row |= {key: image_path_from(replace(item, image=str(row[key])), output) for key in photos if key in row}
             fields = {name_of[key]: value for key, value in asdict(statement).items() if key != "negated" or value}
@@ -166,31 +171,31 @@ def save_adapter(answerer: Pipeline | Adaptive, adapting: Settings) -> None:
 def answer_rows(
     answerer: Pipeline | Adaptive,
     items: Sequence[Item],
-    output: Path | None,
-    vqa_results: Path | None,
+    output: PathLike | None,
+    vqa_results: PathLike | None,
     top_k: int = DEFAULT_TOP_K,
     explain: bool = False,
 ) -> Iterator[Answer]:
     """Answer the items, writing each answer as it comes."""
-    columns = result_columns(items, explain)
+    columns = result_columns(items, explain, bool(answerer.adapters.each))
     with ExitStack() as stack:
         write = stack.enter_context(writing_rows(output, columns, len(items))) if output else None
         write_official = stack.enter_context(official_results(vqa_results, items))
         bar = stack.enter_context(progress_bar("rows", len(items)))
-        for result in answerer.answer_many(items, top_k=top_k):
+        for number, result in enumerate(answerer.answer_many(items, top_k=top_k)):
             if write:
-                write(result.to_dict(explain))
+                write(result.to_dict(explain) | ({} if number else {"made_with": json.dumps(answerer.made_with())}))
             write_official(result.answer)
             bar.update()
             yield result
 
 
 @contextmanager
-def official_results(path: Path | None, items: Sequence[Item]) -> Iterator[Callable[[str | None], None]]:
+def official_results(path: PathLike | None, items: Sequence[Item]) -> Iterator[Callable[[str | None], None]]:
     if path is None:
         yield lambda _: None
         return
-    if path.suffix.lower() != ".json":
+    if Path(path).suffix.lower() != ".json":
         raise ClipVQAError(f"The official results file is JSON. End the name {path} in .json.")
     ids = iter(official_ids(items))
     with writing_rows(path, []) as write:

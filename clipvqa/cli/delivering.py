@@ -8,13 +8,22 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from clipvqa.cli.options import Asked, Blank, CacheDir, Folder, Images, Settings, files_in, pipeline_options
+from clipvqa.cli.options import (
+    Asked,
+    Blank,
+    CacheDir,
+    Folder,
+    Images,
+    Overwrite,
+    Settings,
+    outputs_of,
+    pipeline_options,
+)
 from clipvqa.data.items import Item, image_path_from
 from clipvqa.data.output import check_format, writing_rows
 from clipvqa.data.progress import log
 from clipvqa.data.terminal import printable
 from clipvqa.data.text import user_path
-from clipvqa.data.writing import check_outputs
 from clipvqa.errors import ClipVQAError
 from clipvqa.exporting import export as exporting
 from clipvqa.exporting.report import THUMBNAILS
@@ -31,14 +40,15 @@ def find(
     like: Annotated[list[Path] | None, Option(help="An example photo. Repeat it for several.")] = None,
     count: Annotated[int, Option("--count", "-n", min=1, help="How many photos.")] = 20,
     output: Annotated[Path | None, Option("--output", "-o", help="Also write a table of image and score.")] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Print the paths of the photos that match best, best first."""
-    check_outputs([output], [*(like or []), *files_in(settings)])
+    table = outputs_of(settings, like or [], overwrite).optional(output)
     if output:
         check_format(output)
     found = finding.find(folder, query, like=like or (), count=count, pipeline=Pipeline(**settings))
-    if output:
-        with writing_rows(output, {"image": str, "score": float}, len(found)) as write:
+    if output and table:
+        with writing_rows(table, {"image": str, "score": float}, len(found)) as write:
             for photo in found:
                 write({"image": Path(image_path_from(Item(photo.image, ""), output)).as_posix(), "score": photo.score})
     for photo in found:  # a pipe gets a name's own bytes, unless it would make two lines
@@ -61,11 +71,12 @@ def export(
     blank: Blank = None,
     images: Images = None,
     cache_dir: CacheDir = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Hand over the final answers: the model's, overridden by your labels."""
     chosen: Settings = {"labels": labels or (), "where": where or (), "min_confidence": min_confidence, "blank": blank}
     chosen |= {"wide": wide, "thumbnails": thumbnails, "question": question, "images": images, "cache_dir": cache_dir}
-    done = exporting.export(results, output, copy_to=copy_to, **chosen)
+    done = exporting.export(results, output, copy_to=copy_to, overwrite=overwrite, **chosen)
     _say_what_the_page_left(user_path(results).absolute(), bool(labels))
     if output:
         log.warning(

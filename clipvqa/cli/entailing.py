@@ -7,13 +7,12 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from clipvqa.cli.options import ENCODER_OPTIONS, Images, Json, Seed, Settings, pipeline_options
+from clipvqa.cli.options import ENCODER_OPTIONS, Images, Json, Overwrite, Seed, Settings, outputs_of, pipeline_options
 from clipvqa.cli.summary import RunSummary, say_left_out
 from clipvqa.data.output import writing_rows
 from clipvqa.data.pairs import read_pairs
 from clipvqa.data.progress import log, progress_bar
 from clipvqa.data.terminal import printable
-from clipvqa.data.writing import check_outputs
 from clipvqa.entailment.entailer import Entailer
 from clipvqa.entailment.training import train_entailment
 from clipvqa.errors import ClipVQAError
@@ -34,11 +33,12 @@ def train(
     images: Images = None,
     seed: Seed = 0,
     as_json: Json = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Learn entailment from pairs of sentences, for use on images."""
     premise, pipeline = premise.lower(), Pipeline(**settings)
     result = train_entailment(
-        pairs, output, pipeline=pipeline, premise=premise, images=images, center=center, seed=seed
+        pairs, output, pipeline=pipeline, premise=premise, images=images, center=center, seed=seed, overwrite=overwrite
     )
     if as_json:
         print(json.dumps(asdict(result)))
@@ -61,6 +61,7 @@ def predict(
     premise: Annotated[str | None, Option(help="image or text. [default: image, if the table names any]")] = None,
     images: Images = None,
     as_json: Json = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Label each pair entailment, neutral or contradiction."""
     if hypothesis is not None:
@@ -71,12 +72,12 @@ def predict(
         return
     if not output or as_json:
         raise ClipVQAError('Give a table and -o OUT, or an image, a "hypothesis" and perhaps --json.')
-    check_outputs([output], [head, given])
+    table = outputs_of(settings, [head, given], overwrite).file(output)
     entailer, summary = Entailer(head, Pipeline(**settings)), RunSummary()
     pairs = read_pairs(given, premise and premise.lower(), images)
     first = ["id"] * any(pair.id for pair in pairs) + ["sentence1" if isinstance(pairs[0].premise, str) else "image"]
     columns = dict.fromkeys([*first, "sentence2", "label"], str) | {"confidence": float, "error": str}
-    with writing_rows(output, columns, len(pairs)) as write, progress_bar("pairs", len(pairs)) as bar:
+    with writing_rows(table, columns, len(pairs)) as write, progress_bar("pairs", len(pairs)) as bar:
         for result in entailer.predict_pairs(pairs):
             write(result.to_dict())
             summary.add(result.error)

@@ -17,21 +17,19 @@ from clipvqa.cli.options import (
     Images,
     Items,
     Json,
+    Overwrite,
     Settings,
     VqaResults,
     adapt_options,
-    files_in,
+    outputs_of,
     pipeline_options,
 )
 from clipvqa.cli.summary import RunSummary
-from clipvqa.data.batches import results_or_errors
-from clipvqa.data.images import open_picture
 from clipvqa.data.items import Item, asked_key, read_annotations, read_items
-from clipvqa.data.predictions import Guess, guess_of, read_predictions
+from clipvqa.data.predictions import Guess, guess_of, is_given_back, read_predictions
 from clipvqa.data.progress import log
 from clipvqa.data.result_files import ResultFile
 from clipvqa.data.terminal import amount
-from clipvqa.data.writing import check_outputs
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation import plots
 from clipvqa.evaluation.estimates import Audited, audits_of, audits_text
@@ -39,9 +37,8 @@ from clipvqa.evaluation.marks import answers_as_meant, as_meant, is_polar
 from clipvqa.evaluation.metrics import evaluate, loss_by_stage
 from clipvqa.evaluation.report import report_text
 from clipvqa.labeling.rescoring import with_picks_as_asked
-from clipvqa.labeling.sheets import read_label_files
+from clipvqa.labeling.sheets import of_present_photos, read_label_files, say_contradictions
 from clipvqa.labeling.verdict_text import PICKED
-from clipvqa.pipeline import Pipeline
 from clipvqa.tta.adaptive import Adaptive
 
 
@@ -60,11 +57,11 @@ def evaluate_items(
     images: Images = None,
     vqa_results: VqaResults = None,
     as_json: Json = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Score answers against the column answer or answers, and say at which stage points were lost."""
-    check_outputs(
-        [output, vqa_results, plot, *files_in(adapting)], [items, predictions, annotations, *files_in(settings)]
-    )
+    outputs = outputs_of(settings, [items, predictions, annotations], overwrite, adapting)
+    table, official, picture = map(outputs.optional, (output, vqa_results, plot))
     if plot:
         plots.check_name(plot)
     if annotations:
@@ -72,67 +69,65 @@ def evaluate_items(
         labels = as_meant(rows, read_annotations(annotations, rows))
     else:
         pairs = read_label_files(items, images, question, blank)
+        say_contradictions(pairs := pairs if predictions else of_present_photos(pairs))
         rows, labels = [item for item, _ in pairs], [label for _, label in pairs]
         pairs.clear()
     summary, losses, adaptation = RunSummary(), Counter[str](), {}
     if predictions:
         if unused := [*settings.keys() - {"cache_dir"}, *adapting, *(["output"] if output else [])]:
             raise ClipVQAError(f"--{unused[0].replace('_', '-')} has no effect with --predictions. Leave out one.")
-        answers, guesses = _predicted(predictions, rows, blank)
-        with official_results(vqa_results, rows) as write:
+        answers, guesses, given_back = _predicted(predictions, rows, blank)
+        with official_results(official, rows) as write:
             for text in answers:
                 write(text)
     else:
-        answers, guesses = [], []
+        answers, guesses, given_back = [], [], []
         with open_answerer(settings, adapting) as answerer:
             pipeline = answerer.pipeline if isinstance(answerer, Adaptive) else answerer
             rows = [item for item, _ in with_picks_as_asked(list(zip(rows, labels, strict=True)), pipeline)]
-            for result, label in zip(answer_rows(answerer, rows, output, vqa_results), labels, strict=True):
+            for result, label in zip(answer_rows(answerer, rows, table, official), labels, strict=True):
                 answers.append(result.answer)
-                guesses.append(guess_of(result.to_dict()))
+                guesses.append(guess_of(row := result.to_dict()))
+                given_back.append(is_given_back(row))
                 summary.add(result.error)
                 losses.update(loss_by_stage(result, label) if label.answers else {})
         if isinstance(answerer, Adaptive):
             adaptation = {"adaptation": asdict(answerer.report)}
-        _say_if_learned(pipeline, rows)
     report = evaluate(rows, labels, answers, losses, guesses)
     confidences = (guess[1] if guess else 0.0 for guess in guesses)
     sizes = _answered(predictions) if predictions and any(label.stratum for label in labels) else {}
-    audits = audits_of(map(Audited, rows, labels, answers, confidences), sizes)
+    audits = audits_of(map(Audited, rows, labels, answers, confidences, given_back), sizes)
+    if (count := sum(given_back)) and not audits:
+        log.warning(
+            "The adapter learned from the photos of %s, which flatters it. Test on others.", amount(count, "row")
+        )
     picked = any(label.picked for label in labels if label.answers)
     more = {"picked": picked, "audit": list(map(asdict, audits))} | adaptation
     text = audits_text(audits) if audits else f"{PICKED}\n\n" * picked + report_text(report)
     print(json.dumps(asdict(report) | more) if as_json else text)
     if adaptation:
         save_adapter(answerer, adapting)
-    if plot:
+    if picture:
         if not report.calibration:
             raise ClipVQAError("No prediction has a confidence from 0 to 1, so there is no plot. Add that column.")
-        plots.draw_reliability(plot, report.calibration)
+        plots.draw_reliability(picture, report.calibration)
     summary.finish(output)
 
 
-def _predicted(path: Path, rows: Sequence[Item], blank: str | None) -> tuple[list[str | None], list[Guess | None]]:
+def _predicted(
+    path: Path, rows: Sequence[Item], blank: str | None
+) -> tuple[list[str | None], list[Guess | None], list[bool]]:
     found, empty = read_predictions(path, rows), "no" if blank and blank.lower().strip() == "no" else None
     given = [empty if row.is_empty and is_polar(item) else row.answer for item, row in zip(rows, found, strict=True)]
-    guesses = [row.guess for row in found]
+    guesses, given_back = [row.guess for row in found], [row.is_given_back for row in found]
     found.clear()
     for n, meant in enumerate(answers_as_meant(rows, [guess and guess[0] for guess in guesses])):
         if (guess := guesses[n]) and meant != guess[0]:
             guesses[n] = meant or "", guess[1]
-    return answers_as_meant(rows, given), guesses
+    return answers_as_meant(rows, given), guesses, given_back
 
 
 def _answered(results: Path) -> dict[tuple[str, ...], int]:
     with suppress(ClipVQAError):  # predictions that are matched by id need name no photo
         return {asked_key(column.asked): len(column.sound) for column in ResultFile(results).columns if column.sound}
     return {}
-
-
-def _say_if_learned(pipeline: Pipeline, rows: Sequence[Item]) -> None:
-    if photos := {photo for adapted in pipeline.adapters.each for photo in adapted.adapter.photos}:
-        digests = results_or_errors(rows, lambda part: [open_picture(item.source).digest for item in part])
-        if count := sum(digest in photos for digest in digests):
-            log.warning(
-                "The adapter learned from the photos of %s, which flatters it. Test on others.", amount(count, "row")
-            )

@@ -2,14 +2,16 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from clipvqa.data.progress import log
+from clipvqa.data.text import PathLike
 from clipvqa.pipeline import Pipeline
+from clipvqa.store.outputs import Outputs
 from clipvqa.training.settings import Settings as TuningSettings
 from clipvqa.tta.options import Options
 
@@ -25,6 +27,7 @@ Images = Annotated[Path | None, Option(help="The folder that image paths start f
 VqaResults = Annotated[Path | None, Option(help="Also write the results file of the official VQA tools here.")]
 TopK = Annotated[int, Option(min=1, help="How many candidates to report.")]
 Explain = Annotated[bool, Option("--explain", help="Add the template's source and each candidate's evidence.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an output that isn't clipvqa's own, unedited.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Blank = Annotated[str | None, Option(help="What an empty label of a yes/no question means: no, or skip.")]
 Asked = Annotated[
@@ -75,10 +78,6 @@ _TUNING_OPTIONS = {
     "ways": Annotated[int | None, Option(min=1, help="How many ways an epoch samples. [default: all]")],
     "learning_rate": LearningRate,
     "demonstrations": Annotated[str, Option(help="Show T5 the labels as examples: auto, yes or no.")],
-    "train_mixing": Annotated[bool, Option("--train-mixing", help="fused: also weigh the image against the prior.")],
-    "skip_unreachable": Annotated[
-        bool, Option("--skip-unreachable", help="Leave out the rows whose answer the shortlist misses.")
-    ],
     "alignment": Annotated[str | None, Option(help="With --target: udam, dann, mmd or none. [default: udam]")],
     "alignment_weight": Annotated[float | None, Option(help="Its strength. [default: the alignment's]")],
     "source_style": Annotated[str | None, Option(help="What the labelled images are. [default: a photo]")],
@@ -139,7 +138,16 @@ def _with_options(group: str, options: dict[str, Any], defaults_from: type, comm
     return run
 
 
-def files_in(settings: Settings) -> list[Path]:
+def outputs_of(
+    settings: Settings, inputs: Iterable[PathLike | None], overwrite: bool, adapting: Settings | None = None
+) -> Outputs:
+    """The files that the settings name are inputs too."""
+    outputs = Outputs([*inputs, *_files_in(settings)], overwrite, settings.get("cache_dir"))
+    outputs.folder((adapting or {}).get("save_adapter"))
+    return outputs
+
+
+def _files_in(settings: Settings) -> list[Path]:
     values = (value for given in settings.values() for value in (given if isinstance(given, list) else [given]))
     return [value for value in values if isinstance(value, Path)]
 

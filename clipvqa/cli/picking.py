@@ -7,13 +7,12 @@ from typing import Annotated
 import numpy as np
 from typer import Argument, Option
 
-from clipvqa.cli.options import Blank, Images, Output, Settings, pipeline_options
+from clipvqa.cli.options import Blank, Images, Output, Overwrite, Settings, outputs_of, pipeline_options
 from clipvqa.data.cells import Row
 from clipvqa.data.output import check_format
 from clipvqa.data.progress import log
 from clipvqa.data.result_files import Column, ResultFile
 from clipvqa.data.terminal import amount, printable
-from clipvqa.data.text import user_path
 from clipvqa.encoders.listed import ListedPhotos
 from clipvqa.errors import ClipVQAError
 from clipvqa.labeling.audit import FEWEST, draw_audit
@@ -39,22 +38,22 @@ def pick(
     labelled: Annotated[list[Path] | None, Option(help="A table whose labelled rows need no second label.")] = None,
     blank: Blank = None,
     images: Images = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Pick the rows that teach most, or an audit's, as a table in which to fill in `answer`."""
-    if user_path(output).exists():
-        raise ClipVQAError(f"{output} exists, and may hold labels. Give another name.")
+    table = outputs_of(settings, [results, *(labelled or [])], overwrite).file(output)
     check_format(output)
     if audit and "adapter" in settings:
         raise ClipVQAError("An audit judges the answers in a file. Scan with the adapter, and audit those results.")
     file = ResultFile(results, images)
-    done = file.labelled(read_label_files(labelled or [], blank=blank))
+    done = file.labelled(read_label_files(labelled or [], blank=blank, near=file))
     if labelled and not any(done.values()):
         log.warning("No labelled row is among the results. A labelled table's image paths start from its own folder.")
     columns = list(dict.fromkeys(column for name in question or () for column in file.named(name))) or file.columns
     if not (columns := [c for c in columns if any(audit or n not in done[c] for n in c.sound)]):
         raise ClipVQAError(f"{results} has no unlabelled row with an answer and a confidence. Give `scan`'s results.")
     picks = _audit(columns, count, each, done, seed) if audit else _doubtful(columns, count, each, done, settings)
-    write_picks(output, rows := [asked_row(file, column, n, output) | more for column, n, more in picks])
+    write_picks(table, rows := [asked_row(file, column, n, output) | more for column, n, more in picks])
     name = printable(str(output))
     then = f"`clipvqa eval {name} --predictions {printable(str(results))}`" if audit else "`clipvqa tune --method head`"
     log.warning(

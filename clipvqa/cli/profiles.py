@@ -1,20 +1,19 @@
 """The command profile fit."""
 
 import json
-from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from clipvqa.cli.options import Images, Settings, files_in, pipeline_options
+from clipvqa.cli.options import Images, Overwrite, Settings, outputs_of, pipeline_options
 from clipvqa.cli.summary import say_left_out
-from clipvqa.data.items import read_labelled
 from clipvqa.data.progress import log
 from clipvqa.data.terminal import printable, table
-from clipvqa.data.writing import check_outputs, replacing
+from clipvqa.data.writing import replacing
 from clipvqa.errors import ClipVQAError
 from clipvqa.labeling.examples import Faults, examples_of
+from clipvqa.labeling.sheets import of_present_photos, read_label_files
 from clipvqa.pipeline import Pipeline
 from clipvqa.scoring.profile import content_of
 
@@ -30,18 +29,19 @@ def fit(
     tables: Annotated[list[Path], Argument(help="Labelled tables, long or wide, with questions of every kind.")],
     output: Annotated[Path, Option("--output", "-o", help="The JSON file to write, for --profile.")],
     images: Images = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Fit the fused recipe's scalars to labelled rows. A kind of question with too few keeps its scalars."""
     from clipvqa.training.fit_profile import FEWEST, fit_profile
 
-    check_outputs([output], [*tables, *files_in(settings)])
-    labelled = list(chain.from_iterable(read_labelled(path, images) for path in tables))
+    written = outputs_of(settings, tables, overwrite).file(output)
+    labelled = of_present_photos(read_label_files(tables, images, blank="skip"))
     if (photos := len({str(item.source) for item, _ in labelled})) > MAX_PHOTOS:
         raise ClipVQAError(f"A profile takes labels of {MAX_PHOTOS:,} photos, and these have {photos:,}. Give fewer.")
     recipe, faults = Pipeline(**settings).recipe, Faults()
     if not recipe.reads_presence:
         raise ClipVQAError("A fit can't start from a profile of version 1. Leave out --profile.")
-    with replacing(output) as file:
+    with replacing(written) as file:
         fitted, counts = fit_profile(examples_of(labelled, recipe, faults), recipe, faults)
         if max(counts.values()) < FEWEST:
             raise ClipVQAError(f"No kind of question has {FEWEST} labelled rows, so nothing can be fitted. Label more.")

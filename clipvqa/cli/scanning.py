@@ -15,11 +15,12 @@ from clipvqa.cli.options import (
     Explain,
     Folder,
     Output,
+    Overwrite,
     Settings,
     TopK,
     adapt_options,
-    files_in,
     given_choices,
+    outputs_of,
     pipeline_options,
 )
 from clipvqa.cli.summary import RunSummary
@@ -27,13 +28,12 @@ from clipvqa.data.items import Item, read_questions
 from clipvqa.data.progress import log, progress_bar
 from clipvqa.data.terminal import printable
 from clipvqa.data.text import user_path
-from clipvqa.data.writing import check_outputs
 from clipvqa.encoders import cluster
 from clipvqa.encoders.blocks import photo_blocks
 from clipvqa.errors import ClipVQAError
-from clipvqa.folder.scanning import count_photos, write_scan
+from clipvqa.folder.scanning import list_photos, write_scan
 from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
-from clipvqa.store.index import drop_indexes, list_indexes
+from clipvqa.store.index import ABSENT_DAYS, drop_indexes, list_indexes
 from clipvqa.tta.adaptive import Adaptive
 
 
@@ -54,31 +54,29 @@ def scan(
     ray: Annotated[bool, Option("--ray", help="Embed on the Ray cluster at RAY_ADDRESS, or on a local one.")] = False,
     top_k: TopK = DEFAULT_TOP_K,
     explain: Explain = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Ask every question of every photo. After an interruption, the same command goes on from the index."""
-    check_outputs([output, *files_in(adapting)], [*(questions or []), *files_in(settings)])
+    table = outputs_of(settings, questions or [], overwrite, adapting).file(output)
     if wide and (explain or top_k != DEFAULT_TOP_K):
         raise ClipVQAError("The wide form has no candidates. Leave out --wide, or --explain and --top-k.")
     asked = _questions(question or [], questions or [], given_choices(choices, settings))
-    count, summary = count_photos(folder), RunSummary()
+    photos, relative = list_photos(folder), not user_path(folder).is_absolute()
+    summary = RunSummary(is_partial=bool(photos.skipped.folders))
 
     with open_answerer(_for_ray(settings) if ray else settings, adapting) as answerer:
 
-        def ready() -> Pipeline | Adaptive:
+        def prepare() -> None:
             if ray:
                 pipeline = answerer.pipeline if isinstance(answerer, Adaptive) else answerer
-                _index_on_ray(
-                    pipeline, asked, user_path(folder).absolute(), count, settings.get("device", "auto").lower()
-                )
-            return answerer
+                _index_on_ray(pipeline, asked, photos.top, len(photos.paths), settings.get("device", "auto").lower())
 
-        with progress_bar("photos", count) as bar:
-            for photos, errors in write_scan(
-                ready, folder, count, asked, output, wide=wide, top_k=top_k, explain=explain
-            ):
+        how: Settings = {"wide": wide, "relative": relative, "top_k": top_k, "explain": explain, "prepare": prepare}
+        with progress_bar("photos", len(photos.paths)) as bar:
+            for count, errors in write_scan(answerer, photos, asked, table, **how):
                 for error in errors:
                     summary.add(error)
-                bar.update(photos)
+                bar.update(count)
     save_adapter(answerer, adapting)
     summary.finish(output)
 
@@ -88,6 +86,7 @@ def index(
     settings: Settings,
     folder: Folder,
     drop: Annotated[bool, Option("--drop", help="Delete its index: that of --model, or else every one.")] = False,
+    prune: Annotated[bool, Option("--prune", help="Delete the vectors of absent photos now.")] = False,
 ) -> None:
     """Embed a folder's new and changed photos now. `scan` does the same as it goes."""
     embedder, top = Pipeline(**settings).recipe.embedder, user_path(folder).absolute()
@@ -97,9 +96,10 @@ def index(
             raise ClipVQAError(f"{folder} has no such index. `clipvqa cache info` lists those that there are.")
         log.warning("Dropped the index of %s. Its photos are untouched.", printable(str(folder)))
         return
-    count, summary = count_photos(folder), RunSummary(noun="photo")
-    with progress_bar("photos", count) as bar:
-        for _, errors, _ in photo_blocks(top, [embedder]):
+    photos = list_photos(folder)
+    summary = RunSummary(noun="photo", is_partial=bool(photos.skipped.folders))
+    with progress_bar("photos", len(photos.paths)) as bar:
+        for _, errors, *_ in photo_blocks(photos, [embedder], days=0 if prune else ABSENT_DAYS):
             for error in errors:
                 summary.add(error)
             bar.update(len(errors))

@@ -15,6 +15,7 @@ class RunSummary:
     failed: int = 0
     first: str = ""
     noun: str = "row"
+    is_partial: bool = False  # whether a subfolder could not be listed
 
     def add(self, error: str | None) -> None:
         self.rows += 1
@@ -29,6 +30,7 @@ class RunSummary:
             log.warning(
                 "%d of %d %ss failed. The first is %s", self.failed, self.rows, self.noun, printable(self.first)
             )
+        if self.failed or self.is_partial:
             raise Exit(3)
 
 

@@ -7,12 +7,11 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from clipvqa.cli.options import CacheDir, Json, Settings, pipeline_options
+from clipvqa.cli.options import CacheDir, Json, Overwrite, Settings, outputs_of, pipeline_options
 from clipvqa.data.items import read_labels
 from clipvqa.data.progress import log
 from clipvqa.data.terminal import printable, table
 from clipvqa.data.vocabulary import DEFAULT_SIZE, MAX_SIZE, build_vocabulary, write_vocabulary
-from clipvqa.data.writing import check_outputs
 from clipvqa.pipeline import Pipeline
 from clipvqa.store.cache import Cache
 from clipvqa.store.index import list_indexes
@@ -33,11 +32,12 @@ def build(
     tables: Annotated[list[Path], Argument(help="Tables with the column answer or answers, or annotation files.")],
     output: Annotated[Path, Option("--output", "-o", help="The file to write: .txt, or a table's extension.")],
     size: Annotated[int, Option(min=1, max=MAX_SIZE, help="How many answers to keep.")] = DEFAULT_SIZE,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write the commonest answers of labelled tables, for --vocab."""
-    check_outputs([output], tables)
+    written = outputs_of({}, tables, overwrite).file(output)
     answers = build_vocabulary((label.answers for path in tables for label in read_labels(path)), size)
-    write_vocabulary(output, answers)
+    write_vocabulary(written, answers)
     log.warning("Wrote %s: %d answers.", printable(str(output)), len(answers))
 
 
@@ -56,8 +56,10 @@ def info(cache_dir: CacheDir = None, as_json: Json = False) -> None:
     rows = [(stage, str(count), f"{size / 1e6:.1f}") for stage, (count, size) in usage.items()]
     print(table([("stage", "entries", "MB"), *rows]))
     if indexes:
-        listed = [(i.folder, i.model, i.precision, str(i.photos), f"{i.bytes / 1e6:.1f}") for i in indexes]
-        print("\n" + table([("index of", "model", "precision", "photos", "MB"), *listed]))
+        listed = [
+            (i.folder, i.model, i.precision, str(i.photos), str(i.absent), f"{i.bytes / 1e6:.1f}") for i in indexes
+        ]
+        print("\n" + table([("index of", "model", "precision", "photos", "absent", "MB"), *listed]))
 
 
 @cache.command()

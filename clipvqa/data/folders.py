@@ -47,6 +47,28 @@ class Skipped:
             log.warning("So are those of %d more.", len(self.folders) - 10)
 
 
+@dataclass(frozen=True)
+class Listing:
+    """A folder's photos as one walk found them. One that vanishes afterwards fails its rows."""
+
+    top: Path
+    paths: list[str]
+    skipped: Skipped
+
+    @classmethod
+    def of(cls, folder: PathLike) -> "Listing":
+        paths = list(photos_in(folder, skipped := Skipped()))
+        skipped.say_folders()
+        return cls(user_path(folder), paths, skipped)
+
+    def with_photos(self) -> "Listing":
+        """For a command, which also says what files it skips."""
+        self.skipped.say_files()
+        if not self.paths:
+            raise ClipVQAError(f"{self.top} holds no photos. Give a folder with files such as .jpg or .png.")
+        return self
+
+
 def photos_in(folder: PathLike, skipped: Skipped | None = None) -> Iterator[str]:
     """Paths in the order of their names, a folder's own photos before its subfolders'.
 

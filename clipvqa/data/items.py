@@ -30,6 +30,8 @@ class Item:
     negated: str | None = None
     id: int | str | None = None
     folder: Path | None = None  # what a relative image path starts from
+    fingerprint: str | None = None  # of the photo that a table of ours means
+    replaced_by: str | None = None  # the fingerprint of another photo, if that has taken its path
 
     def __post_init__(self) -> None:
         """Choices may follow the question: "What color is it? | red, green". A bar within the question is text."""
@@ -105,6 +107,7 @@ def item_of(row: Row, folder: Path, numbered: dict[str, str]) -> Item:
         negated=cell_text(row.get("negated")) or None,
         id=int(given_id) if isinstance(given_id, float) and given_id.is_integer() else given_id,
         folder=folder,
+        fingerprint=cell_text(row.get("fingerprint")) or None,
     )
 
 
@@ -167,7 +170,7 @@ def read_labelled(
         return _read_classes(user_path(path), question)
     item_from, found, models = _item_reader(path, images), [], 0
     for row in rows_of(path, [*["question"] * (not question), "image|image_id", "answers|answer"], or_wide=True):
-        if _is_the_models(row):
+        if is_the_models(row):
             models += 1
         else:
             found.append((item_from({"question": question} | row if question else row), label_of(row)))
@@ -180,7 +183,7 @@ def read_labelled(
     return found
 
 
-def _is_the_models(row: Row) -> bool:
+def is_the_models(row: Row) -> bool:
     """In an export that comes back, and not corrected there."""
     answer = cell_text(row.get("answer"))
     as_it_was = answer in ("cannot tell", cell_text(row.get("model_answer", answer)))

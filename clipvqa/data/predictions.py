@@ -7,11 +7,15 @@ from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 
 from clipvqa.data.cells import Row, cell_list, cell_text, confidence_of
+from clipvqa.data.fingerprints import marks_of
 from clipvqa.data.items import Item, asked_key, real_path
 from clipvqa.data.tables import rows_of
 from clipvqa.data.text import PathLike, user_path
 from clipvqa.data.workbooks import MAX_COLUMNS
 from clipvqa.errors import ClipVQAError
+
+LABELLED, TUNED = "labelled", "tuned"  # what `learned` says: the photo gets its labels back; or weights learned from it
+CERTAIN = 0.99999
 
 Guess = tuple[str, float]  # the best candidate and its confidence, even where the answer is "cannot tell"
 
@@ -26,6 +30,8 @@ class Prediction:
     id: str = ""
     image: str = ""
     question: str | None = None
+    fingerprint: str = ""
+    is_given_back: bool = False
 
 
 _MISSING = Prediction()
@@ -73,6 +79,13 @@ def guess_of(row: Row) -> Guess | None:
     return (answer, confidence) if answer else None
 
 
+def is_given_back(row: Row) -> bool:
+    """Whether its answer owes something to a label of this very photo, and so says nothing of the model."""
+    learned, source = cell_text(row.get("learned")).lower(), cell_text(row.get("source")).lower()
+    is_certain = learned == LABELLED and (confidence_of(row.get("confidence")) or 0) >= CERTAIN
+    return is_certain or learned == TUNED or source == "label"
+
+
 def official_ids(items: Sequence[Item]) -> list[int]:
     ids = [cell_text(item.id) for item in items]
     for number, text in enumerate(ids, 1):
@@ -89,7 +102,8 @@ def _predictions(path: PathLike, items: Sequence[Item]) -> Iterator[Prediction]:
         answer, question = answer_of(row), sys.intern(cell_text(row.get("question")))
         image = str(row.get("image") or cell_text(row.get("image_id")))
         is_empty, asked = not answer and "error" not in row, by_id.get(question, question or None)
-        yield Prediction(answer, guess_of(row), is_empty, cell_text(row.get("id")), image, asked)
+        mark, given_back = sys.intern(cell_text(row.get("fingerprint")).lower()), is_given_back(row)
+        yield Prediction(answer, guess_of(row), is_empty, cell_text(row.get("id")), image, asked, mark, given_back)
 
 
 def _ids_name_rows(rows: Sequence[Prediction]) -> bool:
@@ -107,7 +121,13 @@ def _with_images_as_in(items: Sequence[Item], rows: Sequence[Prediction], path: 
     def in_items(image: str) -> str:
         return by_file().get(real_path(Item(image, "", folder=folder)), image)
 
-    return (row if row.image in named else replace(row, image=in_items(row.image)) for row in rows)
+    by_mark = {mark: image for image, item in named.items() for mark in marks_of(item.fingerprint)}
+    for row in rows:
+        image = row.image if row.image in named else in_items(row.image)
+        marks = marks_of(named[image].fingerprint) if image in named else set()
+        if row.fingerprint and row.fingerprint not in marks:  # the photo has moved, or another has taken its path
+            image = by_mark.get(row.fingerprint, f"another photo at {image}" if marks else image)
+        yield row if image == row.image else replace(row, image=image)
 
 
 @lru_cache(maxsize=4096)

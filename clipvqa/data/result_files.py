@@ -1,18 +1,22 @@
 """A file of results, long or wide, as a column for each question."""
 
+import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from clipvqa.data.answers import folded
 from clipvqa.data.arrays import Doubles
 from clipvqa.data.cells import Row, cell_list, cell_text, confidence_of, is_blank
-from clipvqa.data.items import Item, Label, asked_key, item_of, items_of, real_path
+from clipvqa.data.fingerprints import file_mark, marks_of
+from clipvqa.data.items import Item, Label, asked_key, is_the_models, item_of, items_of, real_path
 from clipvqa.data.predictions import answer_of, guess_of
 from clipvqa.data.progress import log
 from clipvqa.data.tables import read_long_or_wide
@@ -21,6 +25,7 @@ from clipvqa.data.wide import WideColumn
 from clipvqa.errors import ClipVQAError
 
 CANNOT_TELL = "cannot tell"
+_SAMPLE = 20  # rows that show where the photos are
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,9 +94,20 @@ class Column:
     def commonest(self) -> list[str]:
         return [answer for answer, _ in Counter(filter(None, self.answers)).most_common(10)]
 
+    def is_label(self, n: int) -> bool:
+        """In an export that comes back: a label then, or corrected since."""
+        source = cell_text(self.rows[n].get(self.wide.source if self.wide else "source")).lower()
+        return source == "label" or (source == "model" and bool(self.answers[n]) and not is_the_models(self.row(n)))
+
     def candidates(self, n: int) -> list[str]:
         listed = cell_list(self.row(n).get("candidates"))
         return list(filter(None, (answer_of(candidate) for candidate in listed if isinstance(candidate, dict))))
+
+
+def made_with_of(cell: object) -> dict[str, Any]:
+    with suppress(ValueError, TypeError, RecursionError):
+        return dict(cell if isinstance(cell, dict) else json.loads(str(cell)))
+    return {}
 
 
 class ResultFile:
@@ -104,6 +120,8 @@ class ResultFile:
             if not (rows := [row for row in rows if not self._is_a_note(row)]):
                 raise ClipVQAError(f"No row of {path} names a photo. Give each one's path in the column image.")
         self.is_wide, self.rows = bool(wide), rows
+        if images:
+            self._follow_folder()
         groups: dict[tuple[str, ...], list[Row]] = defaultdict(list)
         keys: dict[tuple[str, str], tuple[str, ...]] = {}
         for row in [] if wide else rows:
@@ -113,7 +131,12 @@ class ResultFile:
         self.columns = [Column(rows, self.folder, column) for column in wide]
         self.columns += [Column(own, self.folder) for own in groups.values()]
         self._folders: dict[str, str] = {}
-        self._photos: dict[int, dict[str, list[int]]] = {}
+        self._photos: dict[int, dict[str, list[int]]] = {}  # each photo's rows, by its path and by its fingerprint
+
+    @cached_property
+    def made_with(self) -> dict[str, Any]:
+        """Any row may have it, since the table may have been sorted."""
+        return made_with_of(next(filter(None, (row.get("made_with") for row in self.rows)), None))
 
     def named(self, name: str) -> list[Column]:
         """By question or id, whatever the letter case and the question mark. Choices tell like questions apart."""
@@ -134,10 +157,10 @@ class ResultFile:
         for column in self.columns:
             by_question[asked_key(column.asked)[0]].append(column)
         for item in items:
-            same, photo = by_question[asked_key(item)[0]], self._real(str(item.source).replace("\0", ""))
+            same = by_question[asked_key(item)[0]]
             columns = [c for c in same if asked_key(c.asked) == asked_key(item)]
             columns = columns or [c for c in same if len(same) == 1 or not (c.asked.choices and item.choices)]
-            found.append([(column, n) for column in columns for n in self._by_photo(column).get(photo, ())])
+            found.append([(column, n) for column in columns for n in self._rows_of(item, column)])
         return found
 
     def labelled(self, pairs: Iterable[tuple[Item, Label]]) -> dict[Column, dict[int, str]]:
@@ -164,7 +187,7 @@ class ResultFile:
         if not any(os.path.isfile(str(item.source)) for item in items):  # noqa: PTH113, which no long name upsets
             raise ClipVQAError(
                 f"No photo of {self.path.name} is there, such as {real_path(self.columns[0].item(0))}. "
-                "Put the file back where it was written, or give --images and the folder where its paths start."
+                "Give the folder that holds them now as --images."
             )
 
     def _is_a_note(self, row: Row) -> bool:
@@ -172,11 +195,40 @@ class ResultFile:
         image = str(row.get("image", ""))
         return "." not in image.strip(".") and not row.get("error") and not os.path.isfile(self.folder / image)  # noqa: PTH113
 
+    def _rows_of(self, item: Item, column: Column) -> list[int]:
+        """Where both tables know the photo's content, that decides, and its path only tells copies apart."""
+        rows, marks = self._by_photo(column), marks_of(item.fingerprint)
+        at_path = rows.get(self._real(str(item.source).replace("\0", "")), [])
+        if same := [n for mark in marks for n in rows.get(mark, ())]:
+            return [n for n in at_path if n in same] or same
+        return [] if item.replaced_by else [n for n in at_path if not (marks and column.rows[n].get("fingerprint"))]
+
+    def _follow_folder(self) -> None:
+        """`images` may also be the photos' folder under a new name, or on another machine."""
+        items = [item_of(row, self.folder, {}) for row in self.rows[:: 1 + len(self.rows) // _SAMPLE]]
+        if any(os.path.isfile(str(item.source)) for item in items):  # noqa: PTH113, which no long name upsets
+            return
+
+        def inside(image: object, depth: int) -> str:
+            return "/".join(str(image).replace("\\", "/").split("/")[depth:])
+
+        def fitting(depth: int) -> int:
+            found = ((file_mark(str(self.folder / inside(i.image, depth))), marks_of(i.fingerprint)) for i in items)
+            return sum(bool(mark) and (mark in marks or not marks) for mark, marks in found)
+
+        names = {str(row.get("image")).replace("\\", "/").rpartition("/")[0] for row in self.rows}
+        shared = len(os.path.commonprefix([name.split("/") for name in names]))
+        if shared and fitting(depth := max(range(1, shared + 1), key=fitting)):
+            for row in self.rows:
+                row["image"] = inside(row.get("image"), depth)
+
     def _by_photo(self, column: Column) -> dict[str, list[int]]:
         if id(column.rows) not in self._photos:  # a wide table's columns share theirs
             found = self._photos[id(column.rows)] = defaultdict(list)
             for n in range(len(column)):
                 found[self._real(column.photo(n).replace("\0", ""))].append(n)
+                for mark in marks_of(cell_text(column.rows[n].get("fingerprint"))):
+                    found[mark].append(n)
         return self._photos[id(column.rows)]
 
     def _real(self, path: str) -> str:

@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from clipvqa.data.arrays import Array, Floats, namespace, softmax
 from clipvqa.data.pairs import LABELS
 from clipvqa.data.text import PathLike, user_path
-from clipvqa.data.writing import check_writable, replacing_bytes
+from clipvqa.data.writing import replacing_bytes
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.errors import ClipVQAError, first_line
 
@@ -73,14 +73,11 @@ class _Base:
     weights: str
 
 
-def check_destination(path: PathLike) -> None:
-    """Only a head is ever replaced."""
-    check_writable(path)
+def is_head(path: PathLike) -> bool:
+    """No program but clipvqa edits one."""
     with suppress(ClipVQAError):
-        _record(path)
-        return
-    if user_path(path).exists():
-        raise ClipVQAError(f"{path} exists and is not an entailment head. Give a new name.")
+        return bool(_record(path))
+    return False
 
 
 def write_head(path: PathLike, head: Head, embedder: Embedder, record: dict[str, Any]) -> None:

@@ -11,11 +11,12 @@ from clipvqa.data.digests import digest
 from clipvqa.data.folders import photos_in
 from clipvqa.data.pairs import LABELS, read_labelled_pairs
 from clipvqa.data.text import PathLike
-from clipvqa.entailment.head import FROM_CAPTIONS, Head, Reading, centered, check_destination, write_head
+from clipvqa.entailment.head import FROM_CAPTIONS, Head, Reading, centered, is_head, write_head
 from clipvqa.entailment.vectors import Vectors, bundled_center, embed_all, embedder_of, mean_image
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation.intervals import Figure, Resampler
 from clipvqa.pipeline import Pipeline
+from clipvqa.store.outputs import Outputs
 
 if TYPE_CHECKING:
     from clipvqa.entailment.fit import Fitting
@@ -40,11 +41,12 @@ def train_entailment(
     images: PathLike | None = None,
     center: PathLike | None = None,
     seed: int = 0,
+    overwrite: bool = False,
 ) -> EntailmentTraining:
     """`center` is a folder of unlabelled photos like those that the head will see."""
     from clipvqa.entailment.fit import UNDISTURBED, Fitting
 
-    check_destination(output)
+    written = Outputs([pairs], overwrite or is_head(output)).file(output)
     embedder = embedder_of(pipeline)
     given = read_labelled_pairs(pairs, premise, images)
     rows = {number: (pair, LABELS.index(label)) for number, (pair, label) in enumerate(given, 1) if label}
@@ -76,7 +78,7 @@ def train_entailment(
         figure = Resampler([names[n] for n in held]).mean(right.astype(float))
     result = EntailmentTraining(len(support), figure, failed)
     record: dict[str, Any] = {"premise": premise, "seed": seed, "pairs": len(support), "fitting": asdict(how)}
-    write_head(output, head, embedder, record | {"held_out": figure and asdict(figure)})
+    write_head(written, head, embedder, record | {"held_out": figure and asdict(figure)})
     return result
 
 

@@ -16,7 +16,8 @@ import numpy as np
 from clipvqa.data.answers import answer_key, folded
 from clipvqa.data.arrays import Doubles
 from clipvqa.data.items import Item, Label, asked_key, identity
-from clipvqa.data.terminal import printable
+from clipvqa.data.predictions import CERTAIN
+from clipvqa.data.terminal import amount, printable
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation.marks import is_polar
 from clipvqa.evaluation.metrics import commonest
@@ -60,11 +61,12 @@ class Audited(NamedTuple):
     label: Label
     answer: str | None  # in the results
     confidence: float
+    is_given_back: bool = False  # an adapter learned from this photo, or the answer is a label
 
     @property
     def is_echo(self) -> bool:
         """Whether the answer has become certain since the draw, as one does that was learned from this very label."""
-        return self.confidence >= 0.99999 > (self.label.suggested or 0) + 0.001
+        return self.confidence >= CERTAIN > (self.label.suggested or 0) + 0.001
 
 
 def audits_of(rows: Iterable[Audited], sizes: Mapping[tuple[str, ...], int]) -> list[Audit]:
@@ -80,7 +82,9 @@ def audits_of(rows: Iterable[Audited], sizes: Mapping[tuple[str, ...], int]) -> 
 
 def _audit(rows: Sequence[Audited], answered: int | None) -> Audit:
     first, sizes, pairs = rows[0][0], dict[str, int](), defaultdict(list)
-    for _, label, answer, _ in rows:
+    own_answers = defaultdict[str, list[Pair]](list)  # the pairs in which the model speaks for itself
+    for row in rows:
+        _, label, answer, *_ = row
         name, size = label.stratum or ("", "")
         if not name or not (size := re.sub(r"[,.\s](?=\d{3})", "", size)).isdecimal():
             raise ClipVQAError(f"The audit of {first.question!r} lacks a stratum or stratum_size. Keep both columns.")
@@ -89,6 +93,7 @@ def _audit(rows: Sequence[Audited], answered: int | None) -> Audit:
             raise ClipVQAError(f"There are two audits of {first.question!r}. Give one at a time.")
         if label.answers:
             pairs[name].append((answer_key(commonest(label)), answer_key(answer or "")))
+            own_answers[name] += pairs[name][-1:] * (not row.is_given_back and not row.is_echo)
     if len({identity(item) for item, *_ in rows}) < len(rows) or any(len(pairs[s]) > sizes[s] for s in sizes):
         raise ClipVQAError(f"The audit of {first.question!r} has a photo twice. Give one audit, with each row once.")
     strata = [(size, pairs[name]) for name, size in sizes.items() if pairs[name]]
@@ -100,10 +105,15 @@ def _audit(rows: Sequence[Audited], answered: int | None) -> Audit:
     wanted = ["yes"] if is_polar(first) else [label for label, _ in truths.most_common(_ANSWERS)]
     figures = [estimate(strata, answer) for answer in wanted if len(strata) == drawn]
     photos, labelled, cautions = sum(sizes.values()), [row for row in rows if row.label.answers], []
-    if sum(row.is_echo for row in labelled) > _FEW_ECHOES * len(labelled):
+    # The rest of a stratum is as large as its share of the sample suggests.
+    rest = [(round(sizes[s] * len(own) / len(pairs[s])), own) for s, own in own_answers.items() if own]
+    if labelled and (not rest or sum(row.is_echo for row in labelled) > _FEW_ECHOES * len(labelled)):
         unknown = Estimate(None, 0, 100)
         figures = [replace(own, precision=unknown, recall=unknown) for own in figures]
         cautions.append("These answers were corrected with the audit's own labels, so only a new audit can judge them.")
+    elif taught := len(labelled) - sum(len(own) for _, own in rest):
+        figures = [replace(estimate(rest, own.answer), count=own.count) for own in figures]
+        cautions.append(f"Precision and recall leave out {amount(taught, 'row')} that the model was taught.")
     if answered not in (None, photos) and len(strata) == drawn:
         cautions.append(
             f"The figures are of the {photos:,} photos that it was drawn from. The results have {answered:,}."

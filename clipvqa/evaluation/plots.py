@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from clipvqa.data.text import PathLike
 from clipvqa.data.writing import replacing_bytes
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation.reliability import Reliability
@@ -28,7 +29,7 @@ def draw_curve(path: Path, curve: Sequence[tuple[int, float]], unit: str, title:
         axes.xaxis.get_major_locator().set_params(integer=True)
 
 
-def draw_reliability(path: Path, found: Reliability) -> None:
+def draw_reliability(path: PathLike, found: Reliability) -> None:
     with _drawing(path, 2) as (left, right):
         sure, right_share = [part.confidence for part in found.bins], [part.accuracy for part in found.bins]
         left.plot([0, 1], [0, 1], color="grey", linestyle="--")
@@ -46,10 +47,10 @@ def draw_reliability(path: Path, found: Reliability) -> None:
 
 
 @contextmanager
-def _drawing(path: Path, panels: int) -> Iterator[Any]:
+def _drawing(path: PathLike, panels: int) -> Iterator[Any]:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(5 * panels, 3.8), dpi=120, layout="constrained")
     yield figure.subplots(1, panels, squeeze=False)[0]
     with replacing_bytes(path) as file:
-        figure.savefig(file, format=path.suffix.lower()[1:])
+        figure.savefig(file, format=Path(path).suffix.lower()[1:])

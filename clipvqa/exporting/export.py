@@ -7,14 +7,15 @@ from dataclasses import dataclass, field
 from clipvqa.data.output import check_format
 from clipvqa.data.result_files import ResultFile
 from clipvqa.data.text import PathLike, user_path
-from clipvqa.data.writing import check_outputs
+from clipvqa.data.writing import check_writable
 from clipvqa.errors import ClipVQAError
 from clipvqa.exporting.copying import copy_photos
 from clipvqa.exporting.final import Where, final_answers
 from clipvqa.exporting.report import THUMBNAILS, write_report
 from clipvqa.exporting.table import write_table
-from clipvqa.labeling.sheets import read_label_files
+from clipvqa.labeling.sheets import read_label_files, say_contradictions
 from clipvqa.store.cache import Cache
+from clipvqa.store.outputs import Outputs
 from clipvqa.store.provenance import provenance_of
 
 
@@ -42,6 +43,7 @@ def export(
     question: str | None = None,
     images: PathLike | None = None,
     cache_dir: PathLike | None = None,
+    overwrite: bool = False,
 ) -> Export:
     """Write the final answers to a table or an HTML file, or copy the photos that match.
 
@@ -53,15 +55,19 @@ def export(
         raise ClipVQAError(f"Can't show {thumbnails} thumbnails. Give 0 or more.")
     tables: Sequence[PathLike] = [labels] if isinstance(labels, str | os.PathLike) else list(labels or ())
     is_page = bool(output) and check_format(output or "", ".html", ".htm").startswith(".htm")
-    check_outputs([output], [results.path if isinstance(results, ResultFile) else results, *tables])
+    inputs = [results.path if isinstance(results, ResultFile) else results, *tables]
+    written = Outputs(inputs, overwrite, cache_dir).optional(output)
+    if copy_to:
+        check_writable(copy_to)
     file = results if isinstance(results, ResultFile) else ResultFile(results, images)
     if copy_to or (is_page and thumbnails):
         file.require_photos()
-    final = final_answers(file, read_label_files(tables, None, question, blank), where or (), min_confidence)
-    made, rows = provenance_of(file.path, Cache(cache_dir)), 0
-    if output and is_page:
-        write_report(final, user_path(output), thumbnails, made)
-    elif output:
-        rows = write_table(final, user_path(output), file.is_wide if wide is None else wide, made)
-    copies = copy_photos(final.photos, file.top, user_path(copy_to)) if copy_to else (0, 0, {})
+    say_contradictions(labelled := read_label_files(tables, None, question, blank, file))
+    final = final_answers(file, labelled, where or (), min_confidence)
+    made, rows = provenance_of(file, Cache(cache_dir)), 0
+    if written and is_page:
+        write_report(final, written, thumbnails, made)
+    elif written:
+        rows = write_table(final, written, file.is_wide if wide is None else wide, made)
+    copies = copy_photos(final.items(), file.top, user_path(copy_to)) if copy_to else (0, 0, {})
     return Export(list(map(os.path.normpath, final.photos)), final.label_count, rows, *copies)

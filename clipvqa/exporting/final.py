@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from clipvqa.data.answers import answer_key
 from clipvqa.data.cells import cell_list, cell_text
 from clipvqa.data.items import Item, Label, asked_key
+from clipvqa.data.predictions import is_given_back
 from clipvqa.data.progress import log
 from clipvqa.data.result_files import CANNOT_TELL, Column, ResultFile
 from clipvqa.data.terminal import printable
@@ -55,6 +56,12 @@ class Final:
     def label_count(self) -> int:
         return sum(len(own.labelled.intersection(own.kept)) for own in self.columns)
 
+    def items(self) -> list[Item]:
+        """The photos that match, each with its fingerprint."""
+        columns = self.columns[:1] if self.results.is_wide else self.columns
+        marks = {own.column.photo(n): own.column.rows[n].get("fingerprint") for own in columns for n in own.kept}
+        return [Item(photo, "", fingerprint=cell_text(marks[photo]) or None) for photo in self.photos]
+
     def rows(self) -> Iterator[tuple[FinalColumn, int]]:
         """In the order of the results."""
         order = {id(row): n for n, row in enumerate(self.results.rows)}
@@ -69,8 +76,7 @@ def final_answers(
         raise ClipVQAError(f"A confidence lies between 0 and 1, so {min_confidence} can't be the least. Try 0.5.")
     labels, answers, own_rows = _matched(results, labelled), {}, {}
     for column in results.columns:
-        name = column.wide.source if column.wide else "source"  # as an earlier export left it
-        own_rows[column] = {n for n, row in enumerate(column.rows) if row.get(name) == LABEL} | set(labels[column])
+        own_rows[column] = set(filter(column.is_label, range(len(column)))) | set(labels[column])
         unsure = (column.confidences < min_confidence).tolist()
         answers[column] = [CANNOT_TELL if low and a else a for a, low in zip(column.answers, unsure, strict=True)]
         spelled = {answer_key(answer): answer for answer in labels[column].values()}
@@ -154,5 +160,6 @@ def _audits(results: ResultFile, labelled: Sequence[tuple[Item, Label]]) -> dict
     rows: dict[Column, list[Audited]] = {}
     for (item, label), places in zip(drawn, results.places(item for item, _ in drawn), strict=True):
         for column, n in places[:1]:
-            rows.setdefault(column, []).append(Audited(item, label, column.answers[n], column.confidences[n]))
+            said = column.answers[n], column.confidences[n], is_given_back(column.row(n))
+            rows.setdefault(column, []).append(Audited(item, label, *said))
     return {c: audits_of(own, {asked_key(own[0].item): len(c.sound)})[0] for c, own in rows.items()}

@@ -38,7 +38,7 @@ def _of_file(file: ResultFile) -> list[Row]:
         {
             name: cell_list(value) if name in ("candidates", "choices") else value
             for name, value in row.items()
-            if name != "column"
+            if name not in ("column", "made_with")
         }
         | {"answer": cell_text(row.get("answer")) or None, "confidence": confidence_of(row.get("confidence"))}
         | {"error": row.get("error")}

@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from clipvqa.data.fingerprints import fingerprint_of, marks_of
 from clipvqa.data.images import open_picture
 from clipvqa.data.progress import progress_bar
+from clipvqa.data.text import PathLike
 from clipvqa.data.thumbnails import data_address, small_jpeg
 from clipvqa.data.writing import replacing
 from clipvqa.errors import RowError
@@ -29,14 +31,14 @@ body { font: 16px/1.45 system-ui, sans-serif; color: #1b1f24; max-width: 70rem; 
 h1, h2, h3, td, p, li { overflow-wrap: anywhere }
 h2 { margin-top: 2.5rem; border-top: 1px solid #ccd; padding-top: 1rem }
 th, td { text-align: left; padding: .1rem 1.5rem .1rem 0; vertical-align: top } small, figcaption { color: #505a66 }
-.trust { background: #f1f4f8; padding: .6rem 1rem; border-radius: 6px } .trust p { margin: .15rem 0 }
+.trust { background: #f1f4f8; padding: .6rem 1rem; border-radius: .4rem } .trust p { margin: .15rem 0 }
 .photos { display: grid; grid-template-columns: repeat(auto-fill, minmax(8rem, 1fr)); gap: .6rem }
 figure { margin: 0; break-inside: avoid } img { width: 100%; aspect-ratio: 1; object-fit: contain; background: #f1f4f8 }
 figcaption { font-size: .75rem; overflow-wrap: anywhere }
 </style>"""
 
 
-def write_report(final: Final, output: Path, thumbnails: int, made: Mapping[str, Any]) -> None:
+def write_report(final: Final, output: PathLike, thumbnails: int, made: Mapping[str, Any]) -> None:
     columns = [own for own in final.columns if own.kept]
     sizes = np.array([count for own in columns for answer, count in own.counts[:_ANSWERS] if answer], int)
     each = next(
@@ -74,13 +76,16 @@ def _section(own: FinalColumn, each: int, top: Path) -> Iterator[str]:
                 photo, confidence = own.column.photo(n), own.confidence(n)
                 name = escape(os.path.relpath(Path(photo).parent.resolve() / Path(photo).name, top))
                 note = "labelled" if n in own.labelled else "" if confidence is None else f"{confidence:.0%}"
-                yield f"<figure>{_thumbnail(photo)}<figcaption>{name} <b>{note}</b></figcaption></figure>"
+                yield f"<figure>{_thumbnail(photo, own.column.item(n).fingerprint)}<figcaption>{name} <b>{note}</b></figcaption></figure>"
             yield "</div>"
 
 
 @lru_cache(maxsize=MOST_THUMBNAILS)
-def _thumbnail(path: str) -> str:
+def _thumbnail(path: str, fingerprint: str | None) -> str:
     try:
-        return f'<img alt="" src="{data_address(small_jpeg(open_picture(path).decode(), _SIDE))}">'
+        picture = open_picture(path)
+        if fingerprint and fingerprint_of(picture.digest) not in marks_of(fingerprint):
+            return "<small>This photo has changed since it was scanned.</small>"
+        return f'<img alt="" src="{data_address(small_jpeg(picture.decode(), _SIDE))}">'
     except RowError:
         return "<small>This photo can't be read.</small>"

@@ -1,5 +1,6 @@
 """Final answers as a table, long or wide."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -10,15 +11,17 @@ from typing import Any
 from clipvqa.data.cells import Row, cell_list, cell_text
 from clipvqa.data.items import path_from
 from clipvqa.data.output import writing_rows
+from clipvqa.data.text import PathLike
 from clipvqa.data.workbooks import Extras
 from clipvqa.exporting.final import Final, FinalColumn
 from clipvqa.exporting.summary import facts_of, trust_of
 from clipvqa.results import wide_notes
 
 _ANSWERS_LISTED = 20
+_OF_THE_PHOTO = ("fingerprint", "learned")
 
 
-def write_table(final: Final, output: Path, wide: bool, made: Mapping[str, Any]) -> int:
+def write_table(final: Final, output: PathLike, wide: bool, made: Mapping[str, Any]) -> int:
     """The number of rows. Their image paths start from the table's folder, as those of a scan do."""
     parent = lru_cache(maxsize=None)(lambda folder: path_from(folder, output))
 
@@ -29,8 +32,12 @@ def write_table(final: Final, output: Path, wide: bool, made: Mapping[str, Any])
 
     columns, rows = (_wide if wide else _long)(final, named)
     count = len(final.photos) if wide else sum(len(own.kept) for own in final.columns)
-    with writing_rows(output, columns, count, Extras("image", {"About": _about(final, made)})) as write:
-        for row in rows:
+    columns |= {name: str for name in _OF_THE_PHOTO if any(row.get(name) for row in final.results.rows)}
+    columns |= {"made_with": str} if made else {}
+    about = Extras("image", {"About": _about(final, made)})
+    with writing_rows(output, columns, count, about, for_spreadsheet=True) as write:
+        for number, row in enumerate(rows):
+            row["made_with"] = None if number else json.dumps(made)
             write({name: row.get(name) for name in columns})
     return count
 
@@ -44,9 +51,8 @@ def _long(final: Final, named: Callable[[FinalColumn, int], str]) -> tuple[dict[
 
     def row(own: FinalColumn, n: int) -> Row:
         given = own.column.row(n)
-        earlier = given.get("model_answer") if given.get("source") == "label" else own.column.answers[n]
         choices = list(map(cell_text, cell_list(given.get("choices")))) or None
-        return given | _cells(own, n) | {"image": named(own, n), "model_answer": earlier, "choices": choices}
+        return given | _cells(own, n) | {"image": named(own, n), "choices": choices}
 
     columns: dict[str, object] = {n: float if n == "confidence" else str for n in names if has.get(n, True)}
     return columns, (row(own, n) for own, n in final.rows())
@@ -62,6 +68,7 @@ def _wide(final: Final, named: Callable[[FinalColumn, int], str]) -> tuple[dict[
         for o, name in zip(final.columns, names, strict=True)
     ]
     notes, endings = wide_notes(asked), {"answer": "", "confidence": " confidence", "source": " source"}
+    endings["model_answer"] = " model_answer"
     columns: dict[str, object] = {"image": str}
     columns |= {name + end: float if part == "confidence" else str for name in names for part, end in endings.items()}
 
@@ -70,7 +77,7 @@ def _wide(final: Final, named: Callable[[FinalColumn, int], str]) -> tuple[dict[
         for own, name in zip(final.columns, names, strict=True):
             for n in own.kept:
                 row = found[own.column.photo(n)]
-                row |= {} if row else {"image": named(own, n)}
+                row |= {} if row else {"image": named(own, n)} | {k: own.column.rows[n].get(k) for k in _OF_THE_PHOTO}
                 row |= {name + endings[part]: value for part, value in _cells(own, n).items()}
                 row["error"] = row.get("error") or own.column.rows[n].get("error") or None
         return (row if number else row | notes for number, row in enumerate(found.values()))
@@ -79,7 +86,8 @@ def _wide(final: Final, named: Callable[[FinalColumn, int], str]) -> tuple[dict[
 
 
 def _cells(own: FinalColumn, n: int) -> Row:
-    return {"answer": own.answers[n], "confidence": own.confidence(n), "source": own.source(n)}
+    earlier = own.column.row(n).get("model_answer") if own.column.is_label(n) else own.column.answers[n]
+    return {"answer": own.answers[n], "confidence": own.confidence(n), "source": own.source(n), "model_answer": earlier}
 
 
 def _about(final: Final, made: Mapping[str, Any]) -> list[list[object]]:

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from clipvqa.data.arrays import Floats, sigmoid, to_numpy
+from clipvqa.data.arrays import Floats, sigmoid
 from clipvqa.data.digests import digest
 from clipvqa.data.folders import Skipped, photos_in
 from clipvqa.data.images import ImageInput
@@ -70,7 +70,7 @@ def find_photos(
     paths = list(photos_in(top.absolute(), skipped := Skipped()))
     skipped.say_folders()
     skipped.say_photos()
-    swept = [sweep(top.absolute(), paths, measure, pipeline.lock, tick, not skipped.folders) for measure in measures]
+    swept = [sweep(top.absolute(), paths, measure, pipeline.lock, tick) for measure in measures]
     values, faults = np.array([own for own, _ in swept], np.float64), swept[0][1]
     if faults:
         log.warning("Photos that can't be read are left out: %d. %s", len(faults), printable(faults[0]))
@@ -102,11 +102,12 @@ def _by_description(query: str, pipeline: Pipeline) -> Measure:
 def _by_question(item: Item, pipeline: Pipeline) -> Measure:
     """Its values are the log-odds of yes, which still differ where probabilities round to 1."""
     (question,) = pipeline.compile_for_scan([item])
-    yes, no = ([answer.lower() for answer in question.answers].index(word) for word in ("yes", "no"))
+    yes = [answer.lower() for answer in question.answers].index("yes")
 
     def odds(images: Floats) -> Floats:
-        log_probs = to_numpy(question.forward(question.embedder.hardware.place(images)).log_probs)
-        return np.asarray(question.sharpness * (log_probs[:, yes] - log_probs[:, no]))
+        scores = question.score(question.embedder.hardware.place(images))
+        chances = scores.confidences[:, yes].clip(1e-12, 1 - 1e-12)
+        return np.asarray(np.log(chances / (1 - chances)))
 
     texts = question.texts(np.ones((1, len(question.answers)), bool))
     made_of = [repr(question.query), question.candidates.logits, digest(question.embed(texts).tobytes())]

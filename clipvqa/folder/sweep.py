@@ -13,14 +13,14 @@ from clipvqa.data.batches import batched, in_turns
 from clipvqa.data.digests import digest
 from clipvqa.data.images import open_picture
 from clipvqa.data.progress import progress_bar
-from clipvqa.encoders.blocks import Tick, embed_new
+from clipvqa.encoders.blocks import Tick
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.errors import RowError
 from clipvqa.store.cache import vector_stage
 from clipvqa.store.index import FolderIndex, folder_state
 from clipvqa.store.segments import widened
 
-_VALUES = vector_stage("search", 1)
+_VALUES = vector_stage("search", 2)
 _SMALLEST, _LARGEST = 128, 512  # photos of a block
 
 Entry = tuple[str, str | RowError]  # a path and its digest
@@ -39,7 +39,6 @@ def sweep(
     measure: Measure,
     lock: AbstractContextManager[object],
     tick: Tick | None,
-    saw_all: bool,
 ) -> tuple[Floats, list[str]]:
     """A value for each of the folder's paths, or NaN, and the faults of those with none."""
     cache, state = measure.embedder.cache, folder_state(paths)
@@ -50,7 +49,7 @@ def sweep(
             return values, faults
     found, faults = dict[str, float](), []
     with progress_bar("photos", len(paths)) as bar:
-        for sound, values, errors in in_turns(_by_blocks(top, paths, measure, tick, saw_all), lock):
+        for sound, values, errors in in_turns(_by_blocks(top, paths, measure, tick), lock):
             found.update(zip(sound, values.tolist(), strict=True))
             faults += errors
             bar.update(len(sound) + len(errors))
@@ -71,7 +70,7 @@ def _fault(path: str) -> str:
 
 
 def _by_blocks(
-    top: Path, photos: list[str], measure: Measure, tick: Tick | None, saw_all: bool
+    top: Path, photos: list[str], measure: Measure, tick: Tick | None
 ) -> Iterator[tuple[list[str], Floats, list[str]]]:
     """The sound photos, their values, and the faults of the others."""
     embedder = measure.embedder.owner("image")
@@ -85,14 +84,14 @@ def _by_blocks(
         paths, digests = [p for p, d in block if isinstance(d, str)], [d for _, d in block if isinstance(d, str)]
         values = next(iter(embedder.cache.peek(_VALUES, None, [name(digests)], None).values()), np.empty(0, np.float32))
         if len(values) < len(paths):
-            rows = index.read(paths, partial(embed_new, embedder, tick), digests)
+            rows = index.read(paths, embedder.embed_for_index, digests, tick)
             faults += [str(row) for row in rows if isinstance(row, RowError)]
             sound = {n: row for n, row in enumerate(rows) if not isinstance(row, RowError)}
             if paths := [paths[n] for n in sound]:
                 compute = partial(measure.values, widened(list(sound.values())))
                 values = embedder.cache.remember(_VALUES, name([digests[n] for n in sound]), compute)
         yield paths, values, faults
-    index.finish(saw_all)
+    index.finish()
 
 
 def _blocks(photos: list[str], index: FolderIndex) -> Iterator[list[Entry]]:

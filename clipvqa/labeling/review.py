@@ -13,6 +13,7 @@ import numpy as np
 from clipvqa.data.answers import answer_key
 from clipvqa.data.cells import Row
 from clipvqa.data.items import Item, Label, items_of, label_of, real_path
+from clipvqa.data.locating import located
 from clipvqa.data.output import writing_rows
 from clipvqa.data.result_files import CANNOT_TELL, Column, ResultFile
 from clipvqa.data.text import PathLike, user_path
@@ -49,7 +50,7 @@ class Review:
     def read_labels(self) -> None:
         with self._lock:
             stamp, rows = self._labels_stamp(), self.files.read_labels()
-            items = items_of(rows, self.files.labels, None)
+            items = located(items_of(rows, self.files.labels, None), lambda: self.results.top)
             self.labelled = list(zip(items, as_meant(items, list(map(label_of, rows))), strict=True))
             self.labels, self._rows, self._stamp = self.results.labelled(self.labelled), rows, stamp
 
@@ -127,10 +128,11 @@ class Review:
             else:
                 rows.append(row | {"answer": label.answers[0]} if len(label.answers) == 1 and "answer" in row else row)
         for place, answer in changes.items():
-            asked = asked_row(self.results, *place, self.files.labels)
-            rows += [earlier.get(place, {}) | asked | {"answer": answer}] if answer else []
+            if answer:
+                asked = asked_row(self.results, *place, self.files.labels)
+                rows.append(earlier.get(place, {}) | asked | {"answer": answer})
         columns = dict.fromkeys(["image", "question", "answer", *(name for row in rows for name in row)])
-        with writing_rows(self.files.labels, list(columns)) as write:
+        with writing_rows(self.files.labels, list(columns), for_spreadsheet=True) as write:
             for row in rows:
                 write(row)
 

@@ -26,14 +26,15 @@ _SCHEMA = [
     "TABLE IF NOT EXISTS segments (name TEXT PRIMARY KEY, rows INT)",
     "TABLE IF NOT EXISTS unclaimed (digest TEXT PRIMARY KEY)",  # from a lost catalog, until their folder is read again
 ]
-_CLAIMED = "FROM unclaimed WHERE digest IN (SELECT digest FROM files) OR NOT EXISTS (SELECT 1 FROM folders)"
-_UNUSED = "FROM vectors WHERE digest NOT IN (SELECT digest FROM files) AND digest NOT IN unclaimed"
-_THINNED = "SELECT name FROM segments WHERE rows > (SELECT count(*) FROM vectors WHERE segment = name)"
+_CLAIMED = "digest IN (SELECT digest FROM files) OR NOT EXISTS (SELECT 1 FROM folders)"
+_UNUSED = "digest NOT IN (SELECT digest FROM files) AND digest NOT IN unclaimed"
+_LEFT = "(SELECT count(*) FROM vectors WHERE segment = name)"
+_THINNED = f"SELECT name FROM segments WHERE rows > {_LEFT} ORDER BY {_LEFT}"  # the empty first, which need no room
 
 
 class Catalog(Database):
     def __init__(self, folder: Path) -> None:
-        super().__init__(folder / FILE_NAME, "index", self._start)
+        super().__init__(folder / FILE_NAME, "index", _create)
         self.folder = folder
 
     def vectors(self, digests: Sequence[str]) -> dict[str, Halves]:
@@ -54,41 +55,52 @@ class Catalog(Database):
                 database.executemany("DELETE FROM vectors WHERE digest = ? AND segment = ?", damaged)
         return found
 
-    def add(self, vectors: Mapping[str, Halves]) -> None:
-        """Where another process was quicker, its vectors stay."""
+    def add(self, vectors: Mapping[str, Halves]) -> list[str]:
+        """The name of the new Arrow file, if there is one. Where another process was quicker, its vectors stay."""
         if vectors:
             with self.guard(), self.transaction("IMMEDIATE") as database:
-                _register(database, write_segment(self.folder, vectors), list(vectors))
+                _register(database, name := write_segment(self.folder, vectors), list(vectors))
+                return [name]
+        return []
+
+    def rewrite(self, segments: Sequence[str]) -> None:
+        """These Arrow files as one, without the vectors that the catalog has let go."""
+        with self.guard():
+            with self.transaction("IMMEDIATE") as database:
+                kept: dict[str, Halves] = {}
+                for name in segments:
+                    if left := database.execute("SELECT digest FROM vectors WHERE segment = ?", [name]).fetchall():
+                        kept |= read_segment(self.folder / name, {digest for (digest,) in left})
+                    database.execute("DELETE FROM vectors WHERE segment = ?", [name])
+                    database.execute("DELETE FROM segments WHERE name = ?", [name])
+                if kept:
+                    _register(database, write_segment(self.folder, kept), list(kept))
+            self._delete_strays(segments)
 
     def tidy(self) -> None:
         """Delete the vectors that no file has, and the Arrow files that a kill left."""
         with self.guard():
-            self.delete_rows(_CLAIMED)
-            self.delete_rows(_UNUSED)
+            self.change("DELETE FROM unclaimed", _CLAIMED)
+            self.change("DELETE FROM vectors", _UNUSED)
             with self.transaction() as database:
                 thinned, stray = database.execute(_THINNED).fetchall(), self._strays(database)
             for (name,) in thinned:
-                with self.transaction("IMMEDIATE") as database:
-                    left = database.execute("DELETE FROM vectors WHERE segment = ? RETURNING digest", [name]).fetchall()
-                    database.execute("DELETE FROM segments WHERE name = ?", [name])
-                    if kept := left and read_segment(self.folder / name, {digest for (digest,) in left}):
-                        _register(database, write_segment(self.folder, kept), list(kept))
-                self._delete_strays([name])
+                self.rewrite([name])
             if stray:
                 self._delete_strays(stray)
 
-    def delete_rows(self, rows: str, *values: object) -> None:
-        """The write lock is taken only if there are any, so that a read-only index gives no notice."""
+    def change(self, action: str, where: str) -> None:
+        """A DELETE or an UPDATE. The write lock is taken only if any row needs it, so a read-only index is no fault."""
+        table = action.removeprefix("DELETE FROM ").removeprefix("UPDATE ").split()[0]
         with self.transaction() as database:
-            found = database.execute(f"SELECT 1 {rows}", values).fetchone()
+            found = database.execute(f"SELECT 1 FROM {table} WHERE {where}").fetchone()
         if found:
             with self.transaction("IMMEDIATE") as database:
-                database.execute(f"DELETE {rows}", values)
+                database.execute(f"{action} WHERE {where}")
 
     def _start(self, database: sqlite3.Connection) -> None:
         """A new catalog takes over any Arrow files that are there, so that losing one costs no image pass."""
-        for statement in _SCHEMA:
-            database.execute(f"CREATE {statement}")
+        _create(database)
         for name in self._strays(database):
             self.notice("is damaged, and is rebuilt")
             if digests := list(read_segment(self.folder / name)):
@@ -105,6 +117,11 @@ class Catalog(Database):
                 if not database.execute("SELECT 1 FROM segments WHERE name = ?", [name]).fetchone():
                     with suppress(OSError):  # Windows keeps a file that is mapped; it goes next time
                         (self.folder / Path(name).name).unlink()
+
+
+def _create(database: sqlite3.Connection) -> None:
+    for statement in _SCHEMA:
+        database.execute(f"CREATE {statement}")
 
 
 def _register(database: sqlite3.Connection, segment: str, digests: list[str]) -> None:

@@ -6,21 +6,20 @@ Its rollback journal makes each write atomic under a kill and between processes.
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from clipvqa.data.progress import log
 from clipvqa.errors import first_line
 
-_DAMAGE = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT
 _PATIENCE, _ONCE_LOCKED = 15.0, 0.02  # seconds to wait for a lock
 
 
 class Database:
     def __init__(self, path: Path, name: str, create: Callable[[sqlite3.Connection], None]) -> None:
-        """`create` runs once on a new file, under the write lock."""
+        """`create` makes the tables of a new file."""
         self.path, self._name, self._create = path, name, create
-        self.lock, self.faults = threading.RLock(), 0
+        self.lock, self.faults, self.last_fault = threading.RLock(), 0, ""
         self._connection: sqlite3.Connection | None = None
         self._said: set[str] = set()
         self._patience = _PATIENCE
@@ -39,14 +38,13 @@ class Database:
             try:
                 yield
             except (sqlite3.Error, OSError, UnicodeError, TypeError) as error:
-                self.faults += 1
+                self.faults, self.last_fault = self.faults + 1, first_line(error)
                 self.close()  # the next call tries afresh: another process may have cleared the cache
-                code = getattr(error, "sqlite_errorcode", _DAMAGE[0]) & 0xFF  # stray bytes give errors that have none
-                if code == sqlite3.SQLITE_BUSY:
+                if _code(error) == sqlite3.SQLITE_BUSY:
                     self._patience = _ONCE_LOCKED
                     self.notice("is locked by another program, so results are computed, and not kept, until it is free")
                     return
-                if isinstance(error, OSError) or code not in _DAMAGE:
+                if not self._is_damaged(error):
                     self.notice(f"can't be written ({first_line(error)}), so new results are not kept")
                     return
                 self.notice("is damaged, and is rebuilt")
@@ -76,8 +74,36 @@ class Database:
         )
         if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
             with self.transaction("IMMEDIATE"):
-                self._create(connection)
+                self._start(connection)
         return connection
+
+    def _start(self, database: sqlite3.Connection) -> None:
+        """Runs once on a new file, under the write lock."""
+        self._create(database)
+
+    def _is_damaged(self, error: Exception) -> bool:
+        """A statement may also fail because this SQLite is old, so the file itself must show the damage."""
+        if _is_from_stray_bytes(error):
+            return True
+        if isinstance(error, OSError) or _code(error) not in (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT):
+            return False
+        try:
+            with closing(sqlite3.connect(self.path)) as file, closing(sqlite3.connect(":memory:")) as new:
+                self._create(new)
+                wanted, found = (set(own.execute("SELECT sql FROM sqlite_master")) for own in (new, file))
+                return not wanted <= found or file.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",)
+        except (sqlite3.Error, UnicodeError) as other:
+            return _is_from_stray_bytes(other) or "file format" in str(other)
+
+
+def _code(error: Exception) -> int:
+    return int(getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR)) & 0xFF
+
+
+def _is_from_stray_bytes(error: Exception) -> bool:
+    """They may also turn a value into one of another type, or into text that is no UTF-8."""
+    is_garbled = isinstance(error, UnicodeError | TypeError) or "Could not decode" in str(error)
+    return is_garbled or _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def marks(values: Sequence[object]) -> str:

@@ -7,6 +7,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -15,16 +16,23 @@ import numpy as np
 
 from clipvqa.data.arrays import Floats
 from clipvqa.data.batches import batched
+from clipvqa.data.image_formats import RAW_SUFFIXES
 from clipvqa.data.images import Picture, open_picture
-from clipvqa.errors import RowError
+from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.store.catalog import FILE_NAME, Catalog
 from clipvqa.store.database import marks
 from clipvqa.store.segments import Halves
 
-SEGMENT = 128  # photos that are embedded and stored together; a kill loses no more
+SEGMENT = 128  # photos of an Arrow file
+ABSENT_DAYS = 90  # that vectors outlive their photo, which may be on a share that is offline, or have moved
+_SECONDS_AT_RISK, _FEWEST = 3.0, 4  # of work between two writes; and photos
+# The stamp of a file that is absent starts with "-", the day from which it was missed in six digits, and a space.
+_IS_ABSENT = "stamp LIKE '-%'"
+_READ_ANEW = (".tif", ".tiff", *RAW_SUFFIXES)  # some of these have other digests than in an index of 0.1.0
 _COARSEST_TICK = 2.1e9  # nanoseconds: some file systems count in two seconds
 
 Embed = Callable[[list[Picture]], Sequence[Floats | RowError]]
+Tick = Callable[[int], None]  # hears how many more photos were embedded and stored, and may raise to stop
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,7 @@ class IndexInfo:
     precision: str
     photos: int
     bytes: int  # of its vectors, some of which other folders may share
+    absent: int  # photos that the last scan missed, whose vectors are still kept
 
 
 class FolderIndex:
@@ -43,9 +52,10 @@ class FolderIndex:
         self.catalog = Catalog(place)
         self._prefix = os.path.join(folder, "").removeprefix(f".{os.sep}")  # noqa: PTH118, as photos_in's paths start
         self._row = os.fsencode(folder.resolve()), model.encode(errors="backslashreplace").decode(), precision
+        self._step = 2 * _FEWEST  # photos between two writes
 
     def read(
-        self, paths: Sequence[str], embed: Embed, digests: Sequence[str | RowError] = ()
+        self, paths: Sequence[str], embed: Embed, digests: Sequence[str | RowError] = (), tick: Tick | None = None
     ) -> list[Halves | RowError]:
         """Each photo's vectors, or its fault. Only content that the index lacks goes to `embed`."""
         digests = digests or self.digests(paths)
@@ -53,23 +63,42 @@ class FolderIndex:
         faults: dict[str, RowError] = {}
         while missing := pictures_of(paths, digests, {*found, *faults}):  # again for the copies of a faulty file
             for part in batched(missing, SEGMENT):
-                results = dict(zip(part, embed(part), strict=True))
+                results = dict(zip(part, self._embed_and_store(part, embed, tick), strict=True))
                 faults |= {picture.name: fault for picture, fault in results.items() if isinstance(fault, RowError)}
                 fresh = {p.digest: v.astype(np.float16) for p, v in results.items() if not isinstance(v, RowError)}
-                self.catalog.add(fresh)
                 found |= fresh | self.catalog.vectors(list(fresh))
         return [
             digest if isinstance(digest, RowError) else faults.get(path) or found[digest]
             for path, digest in zip(paths, digests, strict=True)
         ]
 
+    def _embed_and_store(self, pictures: list[Picture], embed: Embed, tick: Tick | None) -> list[Floats | RowError]:
+        """A few seconds' work at a time, so that a kill loses no more. The small files are then joined."""
+        found, segments = list[Floats | RowError](), list[str]()
+        while part := pictures[len(found) : len(found) + self._step]:
+            start = time.monotonic()
+            found += (results := embed(part))
+            if (seconds := time.monotonic() - start) > _SECONDS_AT_RISK:
+                self._step = max(_FEWEST, self._step // 2)
+            elif 2 * seconds < _SECONDS_AT_RISK and len(part) == self._step:
+                self._step *= 2
+            pairs = zip(part, results, strict=True)
+            segments += self.catalog.add({p.digest: v.astype("f2") for p, v in pairs if not isinstance(v, RowError)})
+            if tick:
+                tick(len(part))
+        if len(segments) > 1:
+            self.catalog.rewrite(segments)
+        return found
+
     def digests(self, paths: Sequence[str]) -> list[str | RowError]:
         """Only a file whose size or times have changed is read."""
         names = [os.fsencode(path.removeprefix(self._prefix)) for path in paths]
         known: dict[bytes, tuple[str, str]] = {}
         with self.catalog.guard(), self.catalog.transaction() as database:
-            query = f"SELECT path, stamp, digest FROM files WHERE folder = ? AND path IN ({marks(names)})"
-            known = {name: tuple(rest) for name, *rest in database.execute(query, [self._id(database), *names])}
+            for part in batched(names, 500):
+                stamp = f"substr(stamp, 1 + 8 * ({_IS_ABSENT}))"
+                query = f"SELECT path, {stamp}, digest FROM files WHERE folder = ? AND path IN ({marks(part)})"
+                known |= {name: tuple(rest) for name, *rest in database.execute(query, [self._id(database), *part])}
             database.execute("CREATE TEMP TABLE IF NOT EXISTS seen (path BLOB PRIMARY KEY) WITHOUT ROWID")
             database.executemany("INSERT OR IGNORE INTO seen VALUES (?)", zip(names))
         states = list(map(_state, paths))  # before the hash, so that an edit in between shows next time
@@ -82,20 +111,28 @@ class FolderIndex:
             with ThreadPoolExecutor(4) as pool:
                 found.update(zip(changed, pool.map(_digest, [paths[n] for n in changed]), strict=True))
             rows = [(names[n], _stamp(states[n], d), d) for n in changed if isinstance(d := found[n], str)]
+            # What a file held before counts as absent, under a name that no file has.
+            before = [old[1] for n in changed if (old := known.get(names[n])) and old[1] != found[n]]
+            rows += [(f"\0{digest}".encode(), "", digest) for digest in before]
             with self.catalog.guard(), self.catalog.transaction("IMMEDIATE") as database:
                 if self._id(database) is None:
                     database.execute("INSERT INTO folders VALUES (NULL, ?, ?, ?)", self._row)
                 database.executemany(f"INSERT OR REPLACE INTO files VALUES ({self._id(database)}, ?, ?, ?)", rows)
         return [found[n] for n in range(len(paths))]
 
-    def finish(self, saw_all: bool = True) -> None:
-        """The photos that were not read have left the folder. After a fault, which those are is not known."""
-        if saw_all and not self.catalog.faults:
+    def finish(self, days: int = ABSENT_DAYS) -> None:
+        """The photos that were not read are absent, and go after so many days. After a fault, which is not known."""
+        if not self.catalog.faults:
             with self.catalog.guard():
                 with self.catalog.transaction() as database:
                     database.execute("CREATE TEMP TABLE IF NOT EXISTS seen (path BLOB)")
-                    own = self._id(database)
-                self.catalog.delete_rows("FROM files WHERE folder = ? AND path NOT IN seen", own)
+                    own, today = f"folder = {self._id(database) or 0}", int(time.time() // 86400)
+                absent, present = f"{own} AND {_IS_ABSENT}", f"{own} AND NOT {_IS_ABSENT}"
+                self.catalog.change("UPDATE files SET stamp = substr(stamp, 9)", f"{absent} AND path IN seen")
+                self.catalog.change(
+                    f"UPDATE files SET stamp = '-{today:06} ' || stamp", f"{present} AND path NOT IN seen"
+                )
+                self.catalog.change("DELETE FROM files", f"{absent} AND substr(stamp, 2, 6) <= '{today - days:06}'")
                 self.catalog.tidy()
         self.catalog.close()
 
@@ -126,27 +163,43 @@ def list_indexes(top: Path, folder: Path | None = None, only: Path | None = None
         with catalog.guard(), catalog.transaction() as database:
             size = sum(file.stat().st_size for file in catalog.folder.glob("*.arrow"))
             each = size / max(1, database.execute("SELECT total(rows) FROM segments").fetchone()[0])
-            count = "SELECT count(*), count(DISTINCT digest) FROM files JOIN vectors USING (digest) WHERE folder = ?"
+            count = (
+                f"SELECT count(*), total({_IS_ABSENT}), count(DISTINCT digest) FROM files JOIN vectors USING (digest)"
+            )
             for number, path, model, precision in database.execute("SELECT * FROM folders").fetchall():
-                photos, distinct = database.execute(count, [number]).fetchone()
-                found.append(IndexInfo(os.fsdecode(path), model, precision, photos, round(distinct * each)))
+                files, absent, distinct = database.execute(f"{count} WHERE folder = ?", [number]).fetchone()
+                photos, room = files - int(absent), round(distinct * each)
+                found.append(IndexInfo(os.fsdecode(path), model, precision, photos, room, int(absent)))
     return [info for info in found if folder is None or info.folder == str(folder.resolve())]
 
 
 def drop_indexes(top: Path, folder: Path, only: Path | None = None) -> int:
     """Delete the folder's index under every model, or `only` that one. The folder itself may be gone."""
-    dropped, path = 0, [os.fsencode(folder.resolve())]
-    for catalog in _catalogs(top, only):
+    return sum(_drop(catalog, os.fsencode(folder.resolve())) for catalog in _catalogs(top, only))
+
+
+def _drop(catalog: Catalog, path: bytes) -> bool:
+    """A full disk has no room for SQLite's journal, until the Arrow files that no other folder uses are gone."""
+    own = "(SELECT id FROM folders WHERE path = ?)"
+    used = "SELECT segment FROM vectors JOIN files USING (digest) WHERE folder"
+    for _ in range(2):
+        unshared = []
         with catalog.guard():
+            with catalog.transaction() as database:
+                if not database.execute(own[1:-1], [path]).fetchone():
+                    return False
+                unshared = database.execute(f"{used} IN {own} EXCEPT {used} NOT IN {own}", [path, path]).fetchall()
             with catalog.transaction("IMMEDIATE") as database:
-                database.execute("DELETE FROM files WHERE folder IN (SELECT id FROM folders WHERE path = ?)", path)
-                count = database.execute("DELETE FROM folders WHERE path = ?", path).rowcount
-            if count:
-                dropped += 1
-                catalog.tidy()
-                with catalog.transaction() as database:
-                    database.executescript("VACUUM")
-    return dropped
+                database.execute(f"DELETE FROM files WHERE folder IN {own}", [path])
+                database.execute("DELETE FROM folders WHERE path = ?", [path])
+            catalog.tidy()
+            with catalog.guard(), catalog.transaction() as database:
+                database.executescript("VACUUM")
+            return True
+        for (name,) in unshared:
+            with suppress(OSError):
+                (catalog.folder / Path(name).name).unlink()
+    raise ClipVQAError(f"Can't change {catalog.path}: {catalog.last_fault}. Free some space, or close what uses it.")
 
 
 def _catalogs(top: Path, only: Path | None) -> Iterator[Catalog]:
@@ -177,7 +230,8 @@ def _state(path: str) -> str:
     for moment in (stat.st_mtime_ns, stat.st_ctime_ns):
         if abs(now - moment) < (5e7 if moment % 10**9 else _COARSEST_TICK):
             return ""
-    return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {stat.st_ino}"
+    loader = " loader 3" * path.lower().endswith(_READ_ANEW)
+    return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {stat.st_ino}{loader}"
 
 
 def _stamp(state: str, digest: str) -> str:

@@ -1,5 +1,6 @@
 """The page's loop: the next rows to label, and Teach, which learns from the labels and answers the rows again."""
 
+import json
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -69,7 +70,7 @@ class Picker:
 
 def teach(review: Review, pipeline: Pipeline) -> Tuning:
     """Tune on top of the pipeline's adapters, and answer again. If all of it does worse, the first answers return."""
-    if flags := pipeline.lacks(review.results.path, besides=review.files.adapter.name):
+    if flags := pipeline.lacks(review.results, besides=review.files.adapter.name):
         raise ClipVQAError(
             f"These answers were made with {flags}. Start the page with that too, to teach on top of them."
         )
@@ -98,8 +99,13 @@ def write_taught(review: Review, pipeline: Pipeline) -> None:
     results, taught, photos = review.results, pipeline.with_adapter(review.files.adapter), ListedPhotos()
     owners = results_or_errors([column.asked for column in results.columns], taught.adapters.owners)
     own = [c for c, owner in zip(results.columns, owners, strict=True) if getattr(owner, "adapter", None)]
-    names = list(dict.fromkeys([*(name for row in results.rows for name in row), "error"]))
-    changes: dict[int, Row] = {id(row): {} for row in results.rows}
+    names = list(dict.fromkeys([*(name for row in results.rows for name in row), "error", "learned", "made_with"]))
+    changes: dict[int, Row] = {id(row): {"made_with": None} for row in results.rows}
+    learned = {
+        mark["fingerprint"]: mark["learned"]
+        for a in taught.adapters.each
+        for mark in map(taught.marks, a.adapter.photos)
+    }
     for column in own:
         places: dict[tuple[object, ...], list[int]] = {}
         for n in column.sound:
@@ -109,19 +115,28 @@ def write_taught(review: Review, pipeline: Pipeline) -> None:
             (question,) = taught.compile([item])
             for part, images in column_blocks(column, rows, question, photos):
                 found = answers_of(
-                    item, [None] * len(part), question.score(images), DEFAULT_TOP_K, taught.min_confidence
+                    item,
+                    [None] * len(part),
+                    [{}] * len(part),
+                    question.score(images),
+                    DEFAULT_TOP_K,
+                    taught.min_confidence,
                 )
                 for n, answer in zip(part, found, strict=True):
                     new, wide = answer.to_dict("kind" in names), column.wide
                     cells = {wide.name: new["answer"], wide.confidence: new["confidence"]} if wide else new
-                    changes[id(column.rows[n])] |= {k: v for k, v in cells.items() if k not in ("id", "image")}
+                    changes[id(column.rows[n])] |= {
+                        k: v for k, v in cells.items() if k not in ("id", "image", "fingerprint")
+                    }
+    for row in results.rows:
+        changes[id(row)]["learned"] = learned.get(row.get("fingerprint"))
+    changes[id(results.rows[0])]["made_with"] = json.dumps(taught.made_with())
     types = result_columns([Item("", "", "a,b", id=row.get("id")) for row in results.rows], "kind" in names)
     types = {c.wide.confidence: float for c in results.columns if c.wide} if results.is_wide else types
     with writing_rows(review.files.taught, {name: types.get(name, str) for name in names}, len(results.rows)) as write:
         for row in results.rows:
             cells = {name: row.get(name) for name in names} | changes[id(row)]
             write(cells | {name: confidence_of(cells[name]) for name in names if types.get(name) is float})
-    taught.sign(review.files.taught)
     review.files.write_receipt()
 
 
@@ -138,5 +153,7 @@ def _enough(review: Review) -> tuple[list[tuple[Item, Label]], list[str]]:
         review.labelled, review.results.places(i for i, _ in review.labelled), strict=True
     ):
         asked = places[0][0].item(places[0][1]) if places else item  # with its template, which older labels lack
+        if item.fingerprint:  # whose photo is found by its content
+            asked = replace(asked, image=item.image, folder=item.folder, replaced_by=item.replaced_by)
         pairs.append((asked, replace(label, picked=True, answers=() if item.question in thin else label.answers)))
     return pairs, list(dict.fromkeys(thin))

@@ -20,11 +20,11 @@ from clipvqa.data.writing import check_writable
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation import plots
 from clipvqa.evaluation.marks import as_meant
-from clipvqa.labeling.examples import Example, Faults, examples_of, k_shot, with_copies_joined
+from clipvqa.labeling.examples import Example, Faults, examples_of, k_shot, with_scenes
 from clipvqa.labeling.question_verdicts import QuestionVerdict
 from clipvqa.labeling.rescoring import with_picks_as_asked
 from clipvqa.labeling.ruling import rule
-from clipvqa.labeling.sheets import read_label_files
+from clipvqa.labeling.sheets import of_present_photos, read_label_files
 from clipvqa.labeling.unlabelled import Unlabelled
 from clipvqa.labeling.verdict import Learned, Verdict
 from clipvqa.pipeline import Pipeline
@@ -77,7 +77,7 @@ def tune(
     state, toward = folder.with_name(f".{folder.name}.resume"), _read_target(target, target_images)
     if results and settings.method != "head":
         raise ClipVQAError("--results serves --method head alone. Add that, or leave it out.")
-    labelled = _read(labels, images, question, blank)
+    labelled = of_present_photos(_read(labels, images, question, blank))
     examples, said = _examples(labelled, pipeline, settings, faults), list[str]()
     if settings.method == "head":
         from clipvqa.training.corrections import learn_corrections
@@ -134,7 +134,7 @@ def _examples(labelled: Pairs, pipeline: Pipeline, settings: Settings, faults: F
         raise ClipVQAError(
             f"A head takes {MAX_HEAD_LABELS:,} labels, and there are {len(examples):,}. Take fewer with a low --shots."
         )
-    return with_copies_joined(examples, pipeline.recipe.embedder, faults)
+    return with_scenes(examples, pipeline.recipe.embedder, faults)
 
 
 def _results_of(given: PathLike | ResultFile | None, labelled: Pairs, images: PathLike | None) -> ResultFile | None:
@@ -152,7 +152,7 @@ def _results_of(given: PathLike | ResultFile | None, labelled: Pairs, images: Pa
 def _cautions_of_the_base(
     results: ResultFile | None, examples: list[Example], pipeline: Pipeline, output: Path
 ) -> Iterator[str]:
-    if results and (flags := pipeline.lacks(results.path, besides=output.name)):
+    if results and (flags := pipeline.lacks(results, besides=output.name)):
         yield f"{results.path.name} was made with {flags}, and this run was not, so `before` is not its answers."
     owners = zip(examples, pipeline.adapters.owners([example.item for example in examples]), strict=True)
     if known := sum(example.picture.digest in owner.adapter.photos for example, owner in owners if owner):

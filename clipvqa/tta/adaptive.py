@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any
 
-from clipvqa.adapters.adapter import AdaptedRecipe, Adapter
+from clipvqa.adapters.adapter import AdaptedRecipe, Adapter, Adapters
 from clipvqa.adapters.files import Base, check_destination, write_adapter
 from clipvqa.adapters.scope import Scope
 from clipvqa.data.batches import batched, results_or_errors
-from clipvqa.data.images import ImageInput, open_picture
+from clipvqa.data.folders import Listing
+from clipvqa.data.images import ImageInput
 from clipvqa.data.items import Item
 from clipvqa.data.text import PathLike
 from clipvqa.encoders.blocks import Tick
@@ -18,7 +18,7 @@ from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
 from clipvqa.results import Answer, Block
 from clipvqa.tta.lame import Lame
 from clipvqa.tta.learning import Learning
-from clipvqa.tta.method import Method, Row
+from clipvqa.tta.method import Method
 from clipvqa.tta.options import Options
 from clipvqa.tta.transductive import Transductive
 
@@ -75,19 +75,25 @@ class Adaptive:
         """One answer for each item, in order. An unusable item gets an answer with `error` set."""
         method, items = self._method.for_items(items)
         for batch in batched(items, method.batch_size):
-            found = list(results_or_errors(batch, self._frozen))
+            found = list(results_or_errors(batch, self.pipeline.score_pictures))
             rows = {
                 n: row for n, row in enumerate(found) if not isinstance(row, str) and self._start.covers([batch[n]])[0]
             }
             adapted = dict(zip(rows, method.adapt(list(rows.values())), strict=True)) if rows else {}
             for n, (item, row) in enumerate(zip(batch, found, strict=True)):
-                yield self.pipeline.result(item, row if isinstance(row, str) else adapted.get(n, row[1]), top_k)
+                yield self.pipeline.result(
+                    item, row if isinstance(row, str) else (row[0], adapted.get(n, row[1])), top_k
+                )
 
-    def scan_blocks(self, folder: Path, questions: Sequence[Item], tick: Tick | None = None) -> Iterator[Block]:
+    def scan_blocks(self, folder: Listing, questions: Sequence[Item], tick: Tick | None = None) -> Iterator[Block]:
         return self._method.scan_blocks(folder, questions, tick)
 
-    def sign(self, results: PathLike) -> None:
-        self.pipeline.sign(results, adapt=self._options.adapt)
+    @property
+    def adapters(self) -> Adapters:
+        return self.pipeline.adapters
+
+    def made_with(self) -> dict[str, Any]:
+        return self.pipeline.made_with() | {"adapt": self._options.adapt}
 
     @property
     def report(self) -> Adaptation:
@@ -110,7 +116,3 @@ class Adaptive:
         if not self._options.keeps_weights:
             flag = "--episodic" if self._options.episodic else f"--adapt {self._options.adapt}"
             raise ClipVQAError(f"{flag} keeps no weights, so there is no adapter to save. Leave out one of them.")
-
-    def _frozen(self, items: list[Item]) -> list[Row]:
-        scored = self.pipeline.score(items)
-        return [(open_picture(item.source), scores) for item, scores in zip(items, scored, strict=True)]

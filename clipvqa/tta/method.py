@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from clipvqa.adapters.adapter import AdaptedRecipe, Adapter
 from clipvqa.data.answers import answer_key
 from clipvqa.data.batches import batched
+from clipvqa.data.folders import Listing
 from clipvqa.data.images import Picture, open_picture
 from clipvqa.data.items import Item
 from clipvqa.encoders.blocks import Tick
@@ -49,7 +49,7 @@ class Method:
     def adapt(self, rows: list[Row]) -> list[Scores]:
         raise NotImplementedError
 
-    def scan_blocks(self, folder: Path, questions: Sequence[Item], tick: Tick | None) -> Iterator[Block]:
+    def scan_blocks(self, folder: Listing, questions: Sequence[Item], tick: Tick | None) -> Iterator[Block]:
         """A photo's questions come together."""
         covered = [n for n, inside in enumerate(self.start.covers(questions)) if inside]
         for block in self.pipeline.scan_blocks(folder, questions, tick):

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from clipvqa.data.arrays import Doubles, Floats
 from clipvqa.data.batches import results_or_errors
+from clipvqa.data.folders import Listing
 from clipvqa.data.images import open_picture
 from clipvqa.data.items import Item
 from clipvqa.data.progress import log
@@ -39,7 +39,7 @@ class Transductive(Method):
         images = self.start.recipe.embedder.embed_images([picture for picture, _ in rows])
         return [self._among(self._fitted, s[None], image[None])[0] for (_, s), image in zip(rows, images, strict=True)]
 
-    def scan_blocks(self, folder: Path, questions: Sequence[Item], tick: Tick | None) -> Iterator[Block]:
+    def scan_blocks(self, folder: Listing, questions: Sequence[Item], tick: Tick | None) -> Iterator[Block]:
         fitted, covered = fit_to_folder(self.pipeline, folder, questions, tick), self.start.covers(questions)
         for block in self.pipeline.scan_blocks(folder, questions, tick):
             scores = [
@@ -76,7 +76,7 @@ def fit_to_rows(pipeline: Pipeline, items: Sequence[Item]) -> Fitted:
     return _fitted(samples)
 
 
-def fit_to_folder(pipeline: Pipeline, folder: Path, questions: Sequence[Item], tick: Tick | None) -> Fitted:
+def fit_to_folder(pipeline: Pipeline, folder: Listing, questions: Sequence[Item], tick: Tick | None) -> Fitted:
     """It reads the whole index, and keeps a seeded random sample."""
     compiled = pipeline.compile_for_scan(questions)
     suited = {question.query: question for question in compiled if suits(question)}
@@ -85,7 +85,7 @@ def fit_to_folder(pipeline: Pipeline, folder: Path, questions: Sequence[Item], t
     embedders = list(dict.fromkeys(question.embedder.owner("image") for question in suited.values()))
     samples: dict[Query, _Sample] = {query: [] for query in suited}
     rng, seen = random.Random(0), 0
-    for _, errors, vectors in photo_blocks(folder, embedders, tick) if suited else ():
+    for _, errors, _, vectors in photo_blocks(folder, embedders, tick) if suited else ():
         photos = range(seen, seen := seen + errors.count(None))
         places = [n if n < MOST else rng.randrange(n + 1) for n in photos]  # reservoir sampling
         kept = {place: n for n, place in enumerate(places) if place < MOST}

@@ -10,13 +10,12 @@ from clipvqa.data.output import check_format
 from clipvqa.data.progress import log
 from clipvqa.data.result_files import Column
 from clipvqa.data.text import user_path
-from clipvqa.data.writing import check_outputs
 from clipvqa.errors import ClipVQAError, first_line
 from clipvqa.exporting import export as exporting
 from clipvqa.folder.finding import find_photos
-from clipvqa.folder.scanning import count_photos, write_scan
+from clipvqa.folder.scanning import list_photos, write_scan
 from clipvqa.labeling.review import Review
-from clipvqa.store.provenance import provenance_of
+from clipvqa.store.outputs import InTheWay, Outputs
 from clipvqa.training.teaching import apply_again
 from clipvqa.web.jobs import Job
 from clipvqa.web.workspace import Reply, Workspace, scan_path
@@ -72,16 +71,17 @@ def scan(space: Workspace, questions: str, replace: bool) -> Reply:
     if len({item.question for item in asked}) < len(asked):
         raise ClipVQAError("One question is there twice, with other choices. Reword one of them.")
 
-    output, earlier = scan_path(folder), space.review
-    if output.is_file() and not replace and not provenance_of(output, space.base.recipe.embedder.cache):
-        return {"exists": str(output)}  # it is not as a scan left it
+    earlier, cache = space.review, space.base.recipe.embedder.cache.path.parent
+    try:
+        output = Outputs([], replace, cache).file(scan_path(folder))
+    except InTheWay:
+        return {"exists": str(scan_path(folder))}
 
     def work(job: Job) -> Reply:
-        job.total, done = count_photos(folder), 0
-        for photos, _ in write_scan(
-            lambda: space.base, folder, job.total, asked, output, wide=True, relative=True, tick=job.tick
-        ):
-            job.done = done = done + photos
+        photos = list_photos(folder)
+        job.total, done = len(photos.paths), 0
+        for count, _ in write_scan(space.base, photos, asked, output, wide=True, relative=True, tick=job.tick):
+            job.done = done = done + count
             job.tick()
         space.open(folder)
         if review := space.review:
@@ -101,7 +101,7 @@ def find(space: Workspace, query: str, like: Sequence[str]) -> Reply:
     folder, examples = space.require_folder(), list(filter(None, map(space.photo, like)))
 
     def work(job: Job) -> Reply:
-        job.total = count_photos(folder)
+        job.total = len(list_photos(folder).paths)
         found = find_photos(space.pipeline, folder, query, examples, _FOUND, job.tick)
         return {
             "found": [{"photo": space.token(f.image), "name": space.name_of(f.image), "score": f.score} for f in found]
@@ -124,12 +124,13 @@ def export(
     review, target = space.require_review(version), _typed(path)
     if not path.strip():
         raise ClipVQAError("Say where it should be saved.")
-    files = review.files
+    files, cache = review.files, space.base.recipe.embedder.cache.path.parent
     if kind != "copy":
         if check_format(target, ".html").endswith("html") != (kind == "report"):
             raise ClipVQAError("A report's name ends in .html, and a spreadsheet's in .xlsx or .csv.")
-        check_outputs([target], [files.results, files.labels, files.taught])
-        if target.exists() and not replace:
+        try:
+            Outputs([files.results, files.labels, files.taught], replace, cache).file(target)
+        except InTheWay:
             return {"exists": str(target)}
     labels = [*([_typed(audit)] if audit.strip() else []), *[files.labels] * any(review.labels.values())]
     conditions = [f"{_line(review.results.columns[int(column)])}={answer}" for column, answer in where]
@@ -137,8 +138,7 @@ def export(
     def work(_: Job) -> Reply:
         output, copy_to = (None, target) if kind == "copy" else (target, None)
         chosen: Reply = {"labels": labels, "where": conditions, "min_confidence": least, "blank": "skip"}
-        cache = space.base.recipe.embedder.cache.path.parent
-        done = exporting.export(review.answered, output, copy_to=copy_to, cache_dir=cache, **chosen)
+        done = exporting.export(review.answered, output, copy_to=copy_to, cache_dir=cache, overwrite=replace, **chosen)
         return asdict(done) | {"photos": len(done.photos), "path": str(target)}
 
     space.jobs.start("export", work)

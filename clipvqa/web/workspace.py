@@ -12,7 +12,7 @@ from cachetools import LRUCache
 from clipvqa.data.digests import digest
 from clipvqa.data.images import Picture
 from clipvqa.data.text import read_text, user_path
-from clipvqa.data.writing import replacing
+from clipvqa.data.writing import is_writable, replacing
 from clipvqa.errors import ClipVQAError
 from clipvqa.labeling.review import Review
 from clipvqa.pipeline import Pipeline
@@ -107,5 +107,5 @@ class Workspace:
 def scan_path(folder: Path) -> Path:
     """Beside the folder, and never in it. If that place is read-only, in the working folder."""
     beside = folder.parent / f"{folder.name}.answers.csv"
-    usable = folder.name and os.access(folder.parent, os.W_OK)
+    usable = folder.name and (beside.exists() or is_writable(beside))
     return beside if usable else Path.cwd() / f"{folder.name}-{digest(str(folder))[:6]}.answers.csv"

@@ -1,12 +1,14 @@
 import os
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from clipvqa import ClipVQAError
 from clipvqa.data.output import writing_rows
-from clipvqa.data.writing import check_outputs, check_writable, replacing
+from clipvqa.data.writing import check_writable, replacing
+from clipvqa.store.outputs import Outputs
 
 
 @pytest.fixture
@@ -42,10 +44,26 @@ def test_a_place_is_checked_without_leaving_anything(old, tmp_path):
         check_writable(old / "adapter")
 
 
+def test_a_folder_that_an_acl_denies_is_tried_once(tmp_path, monkeypatch):
+    """On Windows, os.access says yes to it, and tempfile takes the refusal for a name that is in use."""
+    tries = []
+
+    def denied(*_, **__):
+        tries.append(1)
+        assert len(tries) < 10
+        raise PermissionError(13, "Access is denied")
+
+    with monkeypatch.context() as patch, pytest.raises(ClipVQAError, match="Access is denied"):
+        patch.setattr(tempfile, "_os", SimpleNamespace(**vars(os) | {"name": "nt", "open": denied}))
+        patch.setattr(Path, "open", denied)
+        check_writable(tmp_path / "out.csv")
+    assert len(tries) == 1
+
+
 def test_an_input_is_safe_under_another_name(old, tmp_path):
     os.link(old, tmp_path / "OUT.CSV")  # as a disk that ignores case shows it
     with pytest.raises(ClipVQAError, match="would replace"):
-        check_outputs([tmp_path / "OUT.CSV"], [old])
+        Outputs([old], overwrite=True).file(tmp_path / "OUT.CSV")
 
 
 def test_a_file_that_was_opened_meanwhile_loses_nothing(old, tmp_path, monkeypatch, caplog):

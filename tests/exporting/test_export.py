@@ -66,7 +66,7 @@ def test_a_workbook(cli, exported, results, tmp_path):
     assert exported("--labels", tmp_path / "audit.jsonl", "--wide", "-o", tmp_path / "final.xlsx").status == 0
     book = openpyxl.load_workbook(tmp_path / "final.xlsx")
     sheet, about = book["Answers"], "\n".join(" ".join(map(str, row)) for row in book["About"].values)
-    assert (sheet.freeze_panes, sheet.auto_filter.ref) == ("A2", "A1:I6")
+    assert (sheet.freeze_panes, sheet.auto_filter.ref) == ("A2", "A1:K6")
     assert (sheet["A3"].hyperlink.target, sheet["E3"].value, sheet["E3"].data_type) == (
         "photos/a/2%20%23.png",
         "=1+1",

@@ -60,6 +60,20 @@ def test_an_adapter_counts(folder, pipeline, tmp_path):
     assert names(find(folder, "cat", count=1, pipeline=pipeline.with_adapter(tmp_path / "a"))) == ["rocket"]
 
 
+def test_an_adapters_calibration_counts(models, swatches, tmp_path):
+    question, tiny = "Is there a ball?", base(models["siglip"])
+    labels = [(Item(path, question), "yes" if color == "red" else "no") for path, color in swatches[:16]]
+    tune(labels, tmp_path / "a", pipeline=tiny, epochs=1, force=True)
+    tuned, photos = tiny.with_adapter(tmp_path / "a"), swatches[0][0].parent
+    assert tuned.adapters.each[0].adapter.calibration.shift
+    scanned = {
+        a.image: c.confidence for (a,) in tuned.scan(photos, question) for c in a.candidates if c.answer == "yes"
+    }
+    assert {f.image: f.score for f in find(photos, question, count=99, pipeline=tuned)} == pytest.approx(
+        scanned, abs=1e-5
+    )
+
+
 def test_the_command_prints_paths_and_a_repeat_imports_no_torch(cli, folder, swatches, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("clipvqa.store.index._COARSEST_TICK", 0)  # so that files this new are known by their times

@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+import sqlite3
 import time
 from types import SimpleNamespace
 
@@ -12,9 +13,8 @@ from conftest import QUESTION, base, python, read_rows, write_rows
 from PIL import Image
 from safetensors.numpy import load_file, save_file
 
-from clipvqa.data.digests import digest
+from clipvqa import find
 from clipvqa.data.images import open_picture
-from clipvqa.encoders.embedder import IMAGE_VECTORS
 from clipvqa.encoders.transformers_encoder import TransformersEncoder
 from clipvqa.store import index
 from clipvqa.store.segments import read_segment, widened
@@ -77,10 +77,11 @@ def test_moved_copied_deleted_and_edited_photos(job):
     paint(photo, 99)
     os.utime(photo, ns=(times.st_atime_ns, times.st_mtime_ns))
     found = job.scan()
-    assert (len(job.passes), len(job.hashed), job.stored()) == (1, 3, PHOTOS - 1)
+    assert (len(job.passes), len(job.hashed), job.stored()) == (1, 3, PHOTOS + 1)
     assert (found["moved.bmp"], found["copy.bmp"], "02.bmp" in found) == (first["00.bmp"], first["01.bmp"], False)
     assert found["03.bmp"] != first["03.bmp"]
     assert job.listed()[0]["photos"] == PHOTOS
+    assert (job.run("index", job.folder, "--prune").status, job.stored(), job.hashed) == (0, PHOTOS - 1, [])
 
 
 def test_two_edits_within_one_tick_of_the_clock(job, monkeypatch):
@@ -91,7 +92,7 @@ def test_two_edits_within_one_tick_of_the_clock(job, monkeypatch):
         return SimpleNamespace(st_size=stat(path).st_size, st_mtime_ns=now, st_ctime_ns=now, st_ino=1)
 
     monkeypatch.setattr(index, "os", SimpleNamespace(**vars(os) | {"stat": coarse}))
-    monkeypatch.setattr(index, "time", SimpleNamespace(time_ns=lambda: now + 10**9))
+    monkeypatch.setattr(index, "time", SimpleNamespace(**vars(time) | {"time_ns": lambda: now + 10**9}))
     first = job.scan()
     paint(job.folder / "03.bmp", 99)
     assert job.scan()["03.bmp"] != first["03.bmp"]
@@ -126,14 +127,6 @@ def test_a_model_is_known_by_its_weights_and_preprocessing(job, tmp_path):
     settings.write_text(settings.read_text().replace("0.5", "0.4"))
     job.scan()
     assert (len(job.passes), len(job.listed())) == (PHOTOS, 2)
-
-
-def test_vectors_in_the_releases_cache_are_reused(job):
-    embedder = base(job.model, cache_dir=job.cache).recipe.embedder
-    digests = [digest(path.read_bytes()) for path in job.folder.iterdir()]
-    settings = [embedder.model.revision, "fp32"]  # as 4a901b2 wrote them
-    embedder.cache.through(IMAGE_VECTORS, settings, digests, lambda part: [np.full((17, 16), 0.25)] * len(part))
-    assert (len({str(row) for row in job.scan().values()}), job.passes, job.stored()) == (1, [], PHOTOS)
 
 
 @pytest.mark.parametrize("harm", ["cut", "zeroed", "deleted", "flipped"])
@@ -179,7 +172,7 @@ def test_a_lost_catalog_costs_another_folder_no_image_pass(job, tmp_path):
     job.scan(other), job.scan(other), job.scan()
     assert not job.passes
     (job.folder / "00.bmp").unlink()
-    job.scan()
+    job.run("index", job.folder, "--prune")
     assert job.stored() == PHOTOS
 
 
@@ -230,5 +223,92 @@ def test_a_subfolder_that_cannot_be_listed_is_named_and_keeps_its_vectors(job, m
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "scandir", refusing)
-        assert (len(job.scan()), job.last.err.count("nas (Permission denied)")) == (PHOTOS, 1)
+        assert (len(job.scan()), job.last.err.count("nas (Permission denied)"), job.last.status) == (PHOTOS, 1, 3)
     assert (job.scan(), job.passes) == (whole, [])
+
+
+@pytest.mark.parametrize("looking", ["find", "scan"])
+def test_vectors_outlive_an_empty_mount_point(job, tmp_path, looking):
+    first, pipeline = job.scan(), base(job.model, cache_dir=job.cache)
+    job.folder.rename(tmp_path / "away")
+    job.folder.mkdir()
+    if looking == "find":
+        with pytest.raises(Exception, match="no photo"):
+            find(job.folder, like=tmp_path / "away" / "00.bmp", pipeline=pipeline)
+    else:
+        assert not list(pipeline.scan(job.folder, ["Which? | red, blue"]))
+    job.folder.rmdir()
+    (tmp_path / "away").rename(job.folder)
+    assert (job.scan(), job.passes, job.hashed, job.listed()[0]["photos"]) == (first, [], [], PHOTOS)
+
+
+def test_photos_that_moved_to_another_folder_are_kept_for_the_stated_time(job, tmp_path, monkeypatch):
+    job.scan()
+    (other := tmp_path / "other").mkdir()
+    for name in ("00.bmp", "01.bmp", "02.bmp"):
+        (job.folder / name).rename(other / name)
+    paint(job.folder / "00.bmp", 99)  # and another takes the place of one
+    (other / "02.bmp").unlink()
+    job.scan(), job.scan(other)
+    assert (job.passes, job.stored()) == ([], PHOTOS + 1)
+    for days, stored in ((index.ABSENT_DAYS - 1, PHOTOS + 1), (index.ABSENT_DAYS, PHOTOS)):
+        later = time.time() + days * 86400
+        monkeypatch.setattr(index, "time", SimpleNamespace(**vars(time) | {"time": lambda later=later: later}))
+        assert (len(job.scan()), job.stored()) == (PHOTOS - 2, stored)
+
+
+def test_a_stop_in_a_small_folder_keeps_all_but_a_few_seconds(job, monkeypatch):
+    encode, clock = TransformersEncoder.encode_image, SimpleNamespace(**vars(time))
+    clock.monotonic = lambda: len(job.passes) / 2  # two photos a second
+
+    def stopping(encoder, pixels):
+        if len(job.passes) >= 16:
+            raise KeyboardInterrupt
+        return encode(encoder, pixels)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(index, "SEGMENT", 128)
+        patch.setattr(index, "time", clock)
+        patch.setattr(TransformersEncoder, "encode_image", stopping)
+        assert job.run("index", job.folder).status
+    assert (len(job.scan()), len(job.passes)) == (PHOTOS, 4)
+
+
+def test_a_statement_that_an_old_sqlite_lacks_is_no_damage(job, monkeypatch):
+    class Old(sqlite3.Connection):
+        def execute(self, statement, *values):
+            return super().execute("SELECT no_such_function()" if lacked in statement else statement, *values)
+
+    connect, first = sqlite3.connect, job.scan()
+    monkeypatch.setattr(sqlite3, "connect", lambda *how, **more: connect(*how, **more, factory=Old))
+    (job.folder / "00.bmp").unlink()
+    lacked = "RETURNING"
+    assert (job.run("index", job.folder, "--prune").status, job.stored()) == (0, PHOTOS - 1)
+    lacked = "CREATE TEMP"
+    assert (job.scan()["01.bmp"], "damaged" in job.last.err, job.passes) == (first["01.bmp"], False, [])
+    assert job.listed()[0]["photos"] == PHOTOS - 1
+
+
+def test_dropping_an_index_frees_a_full_disk(job, monkeypatch):
+    class Full(sqlite3.Connection):
+        def execute(self, statement, *values):
+            if statement.startswith("DELETE") and any(job.cache.glob("*/*/*.arrow")):
+                (error := sqlite3.OperationalError("database or disk is full")).sqlite_errorcode = sqlite3.SQLITE_FULL
+                raise error
+            return super().execute(statement, *values)
+
+    job.scan()
+    connect = sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", lambda *how, **more: connect(*how, **more, factory=Full))
+    assert (job.run("index", job.folder, "--drop").status, job.stored(), job.listed()) == (0, 0, [])
+
+
+def test_a_subfolder_that_vanishes_during_a_scan_fails_its_rows(job, monkeypatch):
+    (job.folder / "nas").mkdir()
+    paint(job.folder / "nas" / "far.bmp", 99)
+    encode = TransformersEncoder.encode_image
+    monkeypatch.setattr("clipvqa.encoders.blocks.BLOCK", 4)
+    monkeypatch.setattr(
+        TransformersEncoder, "encode_image", lambda e, x: shutil.rmtree(job.folder / "nas", True) or encode(e, x)
+    )
+    assert (job.scan()["far.bmp"], job.last.status) == ([], 3)
