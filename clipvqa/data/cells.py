@@ -12,7 +12,7 @@ from unicodedata import normalize
 Row = dict[str, Any]
 UNSAVED = "#UNSAVED_FORMULA!"  # stands, as an error value would, for a formula that was saved without its value
 
-_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_QUOTED = r"""'(?:[^'\\]|\\.)*'?|"(?:[^"\\]|\\.)*"?"""  # or never closed, so that nothing is scanned twice
 _GROUPED = re.compile(r"(?<![\d,])[1-9]\d{0,2},0\d\d\b|[$€£¥₹] ?[1-9]\d{0,2},\d{3}(?!\d)")  # commas group thousands
 _SMALL_GROUP = re.compile(r"(?<![\d,])[1-9]\d?,\d{3}(?!\d)")  # likewise, where other commas have a space
 _GUARDED = re.compile(r"'*[=+\-@\t\r]")

@@ -43,6 +43,8 @@ def delimited_rows(
         first = max((_first_record(filled or [""], mark)[0] for mark in _SEPARATORS), key=len)
         # A table whose header is merely unknown must not pass for a list.
         is_list = "\t" not in "".join(filled) if not is_table else len(first) <= 1 or _is_one_question(first)
+        if needs[0] == "question" and len(first) == 1 and needs_met(column_names(first), ["id|image|answer|choices"]):
+            is_list = False
         if filled and not (or_lines and is_list):
             raise lacks(path, needs[0], first)
         if not filled or not is_table:

@@ -12,7 +12,7 @@ from clipvqa.errors import ClipVQAError
 ASKED = ("question", "choices", "template", "negated")  # what a column's name may not say; one row holds them
 OF_THE_ROW = ("image", "error", "fingerprint", "learned", "made_with")  # the columns that are of no one question
 
-_OPENS_A_QUESTION = re.compile(r"(?:is|are|was|were|do|does|did|can|has|have|what|which|who|where|how) \w+ \w", re.I)
+_OPENS_A_QUESTION = re.compile(r"(?:is|are|was|were|do|does|did|can|has|have|what|which|who|where|how)\s\w+\s\w", re.I)
 _ENDINGS = ("confidence", "source", "model_answer", *ASKED)
 _COMPANION = re.compile(rf"(.+)[ _]({'|'.join(_ENDINGS)})", re.I | re.S)
 _ORPHAN = re.compile(r"\?[ _](confidence|source|model_answer)$", re.I)  # of a question whose own column was deleted
@@ -34,7 +34,7 @@ class WideColumn:
 
 
 def is_question(header: str) -> bool:
-    words = [part for part in header.rpartition("?")[0].split(" ") if re.search(r"\w", part)]
+    words = [part for part in header.rpartition("?")[0].split() if re.search(r"\w", part)]
     return len(words) > 1 or bool(_OPENS_A_QUESTION.match(header))
 
 

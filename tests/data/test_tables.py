@@ -341,3 +341,13 @@ def test_label_studios_export(tmp_path, suffix):
     assert [(item.id, label.answers) for item, label in found] == [
         (None, a) for a in [("cat",), ("cat", "dog, wet"), ()]
     ]
+
+
+def test_a_question_pasted_with_no_break_spaces_heads_its_column(tmp_path):
+    ((item, _),) = read_labelled(file(tmp_path, "t.csv", "image,Is\xa0there\xa0a\xa0dog?\na.jpg,yes\n"))
+    assert item.question.split() == ["Is", "there", "a", "dog?"]
+
+
+def test_a_column_of_ids_is_no_list_of_questions(tmp_path):
+    with pytest.raises(ClipVQAError, match="column named question"):
+        read_questions(file(tmp_path, "q.csv", "id\ndog\nroom\n"))
