@@ -1,114 +1,175 @@
 """Record a release: PYTHONPATH=ITS_CHECKOUT python tests/release/record.py SHARED
 
-What is stored must never be recorded again by later code. A new release gets a new folder.
+What is stored must never be recorded again by later code. A new release gets a new folder, as `STORED`.
 """
 
 import csv
+import gzip
+import io
 import json
+import os
 import shutil
+import sqlite3
 import sys
 import tempfile
+import time
+from contextlib import chdir, closing, redirect_stdout
 from functools import partial
 from pathlib import Path
 
 import release_cases as cases
-import torch
-from clipvqa.learning.entailment import fit
-from release_cases import QUESTIONS, SENTENCES, STORED, command, tiny
-from transformers import CLIPTokenizer, SiglipConfig, SiglipImageProcessor, SiglipModel
+from release_cases import OPTIONS, PHOTOS, QUESTIONS, SCANNED, SENTENCES, SETTINGS, STORED
 
 import clipvqa
-from clipvqa import Adaptive, Item, train_entailment, tune
+from clipvqa import Pipeline, train_entailment, tune
+from clipvqa.cli import app
+from clipvqa.entailment import fit
+from clipvqa.web import folder, review
+from clipvqa.web.workspace import Workspace
 
-LABELS = [
-    ["yes", "no"],
-    ["no", "no", "yes"],
-    ["no", "yes"],
-    ["2", "0", "12"],
-    ["day", "night"],
-    ["cat", "okapi", "dog"],
-    ["red", "blue"],
-    ["zoo", "street"],
-]
+# Methods that the release's pages for users don't show, and that it doesn't promise.
+UNSHOWN = "check_savable compile compile_for_scan lacks predict_pairs result scan_blocks score sign".split()
+YES_NO, PLACES = ["yes", "no", "no"], ["zoo", "street"]
+LABELS = {
+    SCANNED[0]: YES_NO,
+    SCANNED[1]: ["cat", "okapi", "dog"],
+    SCANNED[2]: PLACES,
+    "Is the photo blurry?": ["no", "yes"],
+    "How many animals are there?": ["2", "0", "12"],
+}
 
 
-def write_model(folder):
-    """With one patch for each region, no rounding can move a patch to another."""
-    torch.manual_seed(0)
-    letters = [letter + end for letter in "abcdefghijklmnopqrstuvwxyz012345" for end in ("", "</w>")]
-    vocabulary = {token: n for n, token in enumerate([*letters, "<|startoftext|>", "<|endoftext|>"])}
-    CLIPTokenizer(vocab=vocabulary, merges=[]).save_pretrained(folder)
-    SiglipImageProcessor(size={"height": 16, "width": 16}).save_pretrained(folder)
-    tower = {"hidden_size": 8, "intermediate_size": 4, "num_hidden_layers": 1, "num_attention_heads": 2}
-    text = {"vocab_size": len(vocabulary), "bos_token_id": 64, "eos_token_id": 65}
-    model = SiglipModel(
-        SiglipConfig(text_config=tower | text, vision_config=tower | {"image_size": 16, "patch_size": 4})
-    )
-    model.half().save_pretrained(folder)
+def command(*arguments):
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8")) as printed:
+        assert not app(list(map(str, arguments)), standalone_mode=False), arguments
+    printed.seek(0)
+    return printed.read()
 
 
 def write_table(path, rows):
-    with path.open("w", newline="") as file:
+    with Path(path).open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows(rows)
+
+
+def write_inputs():
+    shutil.copytree(cases.FIRST / "model", "model")
+    cases.pictures(Path("photos"))
+    Path("one").mkdir()
+    shutil.copy(PHOTOS[0], "one")
+    Path("words.txt").write_text("\n".join(cases.WORDS))
+    rows = [
+        (photo.as_posix(), *question.partition(" | ")[::2], answers[n % len(answers)])
+        for n, photo in enumerate(PHOTOS[:8])
+        for question, answers in LABELS.items()
+    ]
+    write_table("labels.csv", [("image", "question", "choices", "answer"), *rows])
+    things = [f"Is there a {thing}?" for thing in ("cat", "dog", "bus", "vase", "horse")]
+    rows = [(photo.as_posix(), *(YES_NO[(n + k) % 3] for k in range(5))) for n, photo in enumerate(PHOTOS)]
+    write_table("things.csv", [("image", *things), *rows])
+    pairs = [(a, b, "entailment" if a == b else "contradiction") for a in SENTENCES for b in SENTENCES]
+    write_table("pairs.csv", [("sentence1", "sentence2", "gold_label"), *pairs])
+
+
+def write_learned():
+    tiny = partial(Pipeline, model="model", **SETTINGS)
+    learn = partial(tune, "labels.csv", pipeline=tiny(), force=True)
+    learn("adapters/probe", method="head")
+    learn("adapters/head", method="head", scope="all")
+    learn("adapters/binor", method="binor", epochs=1, learning_rate=0.01, demonstrations="yes")
+    learn("adapters/stacked", method="head", pipeline=tiny(adapter="adapters/binor"))
+    command("profile", "fit", "things.csv", "-o", "profile.json", *OPTIONS)
+    fit.Fitting = partial(fit.Fitting, hidden=32, members=2)  # to keep the file small
+    train_entailment("pairs.csv", "entailment.head", pipeline=tiny(), center="photos")
+
+
+def write_results():
+    for suffix in cases.FORMATS:
+        command(*cases.SCAN, "--top-k", "2", "-o", f"long.{suffix}")
+        command(*cases.SCAN, "--wide", "-o", f"wide.{suffix}")
+    command(*cases.SCAN, "--wide", "--adapter", "adapters/binor", "-o", "adapted.csv")
+    command("index", "one", "--precision", "fp32")
+    command("pick", "long.csv", "-n", "6", "-o", "picked.csv", *OPTIONS)
+    command("pick", "long.csv", "--audit", "-n", "24", "-o", "audit.csv")
+    header, *rows = csv.reader(Path("audit.csv").read_text().splitlines())
+    answers = {question.partition(" | ")[0]: own for question, own in LABELS.items()}
+    write_table("audit.csv", [header, *([*row[:-1], answers[row[1]][n % 2]] for n, row in enumerate(rows))])
+    for name, arguments in (cases.EXPORTS | {"report.html": cases.REPORT}).items():
+        command(*arguments, "-o", name)
+
+
+def use_page():
+    """Open the folder, scan it, label ten rows against the model, and teach."""
+
+    def wait():
+        while space.jobs.last.running:
+            time.sleep(0.1)
+        assert not space.jobs.last.error, space.jobs.last.error
+
+    space = Workspace({"model": "model", **SETTINGS}, None)
+    folder.open_path(space, "photos")
+    folder.scan(space, "\n".join(SCANNED), replace=False)
+    wait()
+    rarest = min(("zoo", "kitchen", "street"), key=space.review.results.columns[2].answers.count)
+    for n in range(10):
+        review.label(space, space.version, [2, n], rarest)
+    review.teach(space, space.version)
+    wait()
+    assert space.review.is_taught
+
+
+def store(path, data):
+    packed = gzip.compress(data, mtime=0)
+    is_worth_it = len(data) > max(3000, 1.5 * len(packed))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Path(f"{path}{'.gz' * is_worth_it}").write_bytes(packed if is_worth_it else data)
+
+
+def store_job(work):
+    """Of the stage cache, only what made each file of results. Learning curves are left out for their size."""
+    shutil.copytree(work, copy := work.with_name("copy"), ignore=shutil.ignore_patterns("model", "*.curve.png"))
+    for path in copy.rglob("*.sqlite"):
+        with closing(sqlite3.connect(path)) as database:
+            thin = "DELETE FROM entries WHERE stage != 'provenance';" * path.name.startswith("cache")
+            database.executescript(f"{thin} PRAGMA page_size = 512; VACUUM")
+    for path in filter(Path.is_file, copy.rglob("*")):
+        store(STORED / "job" / path.relative_to(copy), path.read_bytes())
+
+
+def store_json(name, content):
+    lines = ",\n".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
+    store(STORED / f"{name}.json", f"{{\n{lines}\n}}\n".encode())
+
+
+def store_answers(name, pipeline, photos):
+    answers = {"answer_many": cases.replies(pipeline, sorted(photos.iterdir())), "find": cases.found(pipeline, photos)}
+    assert len(answers["answer_many"]) == 12 * len(QUESTIONS)
+    assert all(answers["answer_many"])
+    cases.assert_same_answers(cases.scanned(pipeline, photos), answers["answer_many"])  # so one record serves both
+    store_json(f"answers/{name}", answers)
 
 
 def main(shared, work):
     STORED.mkdir()
-    write_model(STORED / "model")
-    shutil.copy(next(Path(clipvqa.__file__).parent.glob("scoring/profiles/*.json")), STORED / "profile.json")
-    photos = cases.pictures(work)
-    rows = [
-        (f"photos/{n}.png", question, answers[n % len(answers)])
-        for n in range(8)
-        for question, answers in zip(QUESTIONS, LABELS, strict=False)
-        if (n + len(question)) % 3
-    ]
-    write_table(work / "labels.csv", [("image", "question", "answer"), *rows])
-    pairs = [(a, b, "entailment" if a == b else "contradiction") for a in SENTENCES for b in SENTENCES]
-    write_table(work / "pairs.csv", [("sentence1", "sentence2", "gold_label"), *pairs])
-
-    items = [Item(work / image, question) for image, question, _ in rows]
-    learn = partial(tune, work / "labels.csv", pipeline=tiny(), force=True)
-    learn(work / "adapters/head", method="head")
-    for method in ("binor", "bitfit", "full"):
-        learn(work / "adapters" / method, method=method, epochs=1, learning_rate=0.01, demonstrations="yes")
-    learn(work / "adapters/udam", epochs=1, learning_rate=0.01, target=items, target_style="art")
-    for method in ("tds", "read"):
-        list((stream := Adaptive(method, tiny())).answer_many(items[:10]))
-        stream.save(work / "adapters" / method)
-    shutil.copytree(work / "adapters", STORED / "adapters", ignore=shutil.ignore_patterns("*.png", ".*"))
-    fit.Fitting = partial(fit.Fitting, hidden=32)  # to keep the file small
-    train_entailment(work / "pairs.csv", STORED / "entailment.head", pipeline=tiny(), center=work / "photos")
-
-    options = ["--t5", cases.SMALL_T5, "--template-method", "t5"]
-    command("templates", work / "labels.csv", "-o", work / "templates.csv", *options)
-    options += ["--model", STORED / "model", "--keep", "4", "--top-k", "2"]
-    write_table(work / "few.csv", [("image", "question", "answer"), *rows[:8]])
-    results = [f"results.{suffix}" for suffix in ("jsonl", "json", "csv", "tsv", "xlsx", "parquet")]
-    for name in results:
-        command("batch", work / "few.csv", "-o", work / name, *options)
-    command("pick", work / "results.csv", "-n", "3", "-o", work / "picked.csv", "--model", STORED / "model")
-    (STORED / "tables").mkdir()
-    for name in (*results, "labels.csv", "pairs.csv", "templates.csv", "picked.csv"):
-        shutil.copy(work / name, STORED / "tables")
-    (work / "vqa.jsonl").write_text("\n".join(cases.sample_of_vqa(shared)))
-    accuracy = command("eval", work / "vqa.jsonl", "--images", shared / "data/vqa", "--precision", "fp32", "--json")
-
-    recorded = {
-        "interface": cases.interface(),
-        "fields": cases.output_fields(work, command),
-        "answers": {name: cases.real_replies(name, shared) for name in cases.RECIPES}
-        | {name or "tiny": cases.adapter_replies(name, photos) for name in (None, *cases.ADAPTERS)}
-        | {"entailment": cases.entailments(photos), "default": cases.default_model_replies(shared)},
-        "accuracy": {"vqa": json.loads(accuracy)["overall"]["accuracy"]},
-    }
-    for name, content in recorded.items():
-        lines = ",\n".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
-        (STORED / f"{name}.json").write_text(f"{{\n{lines}\n}}\n")
-    for adapter in STORED.glob("adapters/*/adapter.json"):
-        adapter.write_text(json.dumps(json.loads(adapter.read_text()), separators=(",", ":")))  # only spaces go
+    write_inputs()
+    write_learned()
+    write_results()
+    use_page()
+    store_job(work)
+    for name, options in cases.TINY.items():
+        store_answers(name, Pipeline(**SETTINGS, **options), Path("photos"))
+    store_answers("default", Pipeline(**SETTINGS), cases.real_photos(shared, work / "real"))
+    entailments = cases.entailments("entailment.head", Pipeline(precision="fp32"), PHOTOS)
+    store_json("answers/entailment", {"predict": entailments})
+    store_json("audit", json.loads(command(*cases.AUDIT)))
+    store_json("interface", {n: parts for n, parts in cases.interface().items() if n.split(".")[-1] not in UNSHOWN})
+    store_json("fields", cases.output_fields(command))
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        main(Path(sys.argv[1]).resolve(), Path(folder))
+    print("Recording", Path(clipvqa.__file__).parent)
+    shared = Path(sys.argv[1]).resolve()
+    with tempfile.TemporaryDirectory() as temporary:
+        (work := Path(temporary, "job")).mkdir()
+        os.environ["CLIPVQA_CACHE_DIR"] = str(work / "cache")
+        with chdir(work):
+            main(shared, work)
