@@ -45,7 +45,7 @@ def test_forty_things_are_found_more_accurately_than_by_always_saying_no(pipelin
     questions = list(next(iter(labels.values())))
     given = np.array(list(map(said, pipeline.scan(labels, questions))))
     true = np.array([truth(labels, question) for question in questions]).T
-    assert f1(given, true) > 0.6
+    assert f1(given, true) > 0.63
     assert (given == true).mean() > (~true).mean()
 
 
@@ -69,7 +69,7 @@ def test_a_rare_thing_is_seldom_claimed(ask, labels):
 
 def test_logic_agrees_with_its_parts(ask, labels):
     dog, cat, person = (said(ask(f"Is there a {thing}?")) for thing in ("dog", "cat", "person"))
-    assert f1(dog, truth(labels, "Is there a dog?")) > 0.55
+    assert f1(dog, truth(labels, "Is there a dog?")) >= 0.6
     expected = {
         "Is there a dog or a cat?": dog | cat,
         "Is this a photo without a dog?": ~dog,
@@ -154,7 +154,7 @@ def test_explain_and_the_heat_map_show_what_was_sought_and_where(cli, small, pho
     assert (result["answer"], result["logic"], dog["thing"], cat["thing"]) == ("yes", "dog or cat", "dog", "cat")
     assert dog["probability"] < 0.5 < cat["probability"] == pytest.approx(result["confidence"], abs=1e-4)
     outline = (np.asarray(Image.open(tmp_path / "heat.png")) == (0, 255, 255)).all(2)
-    assert outline[270:, 400:].sum() > 0.6 * outline.sum() > 0
+    assert outline[270:, 400:].sum() > 0.68 * outline.sum() > 0
     assert f"region {cat['region']}" in cli(*command).out
 
 
