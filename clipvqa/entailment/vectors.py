@@ -8,6 +8,7 @@ import numpy as np
 
 from clipvqa.data.arrays import Floats
 from clipvqa.data.batches import results_or_errors
+from clipvqa.data.digests import digest
 from clipvqa.data.images import open_picture
 from clipvqa.data.items import Item
 from clipvqa.data.pairs import Pair
@@ -15,6 +16,7 @@ from clipvqa.data.progress import progress_bar
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.encoders.registry import SIGLIP
 from clipvqa.errors import ClipVQAError, RowError
+from clipvqa.labeling.scenes import scenes_of_pictures
 from clipvqa.pipeline import Pipeline
 from clipvqa.prompting.prompts import as_prompt
 
@@ -41,6 +43,20 @@ def embed_all(embedder: Embedder, pairs: Sequence[Pair], regions: bool = False) 
             found.append(entry)
             bar.update()
     return found
+
+
+def premise_names(pairs: Sequence[Pair], vectors: Sequence[Vectors]) -> list[str]:
+    """The same for all pairs of one sentence, or of one scene."""
+    names = [digest(premise.tobytes()) for premise, _ in vectors]
+    photos = {
+        name: (pair.premise, premise)
+        for name, pair, (premise, _) in zip(names, pairs, vectors, strict=True)
+        if isinstance(pair.premise, Item)
+    }
+    pictures = [open_picture(item.source) for item, _ in photos.values()]
+    found = scenes_of_pictures(pictures, np.array([whole for _, whole in photos.values()]))
+    scenes = dict(zip(photos, found, strict=True))
+    return [scenes.get(name, name) for name in names]
 
 
 def mean_image(embedder: Embedder, photos: Iterable[str]) -> Floats:

@@ -1,4 +1,4 @@
-"""Labelled examples: their targets, their ways, K-shot sampling, and folds that keep a photo on one side."""
+"""Labelled examples: their targets, their ways, K-shot sampling, and folds that keep a scene on one side."""
 
 import random
 from collections import Counter, defaultdict
@@ -9,7 +9,6 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from clipvqa.adapters.corrected import SAME_PHOTO
 from clipvqa.data.answers import answer_key
 from clipvqa.data.arrays import Floats
 from clipvqa.data.batches import results_or_errors
@@ -21,6 +20,7 @@ from clipvqa.data.vocabulary import MAX_ANSWER_CHARACTERS
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.evaluation.metrics import answer_type, question_type
+from clipvqa.labeling.scenes import scenes_of_pictures
 from clipvqa.prompting.answer_filter import YES_NO
 from clipvqa.prompting.query import Request
 from clipvqa.prompting.question import Kind, Question
@@ -39,7 +39,7 @@ class Example:
     label: Label
     question: Question
     picture: Picture
-    photo: str  # the same for all copies of one photo
+    scene: str  # the same for all copies of one photo, and for all frames of one burst
 
     @property
     def id(self) -> int | str:
@@ -128,27 +128,28 @@ def k_shot(examples: Sequence[Example], shots: int, seed: int) -> list[Example]:
     return [example for way in _shuffled_ways(examples, seed) for example in way[:shots]]
 
 
-def with_copies_joined(examples: Sequence[Example], embedder: Embedder, faults: Faults) -> list[Example]:
-    """A photo that was saved twice must not be both learned from and held out."""
-    views = faults.sift(examples, lambda part: list(embedder.embed_images([example.picture for example in part])))
-    faults.require(views)
-    wholes = np.array([matrix[0] for matrix in views.values()])
-    parts = np.array_split(wholes, 1 + len(wholes) // 256)
-    firsts = np.arange(len(wholes))  # of each one's group of copies, and of their copies
-    for copies in (row for part in parts for row in part @ wholes.T > SAME_PHOTO):
-        if len(groups := np.unique(firsts[copies])) > 1:
-            firsts[np.isin(firsts, groups)] = groups[0]
-    kept = list(views)
-    return [replace(example, photo=kept[first].photo) for example, first in zip(kept, firsts, strict=True)]
+def with_scenes(examples: Sequence[Example], embedder: Embedder, faults: Faults) -> list[Example]:
+    """A scene must not be both learned from and held out, or count as more than one."""
+    wholes = faults.sift(examples, lambda part: list(embedder.embed_images([e.picture for e in part])[:, 0].copy()))
+    faults.require(wholes)
+    photos = {example.picture.digest: example for example in wholes}
+    pictures, vectors = [e.picture for e in photos.values()], np.array([wholes[e] for e in photos.values()])
+    scenes = dict(zip(photos, scenes_of_pictures(pictures, vectors), strict=True))
+    return [replace(example, scene=scenes[example.picture.digest]) for example in wholes]
+
+
+def one_a_scene(examples: Iterable[Example]) -> list[Example]:
+    """For counting: a question's labels on the frames of one scene say no more than one does."""
+    return list({(example.scene, example.question.text): example for example in examples}.values())
 
 
 def folds(examples: Sequence[Example], seed: int) -> list[list[Example]]:
-    """Photos are dealt out way by way, so that each fold gets its share of a way. The first is the query set."""
-    photos = dict.fromkeys(example.photo for way in _shuffled_ways(examples, seed) for example in way)
-    if (count := min(FOLDS, len(photos))) < 2:
+    """Scenes are dealt out way by way, so that each fold gets its share of a way. The first is the query set."""
+    scenes = dict.fromkeys(example.scene for way in _shuffled_ways(examples, seed) for example in way)
+    if (count := min(FOLDS, len(scenes))) < 2:
         return []
-    place = {photo: n % count for n, photo in enumerate(photos, seed)}  # at K = 1, only this start varies the ways
-    return [[e for e in examples if place[e.photo] == n] for n in range(count)]
+    place = {scene: n % count for n, scene in enumerate(scenes, seed)}  # at K = 1, only this start varies the ways
+    return [[e for e in examples if place[e.scene] == n] for n in range(count)]
 
 
 def without(examples: Iterable[Example], fold: Sequence[Example]) -> list[Example]:

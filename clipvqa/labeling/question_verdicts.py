@@ -10,10 +10,12 @@ from clipvqa.adapters.scope import family
 from clipvqa.data.answers import answer_key
 from clipvqa.data.arrays import Doubles
 from clipvqa.evaluation.metrics import score
-from clipvqa.labeling.examples import Example
+from clipvqa.labeling.examples import Example, one_a_scene
 from clipvqa.scoring.compiled import Scores
 
-ENOUGH_LABELS = 8  # for a question to be judged alone; those with fewer are judged with their family
+ENOUGH_LABELS = (
+    8  # of distinct scenes, for a question to be judged alone; those with fewer are judged with their family
+)
 _RESAMPLES = 1000
 
 
@@ -54,7 +56,7 @@ class Group:
 
 
 def groups_of(examples: Sequence[Example]) -> list[Group]:
-    counts, members = Counter(example.question.text for example in examples), defaultdict(list)
+    counts, members = Counter(example.question.text for example in one_a_scene(examples)), defaultdict(list)
     for example in examples:
         alone = counts[example.question.text] >= ENOUGH_LABELS
         members[(example.question.text, None) if alone else (None, family(example.question))].append(example)
@@ -73,22 +75,31 @@ def judge_group(group: Group, before: Mapping[Example, Scores], after: Mapping[E
     measure = "accuracy" if group.family or len(set(truths)) < 2 else "F1" if is_polar else "balanced accuracy"
     if not held:
         return QuestionVerdict(group.name, len(group.examples), measure, None, None, None, commonest, "too few")
-    draws = np.random.default_rng(0).multinomial(len(held), np.full(len(held), 1 / len(held)), 1 + _RESAMPLES)
-    draws[0] = 1  # the sample itself
+    draws = _draws(held)
     answers = [before[e].answer for e in held], [after[e].answer for e in held], [commonest] * len(held)
-    was, now, majority = (_figures(measure, held, truths, given, draws.astype(float)) for given in answers)
+    was, now, majority = (_figures(measure, held, truths, given, draws) for given in answers)
+    # Where the base never says yes, any guess raises F1. So the answers must also beat chance.
+    skill = _figures("balanced accuracy", held, truths, answers[1], draws) - 100 / len(set(truths))
     outcomes = {
         "worse": now[0] < was[0],
-        "too few": len(held) < ENOUGH_LABELS,
+        "too few": len({example.scene for example in held}) < ENOUGH_LABELS,
         "one answer": len(set(truths)) == 1,
         "majority": now[0] <= majority[0],
-        "better": np.percentile(now - was, 2.5) > 0,
+        "better": np.percentile(now - was, 2.5) > 0 and (measure == "accuracy" or np.percentile(skill, 2.5) > 0),
     }
     outcome = next((name for name, holds in outcomes.items() if holds), "unclear")
     figures = [round(float(values[0]), 2) for values in (was, now, majority)]
     return QuestionVerdict(
         group.name, len(group.examples), measure, figures[0], figures[1], figures[2], commonest, outcome
     )
+
+
+def _draws(held: list[Example]) -> Doubles:
+    """How often each row is drawn, [draws, rows]. A scene's rows are drawn together. The first is the sample itself."""
+    place = {scene: n for n, scene in enumerate(dict.fromkeys(example.scene for example in held))}
+    draws = np.random.default_rng(0).multinomial(len(place), np.full(len(place), 1 / len(place)), 1 + _RESAMPLES)
+    draws[0] = 1
+    return draws[:, [place[example.scene] for example in held]].astype(float)
 
 
 def _figures(measure: str, held: list[Example], truths: Doubles, answers: list[str], draws: Doubles) -> Doubles:

@@ -1,24 +1,27 @@
 """What held-out labels say about a run: whether it helped, and how far its confidence can be trusted."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from clipvqa.adapters.adapter import Adapter
+from clipvqa.data.terminal import amount
 from clipvqa.evaluation.intervals import Figure, Resampler
 from clipvqa.evaluation.metrics import score
-from clipvqa.labeling.examples import Example
+from clipvqa.labeling.examples import Example, one_a_scene
 from clipvqa.labeling.question_verdicts import groups_of
 from clipvqa.labeling.scope import lopsided
 from clipvqa.scoring.compiled import Scores
 
-ENOUGH_ROWS, ENOUGH_PHOTOS = 30, 10  # below these, a bootstrap interval is too narrow to believe
+ENOUGH_ROWS, ENOUGH_SCENES = 30, 10  # below these, a bootstrap interval is too narrow to believe
+_MANY_FRAMES = 0.2  # of the photos
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """Accuracies in percent. They are None if there is only one photo, so that nothing can be held out."""
+    """Accuracies in percent. They are None if there is only one scene, so that nothing can be held out."""
 
     outcome: str  # "better", "worse", "unclear" or "too few"
     before: Figure | None = None
@@ -57,11 +60,11 @@ def accuracy(scored: dict[Example, Scores]) -> float:
 def judge(before: dict[Example, Scores], after: dict[Example, Scores]) -> Verdict:
     if not after:
         return Verdict("too few")
-    photos = [example.photo for example in after]
+    scenes = [example.scene for example in after]
     old, new = np.array(points({example: before[example] for example in after})), np.array(points(after))
-    resampler = Resampler(photos)
+    resampler = Resampler(scenes)
     was, now, gain = (resampler.mean(values) for values in (old, new, new - old))
-    if len(after) < ENOUGH_ROWS or len(set(photos)) < ENOUGH_PHOTOS:
+    if len(one_a_scene(after)) < ENOUGH_ROWS or len(set(scenes)) < ENOUGH_SCENES:
         return Verdict("too few", was, now, gain)
     return Verdict("better" if gain.low > 0 else "worse" if gain.high < 0 else "unclear", was, now, gain)
 
@@ -73,7 +76,16 @@ def cautions(learned: Learned) -> Iterator[str]:
         yield "Nearly every yes/no label is a mistake, which teaches the opposite answer. Add right rows too."
     if len(learned.before) >= ENOUGH_ROWS and min(points(learned.before)) == 1:
         yield "Every held-out label is the model's own answer. If this is a file of results, give the labels instead."
-    groups = groups_of(list(dict.fromkeys([*learned.support, *learned.before])))
+    examples = list(dict.fromkeys([*learned.support, *learned.before]))
+    frames = Counter({example.picture.digest: example.scene for example in examples}.values())
+    if frames.total() - len(frames) > _MANY_FRAMES * frames.total():
+        ((largest, count),) = frames.most_common(1)
+        name = next(example.picture.name for example in examples if example.scene == largest)
+        yield (
+            f"The {frames.total():,} labelled photos count as {amount(len(frames), 'scene')}, since near-copies are "
+            f"held out together. The largest has {count:,}, such as {name}. Label photos that differ more."
+        )
+    groups = groups_of(examples)
     pooled = (example for group in groups if group.family or learned.adapter.weights for example in group.examples)
     for kin, answer in lopsided(pooled).items():
         yield (

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from clipvqa.data.terminal import table
 from clipvqa.evaluation.report import figures_table
 from clipvqa.labeling.question_verdicts import ENOUGH_LABELS, QuestionVerdict
-from clipvqa.labeling.verdict import ENOUGH_PHOTOS, ENOUGH_ROWS, Verdict
+from clipvqa.labeling.verdict import ENOUGH_ROWS, ENOUGH_SCENES, Verdict
 
 HELD_OUT = "Each figure is in percent, on labels that were held out. Majority is always giving the commonest label."
 PICKED = "These rows were picked, not drawn at random, so the figures are not the folder's. An audit gives those."
@@ -14,7 +14,7 @@ _OVERALL = {
     "better": "The adapter does better than its base.",
     "worse": "The adapter does worse than its base.",
     "unclear": "The gain may be 0: these are too few labels to tell so small a difference.",
-    "too few": f"Too few labels to tell: a verdict needs {ENOUGH_ROWS} held-out rows on {ENOUGH_PHOTOS} photos.",
+    "too few": f"Too few labels to tell: a verdict needs {ENOUGH_ROWS} held-out rows on {ENOUGH_SCENES} scenes.",
 }
 _OUTCOMES = {
     "better": "better",

@@ -5,13 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clipvqa.adapters.adapter import Adapter
 from clipvqa.adapters.probe import Probe
 from clipvqa.adapters.scope import Scope, family
 from clipvqa.data.answers import answer_key
-from clipvqa.data.arrays import Doubles
-from clipvqa.labeling.examples import Example, Faults, Row, share_of, without
+from clipvqa.labeling.examples import Example, Faults, Row, one_a_scene, share_of, without
 from clipvqa.labeling.scope import scope_of
 from clipvqa.labeling.unlabelled import Unlabelled
 from clipvqa.labeling.verdict import Learned, accuracy, points
@@ -57,7 +57,7 @@ def learn_corrections(
             rounds[share] |= {e: scores for e, scores in found.items() if family(e.question) in shared}
     probes = {text: probe for text, probe in probes.items() if family(by_text[text][0].question) not in shared}
     scope = Scope(scope.questions, None if scope.families is None else scope.families & shared)
-    if len({example.photo for example in base}) < 2:
+    if len({example.scene for example in base}) < 2:
         return Learned(Adapter(scope, head=head, probes=probes), list(base), {}, {}, [])
     before = {example: row.scores for example, row in base.items()}
     curve = [(0, accuracy(before)), *((round(share * len(base)), accuracy(held)) for share, held in rounds.items())]
@@ -91,13 +91,13 @@ class QuestionLearner:
         return fit_probe([self._observed[example] for example in examples], self._folder)
 
     def cross_validate(self, seed: int, share: float) -> HeldOut:
-        """Photos are dealt out answer by answer, so that a rare answer is not held out all at once."""
+        """Scenes are dealt out answer by answer, so that a rare answer is not held out all at once."""
         shuffled = random.Random(seed).sample(list(self._base), len(self._base))
-        photos = dict.fromkeys(e.photo for e in sorted(shuffled, key=lambda e: answer_key(e.best_answer)))
+        scenes = dict.fromkeys(e.scene for e in sorted(shuffled, key=lambda e: answer_key(e.best_answer)))
         count = _FOLDS if share == 1 else _FOLDS // 2
-        place, held = {photo: n % count for n, photo in enumerate(photos)}, {e: r.scores for e, r in self._base.items()}
-        for number in range(min(count, len(photos)) if len(photos) > 1 else 0):
-            fold = [example for example in self._base if place[example.photo] == number]
+        place, held = {scene: n % count for n, scene in enumerate(scenes)}, {e: r.scores for e, r in self._base.items()}
+        for number in range(min(count, len(scenes)) if len(scenes) > 1 else 0):
+            fold = [example for example in self._base if place[example.scene] == number]
             probe = self.fit(share_of(without(self._base, fold), share, seed))
             probed = {question: probe.apply(question) for question in {held[e].question for e in fold}}
             found = score_rows([probed[held[e].question] for e in fold], [self._base[e].image[0] for e in fold])
@@ -112,8 +112,9 @@ def _targets(example: Example) -> dict[str, float]:
 
 def _worth_sharing(base: Mapping[Example, Row]) -> dict[Example, Row]:
     """The rows of the families in which several questions have few labels."""
-    counts, thin = Counter(example.question.text for example in base), defaultdict(list)
-    for example in base:
+    once = one_a_scene(base)
+    counts, thin = Counter(example.question.text for example in once), defaultdict(list)
+    for example in once:
         if counts[example.question.text] < _SELF_RELIANT:
             thin[family(example.question)].append(example.question.text)
     kin = {name for name, texts in thin.items() if len(texts) >= _FEWEST_SHARED and len(set(texts)) > 1}
@@ -131,7 +132,13 @@ def _gaining_families(probed: HeldOut, shared: HeldOut) -> set[str]:
     for side in (polar & yes, polar & ~yes):
         gains[side] *= polar.sum() / max(1, 2 * side.sum())
 
-    def wins(values: Doubles) -> bool:
-        return len(values) > 1 and values.mean() > 2 * values.std(ddof=1) / len(values) ** 0.5
+    scenes = np.array([example.scene for example in shared])
 
-    return {str(n) for n in set(kin) if wins(gains[kin == n]) or (wins(gains) and gains[kin == n].mean() >= 0)}
+    def wins(rows: NDArray[np.bool_]) -> bool:
+        """The standard error is over scenes, whose rows gain or lose together."""
+        mean, scene = gains[rows].mean(), np.unique(scenes[rows], return_inverse=True)[1]
+        sums = np.bincount(scene, gains[rows] - mean)
+        return len(sums) > 1 and mean > 2 * sums.std(ddof=1) * len(sums) ** 0.5 / rows.sum()
+
+    overall = len(shared) > 0 and wins(np.ones(len(shared), bool))
+    return {str(n) for n in set(kin) if wins(kin == n) or (overall and gains[kin == n].mean() >= 0)}

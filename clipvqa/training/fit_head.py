@@ -19,7 +19,7 @@ from clipvqa.training.optimise import minimise, soft_cross_entropy
 
 
 def cross_validate(base: dict[Example, Row], scope: Scope, seed: int, share: float) -> dict[Example, Scores]:
-    """Each fold as scored by a head that learned from a share of the other photos."""
+    """Each fold as scored by a head that learned from a share of the other scenes."""
     held_out: dict[Example, Scores] = {}
     for fold in folds(list(base), seed):
         support = share_of(without(base, fold), share, seed)

@@ -10,7 +10,7 @@ import pytest
 from clipvqa import Item
 from clipvqa.data.images import open_picture
 from clipvqa.data.items import Label
-from clipvqa.labeling.examples import Example, Faults, folds, k_shot, with_copies_joined
+from clipvqa.labeling.examples import Example, Faults, folds, k_shot, with_scenes
 from clipvqa.labeling.scope import scope_of
 from clipvqa.prompting.question import read_question
 from clipvqa.prompting.shots import Shot, nearest_shots
@@ -65,10 +65,10 @@ def test_the_seed_chooses_the_ways_that_one_shot_holds_out(swatches):
 
 def test_copies_of_copies_are_one_photo(swatches):
     angles = [0, 0.07, 0.035, 1]  # the third is a copy of the first two
-    embedder = SimpleNamespace(embed_images=lambda _: [np.array([[np.cos(a), np.sin(a)]]) for a in angles])
+    embedder = SimpleNamespace(embed_images=lambda _: np.array([[[np.cos(a), np.sin(a)]] for a in angles]))
     examples = [example(n, swatches[n][0], *ASKED[0]) for n in range(4)]
-    photos = [joined.photo for joined in with_copies_joined(examples, embedder, Faults())]
-    assert photos == [examples[0].photo] * 3 + [examples[3].photo]
+    photos = [joined.scene for joined in with_scenes(examples, embedder, Faults())]
+    assert photos == [examples[0].picture.digest] * 3 + [examples[3].picture.digest]
 
 
 def test_a_scope_widens_only_with_many_wordings_and_varied_answers(swatches):

@@ -26,8 +26,15 @@ def adapted(path, **options):
 
 @pytest.fixture(scope="module")
 def teams(pipeline, swatches, tmp_path_factory):
-    labels = [(Item(path, TEAM), TEAMS[color]) for path, color in swatches[:32]]
-    return tune(labels, tmp_path_factory.mktemp("head") / "teams.v1", pipeline=pipeline, method="head")
+    """Some swatches are near-copies, so eight more have their circle in a corner."""
+    folder, photos = tmp_path_factory.mktemp("head"), swatches[:32]
+    for n, (path, color) in enumerate(swatches[:8]):
+        wider = Image.new("RGB", (128, 128), (swatch := Image.open(path)).getpixel((0, 0)))
+        wider.paste(swatch, (64 * (n // 2 % 2), 64 * (n // 4)))
+        wider.save(folder / path.name)
+        photos.append((folder / path.name, color))
+    labels = [(Item(path, TEAM), TEAMS[color]) for path, color in photos]
+    return tune(labels, folder / "teams.v1", pipeline=pipeline, method="head")
 
 
 def test_a_head_learns_answers_outside_the_vocabulary(teams, swatches):
