@@ -38,7 +38,7 @@ from clipvqa.prompting.t5 import T5
 from clipvqa.prompting.templater import Templater
 from clipvqa.results import Answer, Block, Marks, Statement, answers_of, failed_answer, statement_of
 from clipvqa.scoring.compiled import CompiledQuestion, Scores, score_rows
-from clipvqa.scoring.profile import bundled_profile, read_profile
+from clipvqa.scoring.profile import bundled_profile, is_literal, read_profile
 from clipvqa.scoring.registry import find_recipe
 from clipvqa.store.cache import Cache
 from clipvqa.store.provenance import provenance_of
@@ -96,8 +96,8 @@ class Pipeline:
         own, words = read_templates(templates) if templates else {}, (wordings, read_lexicon(prompts))
         self.recipe = kind(embedder, templater, own, answer_filter, *words, usual, keep or kind.default_keep)
         learned = [read_adapter(path, self.recipe, scalars) for path in paths]
-        if learned and not self.has_own_model and "presence" in (learned[0].profile or usual):
-            self.recipe = replace(self.recipe, profile=learned[0].profile or usual)
+        if learned and not self.has_own_model and learned[0].profile and not is_literal(learned[0].profile):
+            self.recipe = replace(self.recipe, profile=learned[0].profile)
         self.adapters = Adapters(self.recipe, learned)
         self.min_confidence, self._own_profile, self.lock = min_confidence, scalars, threading.RLock()
 

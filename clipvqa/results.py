@@ -11,9 +11,8 @@ from clipvqa.data.cells import cell_list, cell_text, is_blank
 from clipvqa.data.images import ImageInput
 from clipvqa.data.items import Item
 from clipvqa.data.result_files import CANNOT_TELL
-from clipvqa.data.wide import ASKED, OF_THE_ROW, is_question
+from clipvqa.data.wide import ASKED, OF_THE_ROW, check_names, is_question
 from clipvqa.encoders.embedder import Embedder
-from clipvqa.errors import ClipVQAError
 from clipvqa.prompting.query import Query
 from clipvqa.prompting.template import as_typed
 from clipvqa.scoring.compiled import Scores
@@ -126,11 +125,9 @@ def result_columns(items: Sequence[Item], explain: bool, adapted: bool = False) 
 def wide_columns(questions: Sequence[Item], adapted: bool = False) -> dict[str, object]:
     """A photo's row has an answer and a confidence for each question."""
     columns: dict[str, object] = {"image": str}
-    for name in map(_column_name, questions):
-        for column, kind in ((name, str), (f"{name} confidence", float)):
-            if column in (*columns, *OF_THE_ROW):
-                raise ClipVQAError(f"Two columns would be named {column!r}. Give each question its own `id`.")
-            columns[column] = kind
+    check_names(names := list(map(_column_name, questions)))
+    for name in names:
+        columns |= {name: str, f"{name} confidence": float}
     return columns | {"error": str} | _last_columns(adapted)
 
 

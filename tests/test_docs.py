@@ -58,7 +58,7 @@ def test_every_link_and_script_that_the_docs_name_is_there():
         titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
         return {re.sub(r"[^\w-]", "", title.lower().replace(" ", "-")) for title in titles}
 
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for page in [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]:
         for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / (name or page.name)
             assert target.exists(), (page.name, name)

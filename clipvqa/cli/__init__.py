@@ -72,6 +72,9 @@ def main() -> None:
     except ClipVQAError as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)
+    except MemoryError:
+        print("Error: This machine ran out of memory. Free some, and run the same command again.", file=sys.stderr)
+        sys.exit(2)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         print(f"Error: {printable(place + first_line(error))}. Check the path and its permissions.", file=sys.stderr)

@@ -39,7 +39,7 @@ def fit(
     if (photos := len({str(item.source) for item, _ in labelled})) > MAX_PHOTOS:
         raise ClipVQAError(f"A profile takes labels of {MAX_PHOTOS:,} photos, and these have {photos:,}. Give fewer.")
     recipe, faults = Pipeline(**settings).recipe, Faults()
-    if not recipe.reads_presence:
+    if recipe.is_literal:
         raise ClipVQAError("A fit can't start from a profile of version 1. Leave out --profile.")
     with replacing(written) as file:
         fitted, counts = fit_profile(examples_of(labelled, recipe, faults), recipe, faults)

@@ -8,10 +8,11 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from clipvqa.cli.options import CacheDir, Json, Overwrite, Settings, outputs_of, pipeline_options
-from clipvqa.data.items import read_labels
+from clipvqa.data.items import Item, Label, read_labels
 from clipvqa.data.progress import log
 from clipvqa.data.terminal import printable, table
 from clipvqa.data.vocabulary import DEFAULT_SIZE, MAX_SIZE, build_vocabulary, write_vocabulary
+from clipvqa.evaluation.marks import as_meant
 from clipvqa.pipeline import Pipeline
 from clipvqa.store.cache import Cache
 from clipvqa.store.index import list_indexes
@@ -36,9 +37,14 @@ def build(
 ) -> None:
     """Write the commonest answers of labelled tables, for --vocab."""
     written = outputs_of({}, tables, overwrite).file(output)
-    answers = build_vocabulary((label.answers for path in tables for label in read_labels(path)), size)
+    answers = build_vocabulary((label.answers for path in tables for label in _without_errors(read_labels(path))), size)
     write_vocabulary(written, answers)
     log.warning("Wrote %s: %d answers.", printable(str(output)), len(answers))
+
+
+def _without_errors(labels: list[Label]) -> list[Label]:
+    """A spreadsheet's #N/A is no answer, whatever the question."""
+    return as_meant([Item("", "What?")] * len(labels), labels)
 
 
 @cache.command()

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import cache, cached_property
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 from clipvqa.data.answers import folded
@@ -18,6 +19,7 @@ from clipvqa.data.folders import Skipped, photos_in
 from clipvqa.data.items import Item
 from clipvqa.data.progress import log
 from clipvqa.data.terminal import amount, printable
+from clipvqa.data.text import shared_start
 from clipvqa.errors import ClipVQAError
 
 _MOST_LISTED, _MOST_HASHED = 1_000_000, 2000  # files of a folder; and of those, ones with another name
@@ -39,7 +41,9 @@ def located(items: Sequence[Item], near: Callable[[], Path] | None = None) -> li
         return list(items)
     starts = [near() if near else None, *{item.folder for item in distinct.values()}]
     found = _by_path({paths[k]: str(k[0]) for k in distinct if not k[2] and paths[k] not in there}, there, starts)
-    changes = {key: {"image": found[paths[key]]} for key in distinct if not key[2] and paths[key] in found}
+    changes: dict[object, dict[str, Any]] = {
+        key: {"image": found[paths[key]]} for key in distinct if not key[2] and paths[key] in found
+    }
     around, mark = _Photos([*starts, *_around(paths.values())]), cache(file_mark)
     for key in distinct:
         if (marks := marks_of(key[2])) and mark(path := paths[key]) not in marks:
@@ -49,12 +53,12 @@ def located(items: Sequence[Item], near: Callable[[], Path] | None = None) -> li
                 changes[key] = {"image": moved}
             elif path in there:
                 changes[key] = {"replaced_by": str(mark(path))}
-    if moves := [f"{key[0]!s} at {own['image']}" for key, own in changes.items() if "image" in own]:
+    if moves := [f"{key[0]!s} at {changes[key]['image']}" for key in distinct if "image" in changes.get(key, ())]:
         log.warning("Found %s elsewhere, such as %s.", amount(len(moves), "photo"), printable(moves[0]))
     return [
         replace(item, **own)
         if item.path and (own := changes.get((item.image, item.folder, item.fingerprint)))
-        else item  # type: ignore[arg-type]
+        else item
         for item in items
     ]
 
@@ -69,9 +73,9 @@ def _by_path(missing: dict[str, str], there: set[str], starts: Sequence[Path | N
         p: text for p, text in missing.items() if p not in found and (_LABEL_STUDIO.match(text) or not (there or found))
     }
     parts, photos = {path: _parts(text) for path, text in foreign.items()}, _Photos(starts)
-    shared = len(os.path.commonprefix([own[:-1] for own in parts.values()]))
+    shared = shared_start(own[:-1] for own in parts.values())
     for path, own in parts.items():
-        fits = {other: _shared_end(own, _parts(other)) for other in photos.named(own[-1])}
+        fits = {other: shared_start([own[::-1], _parts(other)[::-1]]) for other in photos.named(own[-1])}
         best = [other for other, length in fits.items() if length == max(fits.values())]
         if len(best) == 1 and fits[best[0]] >= len(own) - shared:
             found[path] = best[0]
@@ -122,10 +126,6 @@ def _parts(text: str) -> Parts:
     """Label Studio puts a number in front of an upload's name, and underscores for its spaces."""
     path = unquote(_LABEL_STUDIO.sub("", text)) if _LABEL_STUDIO.match(text) else text
     return tuple(folded(posixpath.normpath(path.replace("\\", "/"))).replace(" ", "_").split("/"))
-
-
-def _shared_end(one: Parts, other: Parts) -> int:
-    return len(os.path.commonprefix([one[::-1], other[::-1]]))
 
 
 def _in_another_case(path: Path, listed: Callable[[Path], dict[str, list[str]]]) -> str | None:

@@ -20,7 +20,7 @@ from clipvqa.data.items import Item, Label, asked_key, is_the_models, item_of, i
 from clipvqa.data.predictions import answer_of, guess_of
 from clipvqa.data.progress import log
 from clipvqa.data.tables import read_long_or_wide
-from clipvqa.data.text import PathLike, user_path
+from clipvqa.data.text import PathLike, as_stored, shared_start, user_path
 from clipvqa.data.wide import WideColumn
 from clipvqa.errors import ClipVQAError
 
@@ -49,7 +49,7 @@ class Column:
     def photo(self, n: int) -> str:
         image = str(self.rows[n].get("image", ""))
         if image and image.isascii() and "\\" not in image:  # quicker than a Path
-            return os.path.join(self.folder, image)  # noqa: PTH118
+            return as_stored(os.path.join(self.folder, image))  # noqa: PTH118
         return str(self.item(n).source)
 
     @cached_property
@@ -217,7 +217,7 @@ class ResultFile:
             return sum(bool(mark) and (mark in marks or not marks) for mark, marks in found)
 
         names = {str(row.get("image")).replace("\\", "/").rpartition("/")[0] for row in self.rows}
-        shared = len(os.path.commonprefix([name.split("/") for name in names]))
+        shared = shared_start(name.split("/") for name in names)
         if shared and fitting(depth := max(range(1, shared + 1), key=fitting)):
             for row in self.rows:
                 row["image"] = inside(row.get("image"), depth)

@@ -5,6 +5,8 @@ import os
 import re
 import zlib
 from math import inf
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from pathlib import Path
 from unicodedata import normalize
 
@@ -34,6 +36,11 @@ def as_stored(path: str, in_a_cell: bool = True) -> str:
         there = (form for form in forms if os.path.lexists(os.path.join(stored, form)))  # noqa: PTH118
         stored = os.path.join(stored, next(there, names[-1]))  # noqa: PTH118
     return stored if is_padded or os.path.lexists(os.path.dirname(stored) or ".") else path  # noqa: PTH120
+
+
+def shared_start(sequences: Iterable[Sequence[str]]) -> int:
+    """How many of their first parts are the same in all."""
+    return sum(1 for _ in takewhile(lambda parts: len(set(parts)) == 1, zip(*sequences, strict=False)))
 
 
 def unescaped(path: str) -> str:

@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
+from clipvqa.data.writing import delete_leftovers
 from clipvqa.errors import ClipVQAError
 
 MAX_ROWS, MAX_COLUMNS, MAX_CHARACTERS = 1_048_576, 16_384, 32_767  # Excel's own
@@ -53,6 +55,8 @@ def writing_sheet(
             36 if name in ("image", "question") else min(40, len(name) + 5)
         )
 
+    _start(sheet)
+
     def cell(value: object) -> Any:
         if isinstance(value, int) and abs(value) >= 10**15:  # Excel keeps 15 digits
             value = str(value)
@@ -92,6 +96,18 @@ def writing_sheet(
     finally:
         for unsaved in book.worksheets:
             _discard(unsaved)
+
+
+def _start(sheet: Any) -> None:
+    """With a temporary file that is named for this process, so that a later one can delete it after a kill."""
+    from openpyxl.worksheet._writer import ALL_TEMP_FILES, WorksheetWriter
+
+    delete_leftovers(Path(tempfile.gettempdir()).glob("clipvqa.*.partial"), "clipvqa.")
+    handle, name = tempfile.mkstemp(".partial", f"clipvqa.{os.getpid()}.")
+    os.close(handle)
+    ALL_TEMP_FILES.append(name)
+    vars(sheet)["_writer"] = writer = WorksheetWriter(sheet, name)
+    writer.write_top()
 
 
 def _discard(sheet: Any) -> None:

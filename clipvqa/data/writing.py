@@ -45,7 +45,7 @@ def digest_at(place: Path) -> str | None:
 
 
 def is_sealed(place: Path, digest: str) -> bool:
-    """Whether clipvqa wrote this content there. Not every format has room to say so, so a hidden file beside it does."""
+    """Whether clipvqa wrote this content there. Not every format has room to say so, but a hidden file does."""
     with suppress(OSError):
         return digest.encode() in _seal_of(place).read_bytes().split()
     return False
@@ -113,7 +113,7 @@ def replacing_bytes(path: PathLike) -> Iterator[BinaryIO]:
 
 
 def _seal(output: Output, partial: Path, place: Path) -> None:
-    """The seal comes first and keeps the old digest, so that a kill between the two leaves a file that is still ours."""
+    """The seal comes first and keeps the old digest, so that a kill between the two leaves a file that is ours."""
     old = digest_at(place)
     is_ours = bool(old and is_sealed(place, old))
     if old and not is_ours and old != output.replaces:

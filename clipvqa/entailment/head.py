@@ -81,7 +81,6 @@ def is_head(path: PathLike) -> bool:
 
 
 def write_head(path: PathLike, head: Head, embedder: Embedder, record: dict[str, Any]) -> None:
-    check_destination(path)
     base = _Base(embedder.name, embedder.model.revision, embedder.weights_digest)
     tensors = head.layers | {f"center.{name}": center for name, center in head.centers.items()}
     record = record | {"reading": asdict(head.reading)}

@@ -76,7 +76,8 @@ def _section(own: FinalColumn, each: int, top: Path) -> Iterator[str]:
                 photo, confidence = own.column.photo(n), own.confidence(n)
                 name = escape(os.path.relpath(Path(photo).parent.resolve() / Path(photo).name, top))
                 note = "labelled" if n in own.labelled else "" if confidence is None else f"{confidence:.0%}"
-                yield f"<figure>{_thumbnail(photo, own.column.item(n).fingerprint)}<figcaption>{name} <b>{note}</b></figcaption></figure>"
+                picture = _thumbnail(photo, own.column.item(n).fingerprint)
+                yield f"<figure>{picture}<figcaption>{name} <b>{note}</b></figcaption></figure>"
             yield "</div>"
 
 

@@ -12,6 +12,7 @@ from clipvqa.data.cells import Row, cell_list, cell_text
 from clipvqa.data.items import path_from
 from clipvqa.data.output import writing_rows
 from clipvqa.data.text import PathLike
+from clipvqa.data.wide import check_names
 from clipvqa.data.workbooks import Extras
 from clipvqa.exporting.final import Final, FinalColumn
 from clipvqa.exporting.summary import facts_of, trust_of
@@ -63,6 +64,7 @@ def _wide(final: Final, named: Callable[[FinalColumn, int], str]) -> tuple[dict[
     for own in final.columns:  # one question may have been asked with two sets of choices
         seen[own.column.name] += 1
         names.append(own.column.name + f" ({seen[own.column.name]})" * (seen[own.column.name] > 1))
+    check_names(names)
     asked = [
         replace(o.column.asked, id=name, template=None, negated=None)
         for o, name in zip(final.columns, names, strict=True)

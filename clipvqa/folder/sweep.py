@@ -43,7 +43,7 @@ def sweep(
     """A value for each of the folder's paths, or NaN, and the faults of those with none."""
     cache, state = measure.embedder.cache, folder_state(paths)
     name = digest([measure.embedder.index(top).catalog.folder.name, measure.name, state])
-    for values in cache.peek(_VALUES, None, [name], None).values():
+    for values in cache.peek(_VALUES, None, [name]).values():
         faults = [_fault(paths[n]) for n in np.flatnonzero(np.isnan(values))]
         if all(faults):  # else an extra has been installed, say
             return values, faults
@@ -82,7 +82,7 @@ def _by_blocks(
     for block in _blocks(photos, index):
         faults = [str(found) for _, found in block if not isinstance(found, str)]
         paths, digests = [p for p, d in block if isinstance(d, str)], [d for _, d in block if isinstance(d, str)]
-        values = next(iter(embedder.cache.peek(_VALUES, None, [name(digests)], None).values()), np.empty(0, np.float32))
+        values = next(iter(embedder.cache.peek(_VALUES, None, [name(digests)]).values()), np.empty(0, np.float32))
         if len(values) < len(paths):
             rows = index.read(paths, embedder.embed_for_index, digests, tick)
             faults += [str(row) for row in rows if isinstance(row, RowError)]

@@ -99,7 +99,7 @@ class Cache:
                     bar.update(len(batch))
         return [stage.load(found[key]) for key in keys]
 
-    def peek(self, stage: Stage[Value], settings: object, contents: Sequence[str], _: None = None) -> dict[str, Value]:
+    def peek(self, stage: Stage[Value], settings: object, contents: Sequence[str]) -> dict[str, Value]:
         """The values that are there, by their content."""
         keys, found = self._look_up(stage, settings, contents)
         return {content: stage.load(found[key]) for content, key in zip(contents, keys, strict=True) if key in found}

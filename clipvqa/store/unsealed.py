@@ -20,7 +20,7 @@ _REPORT = b".trust { background: #f1f4f8; padding: .6rem 1rem; border-radius: 6p
 
 def recorded(digest: str, cache: Cache) -> dict[str, Any]:
     """What made the results with this digest, if `scan` or `batch` left a record in the cache."""
-    return dict(next(iter(cache.peek(_RECORDS, None, [digest], None).values()), {}))
+    return dict(next(iter(cache.peek(_RECORDS, None, [digest]).values()), {}))
 
 
 def looks_unedited(path: Path, cache: Cache) -> bool:
@@ -31,10 +31,9 @@ def looks_unedited(path: Path, cache: Cache) -> bool:
     has_records = _RECORDS.name in cache.usage()  # and then it would know unedited results
     kinds = {"search", "export", *["results"] * (not has_records)}
     with suppress(ClipVQAError):
-        for row in rows_of(path, ["image"], keeps_all=True):
-            if not (kinds := kinds & _kinds_of(row)):
-                return False
-        return True
+        return bool(
+            kinds.intersection(*{frozenset(_kinds_of(row)) for row in rows_of(path, ["image"], keeps_all=True)})
+        )
     return False
 
 

@@ -16,12 +16,13 @@ class Stopped(Exception):
 
 
 @contextmanager
-def collecting(notices: list[str]) -> Iterator[None]:
-    """This thread's notices reach the page as well as the terminal."""
+def collecting(notices: list[str], pools: bool = False) -> Iterator[None]:
+    """This thread's notices reach the page as well as the terminal. A job also has those of its `pools`' threads."""
     thread = threading.get_ident()
 
     def keep(record: logging.LogRecord) -> bool:
-        if record.thread == thread and record.getMessage() not in notices:
+        is_own = record.thread == thread or (pools and str(record.threadName).startswith("ThreadPoolExecutor"))
+        if is_own and record.getMessage() not in notices:
             notices.append(record.getMessage())
         return True
 
@@ -73,7 +74,7 @@ class Jobs:
 
 def _run(job: Job, work: Callable[[Job], Any]) -> None:
     try:
-        with collecting(job.notices):
+        with collecting(job.notices, pools=True):
             job.result = work(job)
     except Stopped:
         job.error = f"The {job.name} was stopped. Start it again to go on: most of the photos so far are kept."

@@ -4,6 +4,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from conftest import python
 
 from clipvqa import ClipVQAError
 from clipvqa.data.output import writing_rows
@@ -84,3 +85,15 @@ def test_a_failed_workbook_leaves_no_temporary_file(tmp_path, monkeypatch):
     with pytest.raises(ClipVQAError, match="characters"), writing_rows(tmp_path / "out.xlsx", ["a"]) as write_row:
         write_row({"a": "x" * 40_000})
     assert not list(tmp_path.iterdir())
+
+
+def test_the_next_workbook_deletes_what_a_killed_one_left(tmp_path, monkeypatch):
+    (temporary := tmp_path / "tmp").mkdir()
+    killed = "import os, sys; from clipvqa.data.output import writing_rows as w\n"
+    killed += "with w(sys.argv[1], ['a']) as write: write({'a': 'x'}); os._exit(9)"
+    python("-c", killed, tmp_path / "out.xlsx", env=os.environ | {"TMPDIR": str(temporary)})
+    assert list(temporary.iterdir())
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    with writing_rows(tmp_path / "out.xlsx", ["a"]) as write_row:
+        write_row({"a": "x"})
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["out.xlsx", "tmp"]

@@ -114,7 +114,8 @@ def test_rows_that_contradict_each_other_are_named(run, caplog):
 
 def test_a_correction_typed_into_a_wide_export_is_a_label(run):
     export("results.csv", "wide.csv", wide=True)
-    assert (text := Path("wide.csv").read_text()).startswith("\ufeff")
+    text = Path("wide.csv").read_text()
+    assert text.startswith("\ufeff")
     table = list(csv.reader(text.splitlines()))
     table[2][1] = "green" if table[2][1] != "green" else "red"
     with Path("wide.csv").open("w", newline="") as file:

@@ -162,7 +162,7 @@ def test_from_results_to_picks_to_an_adapter(cli, small, swatches, tmp_path, mon
     results, picks = tmp_path / "results.jsonl", tmp_path / "labels" / "picks.csv"
     cli("batch", write_rows(tmp_path / "items.jsonl", rows), "-o", results, *small)
     assert cli("pick", results, "-n", "6", "-o", picks).status == 0
-    picked = list(csv.DictReader(picks.read_text().splitlines()))
+    picked = list(csv.DictReader(picks.read_text("utf-8-sig").splitlines()))
     assert float(picked[0]["confidence"]) == min(row["confidence"] for row in read_rows(results))
     assert len({(row["image"], row["question"]) for row in picked}) == 6
     assert {dict(swatches)[Path(row["image"])] for row in picked} == {"red", "blue"}

@@ -66,6 +66,11 @@ def test_a_scene_needs_both_a_like_vector_and_a_like_layout(monkeypatch):
     assert scenes.scenes_of(vectors, layouts).tolist() == [0, 0, 2, 3, *[4] * 100, 0]  # the last joins the first two
 
 
+def test_the_same_layout_needs_less_of_the_vectors():
+    angles = np.array([[0, 0], [0.6, 0.1], [-0.6, 0.3]])  # cosines of 0.83 with the first
+    assert scenes.scenes_of(*np.stack([np.cos(angles.T), np.sin(angles.T)], -1)).tolist() == [0, 0, 2]
+
+
 def test_frames_of_the_dark_are_one_scene():
     noise = np.random.default_rng(0).integers(12, size=(2, 96, 96, 3), dtype=np.uint8)
     layouts = np.array([scenes.layout_of(Image.fromarray(frame)) for frame in noise])
