@@ -50,7 +50,7 @@ def test_cached_photos_stay_valid_and_other_questions_answer_as_before(teams, pi
     before = [pipeline.answer(path, question) for question in (COLOR, "Is this a cat?", "Which animal is this?")]
     monkeypatch.setattr(TransformersEncoder, "__init__", lambda *_: pytest.fail("the model was loaded"))
     tuned = adapted(teams.adapter)
-    assert [tuned.answer(path, result.question) for result in before] == before
+    assert [replace(tuned.answer(path, result.question), learned=None) for result in before] == before
     assert tuned.answer(path, TEAM).answer == "Otters"
 
 
@@ -172,7 +172,7 @@ def test_from_results_to_picks_to_an_adapter(cli, small, swatches, tmp_path, mon
     picks.write_text(picks.read_text().replace(",\n", ",green\n"))
     with monkeypatch.context() as patch:
         patch.setenv("HOME", str(tmp_path))
-        assert "may hold labels" in cli("pick", results, "--output=~/labels/picks.csv").err
+        assert "may hold your work" in cli("pick", results, "--output=~/labels/picks.csv").err
     assert cli("tune", picks, "-o", tmp_path / "a", "--method", "head", *small).status == 0
     cli("pick", results, "--labelled", picks, "-o", tmp_path / "rest.jsonl")
     assert len(read_rows(tmp_path / "rest.jsonl")) == 24 - 6
