@@ -17,9 +17,9 @@ from public_data import labelled, sized
 from shifts import biased, mistyped, noisy, rows_of
 
 from clipvqa import Adaptive, Pipeline
-from clipvqa.training.settings import LAST_BLOCKS
-from clipvqa.tta.neighbours import FEWEST
-from clipvqa.tta.options import OBJECTIVES, methods
+from clipvqa.learning.training.settings import LAST_BLOCKS
+from clipvqa.research.tta.neighbours import FEWEST
+from clipvqa.research.tta.options import OBJECTIVES, methods
 
 FILE = "adaptation.json"
 TRIED = {"tent": [{"learning_rate": rate} for rate in (0.02, 0.1, 0.5, 0.005)]}

@@ -13,7 +13,7 @@ from public_data import save_result, sized
 from clipvqa import Pipeline
 from clipvqa.evaluation.estimates import estimate
 from clipvqa.evaluation.questions import wilson
-from clipvqa.labeling.audit import stratified
+from clipvqa.learning.labels.audit import stratified
 
 LABELS = sized(100, 20)
 

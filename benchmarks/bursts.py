@@ -16,8 +16,8 @@ from PIL import Image, ImageEnhance
 from public_data import labelled, save_result, sized
 
 from clipvqa import Item, Pipeline, tune
-from clipvqa.data.images import open_picture
-from clipvqa.labeling.scenes import scenes_of_pictures
+from clipvqa.learning.labels.scenes import scenes_of_pictures
+from clipvqa.photos.images import open_picture
 
 FILE = "bursts.json"
 SETS = sized(("vqa", "scenes", "site", "aquarium", "waste"), ("vqa", "waste"))

@@ -8,9 +8,9 @@ import random
 import sys
 from pathlib import Path
 
-from clipvqa.data.items import path_from
-from clipvqa.data.output import writing_rows
 from clipvqa.prompting.english import singular, with_article
+from clipvqa.tables.items import path_from
+from clipvqa.tables.output import writing_rows
 
 instances, photos, table = sys.argv[1:] or sys.exit(__doc__)
 coco = json.loads(Path(instances).read_bytes())

@@ -11,8 +11,8 @@ from public_data import sized
 from shifts import rows_of
 
 from clipvqa import Pipeline
-from clipvqa.training.alignment import ALIGNMENTS
-from clipvqa.training.settings import LAST_BLOCKS
+from clipvqa.learning.training.settings import LAST_BLOCKS
+from clipvqa.research.alignment import ALIGNMENTS
 
 STYLES = {"daquar": "a dim photo of a room", "shapes": "an abstract drawing"}
 PLAIN, SOURCE = Pipeline(), rows_of("vqa", "train")[:300]

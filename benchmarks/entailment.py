@@ -11,14 +11,14 @@ import numpy as np
 from PIL import Image
 from public_data import SHARED, save_result, sized
 
-from clipvqa.data.images import open_picture
-from clipvqa.data.pairs import LABELS, read_labelled_pairs
 from clipvqa.encoders.registry import SIGLIP
-from clipvqa.entailment.fit import UNDISTURBED, Fitting
-from clipvqa.entailment.head import Reading
-from clipvqa.entailment.training import fit_head
-from clipvqa.entailment.vectors import bundled_center, embed_all, embedder_of
 from clipvqa.evaluation.intervals import Resampler
+from clipvqa.photos.images import open_picture
+from clipvqa.research.entailment.fit import UNDISTURBED, Fitting
+from clipvqa.research.entailment.head import Reading
+from clipvqa.research.entailment.pairs import LABELS, read_labelled_pairs
+from clipvqa.research.entailment.training import fit_head
+from clipvqa.research.entailment.vectors import bundled_center, embed_all, embedder_of
 
 TRIED = [{}, {"input_rate": 1e-4}, {"epochs": 14}, {"noise": 0.5}, {"clutter": 0.7}]
 READINGS = [Reading(region, neutral) for region in (0, 0.25, 0.5, 1) for neutral in (0, 0.4)]

@@ -13,13 +13,13 @@ import safetensors.torch
 from public_data import RESULTS, save_result
 
 from clipvqa import Pipeline, tune
-from clipvqa.data.digests import digest
+from clipvqa.base.digests import digest
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.evaluation.intervals import Resampler
 from clipvqa.evaluation.metrics import MIX, answer_type, score
+from clipvqa.learning.training import frozen_blocks
+from clipvqa.learning.training.settings import LAST_BLOCKS
 from clipvqa.store.cache import Cache
-from clipvqa.training import frozen_blocks
-from clipvqa.training.settings import LAST_BLOCKS
 
 
 def once(file_name: str, name: str, measure) -> dict:

@@ -15,8 +15,8 @@ from public_data import ROOT, labelled, released, save_result, sized, whole
 from shifts import rows_of
 
 from clipvqa import Pipeline
-from clipvqa.data.output import writing_rows
-from clipvqa.training.settings import LAST_BLOCKS
+from clipvqa.learning.training.settings import LAST_BLOCKS
+from clipvqa.tables.output import writing_rows
 
 FILE = "few_labels.json"
 TRIED = [{"learning_rate": rate, "epochs": 6} for rate in (5e-4, 2e-3, 5e-3, 2e-2)]

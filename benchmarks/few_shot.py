@@ -18,10 +18,10 @@ from public_data import sized
 from shifts import rows_of
 
 from clipvqa import Pipeline
-from clipvqa.adapters.adapter import Adapters
 from clipvqa.evaluation.metrics import MIX, answer_type
-from clipvqa.labeling.examples import Faults, examples_of, k_shot
-from clipvqa.training.settings import LAST_BLOCKS
+from clipvqa.learning.adapters.adapter import Adapters
+from clipvqa.learning.labels.examples import Faults, examples_of, k_shot
+from clipvqa.learning.training.settings import LAST_BLOCKS
 
 FILE = "few_shot.json"
 RATES, CHOSEN = (5e-4, 2e-3, 5e-3), 5e-3

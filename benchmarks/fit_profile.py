@@ -13,10 +13,10 @@ from altered import altered_table
 from public_data import RESULTS, SHARED, VQA, command, sized
 
 from clipvqa import Pipeline
-from clipvqa.data.items import read_items
 from clipvqa.encoders.registry import MODELS_FOLDER
-from clipvqa.entailment.vectors import mean_image
+from clipvqa.research.entailment.vectors import mean_image
 from clipvqa.scoring.profile import UNFITTED, content_of
+from clipvqa.tables.items import read_items
 
 CENTER_PHOTOS = 128
 

@@ -13,10 +13,10 @@ from altered import altered_table
 from public_data import SHARED, save_result
 
 from clipvqa import Pipeline
-from clipvqa.data.items import read_labelled
 from clipvqa.evaluation.metrics import evaluate
 from clipvqa.evaluation.questions import Outcome, by_question
 from clipvqa.prompting.english import with_article
+from clipvqa.tables.items import read_labelled
 
 FIGURES = ("accuracy", "majority", "precision", "recall", "f1", "average_precision")
 PERSON = [

@@ -10,8 +10,8 @@ from collections import Counter
 from functools import cache
 from pathlib import Path
 
-from clipvqa.data.vocabulary import default_vocabulary
 from clipvqa.prompting.english import singular
+from clipvqa.tables.vocabulary import default_vocabulary
 
 MOST = 32
 MOST_PEOPLE = 5  # the next ones are roles, and "skier" or "conductor" matches snow or a train with nobody there

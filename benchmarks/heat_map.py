@@ -12,11 +12,11 @@ import torch
 from public_data import VQA, save_result
 
 from clipvqa import Pipeline
-from clipvqa.data.images import open_picture
-from clipvqa.data.items import read_items
 from clipvqa.encoders.heatmap import support
 from clipvqa.evaluation.intervals import Resampler
+from clipvqa.photos.images import open_picture
 from clipvqa.prompting.question import Kind, read_question
+from clipvqa.tables.items import read_items
 
 HIDDEN = 0.2
 

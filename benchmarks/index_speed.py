@@ -26,13 +26,13 @@ from PIL import Image
 from public_data import QUESTIONS, ROOT, TRIAL, VQA, released, save_result, timed, whole
 
 from clipvqa import Pipeline
+from clipvqa.base.batches import batched
 from clipvqa.cli import app
-from clipvqa.data.batches import batched
-from clipvqa.data.folders import photos_in
-from clipvqa.data.images import open_picture
 from clipvqa.encoders import feeding
 from clipvqa.encoders.embedder import IMAGE_VECTORS
 from clipvqa.encoders.registry import SIGLIP
+from clipvqa.photos.folders import photos_in
+from clipvqa.photos.images import open_picture
 
 ONE_MORE = "Is there a bicycle?"
 

@@ -18,8 +18,8 @@ from folder_job import asked, entries, means, wide
 from public_data import SHARED, command, save_result, sized
 
 from clipvqa import Pipeline
-from clipvqa.data.items import read_labelled
 from clipvqa.evaluation.metrics import score
+from clipvqa.tables.items import read_labelled
 
 ANIMAL = "What animal is this?"
 

@@ -16,10 +16,10 @@ from PIL import Image
 from public_data import SHARED, VQA, save_result, sized, whole
 
 from clipvqa import Pipeline
-from clipvqa.data.output import writing_rows
+from clipvqa.tables.output import writing_rows
 
 DECODE = """import re, sys
-from clipvqa.data.images import open_picture
+from clipvqa.photos.images import open_picture
 open_picture(sys.argv[1]).decode()
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])"""
 

@@ -17,11 +17,11 @@ from public_data import save_result, timed
 from transformers import AutoModel, AutoModelForImageTextToText, AutoProcessor
 
 from clipvqa import Pipeline
-from clipvqa.data.batches import batched
-from clipvqa.data.images import open_picture
+from clipvqa.base.batches import batched
 from clipvqa.encoders.checkpoints import find_checkpoint
 from clipvqa.encoders.device import dtype_of
 from clipvqa.evaluation.questions import Outcome, by_question
+from clipvqa.photos.images import open_picture
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 embedder = Pipeline().recipe.embedder

@@ -52,7 +52,7 @@ def sized(full, tiny):
 
 def labelled(data: str, split: str) -> list:
     """Pairs of an item and its label."""
-    from clipvqa.data.items import read_labelled
+    from clipvqa.tables.items import read_labelled
 
     (path,) = (SHARED / "data" / data).glob(f"{split}.[jc]s[ov]*")  # .jsonl or .csv
     return read_labelled(path)

@@ -13,12 +13,12 @@ import numpy as np
 from public_data import RESULTS, VQA, save_result
 
 from clipvqa import Item, Pipeline
-from clipvqa.data.items import read_labelled
-from clipvqa.data.vocabulary import default_vocabulary
 from clipvqa.encoders.registry import SIGLIP
 from clipvqa.evaluation.intervals import Resampler
 from clipvqa.evaluation.metrics import MIX, answer_type, evaluate, score
 from clipvqa.scoring.profile import UNFITTED
+from clipvqa.tables.items import read_labelled
+from clipvqa.tables.vocabulary import default_vocabulary
 
 FREQUENT = [answer for answer in default_vocabulary() if answer not in ("yes", "no")][:200]
 FAST_ROWS = {

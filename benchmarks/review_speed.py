@@ -15,7 +15,7 @@ from index_speed import scan
 from public_data import ROOT, save_result, timed
 from search import indexed
 
-from clipvqa.labeling.sheets import asked_row, write_picks
+from clipvqa.learning.labels.label_files import asked_row, write_picks
 from clipvqa.web import review as tab
 from clipvqa.web.workspace import Workspace
 

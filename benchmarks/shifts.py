@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 from public_data import labelled
 
-from clipvqa.data.digests import digest
+from clipvqa.base.digests import digest
 
 _NOISE = (0.08, 0.12, 0.18, 0.26, 0.38)
 

@@ -16,13 +16,13 @@ from public_data import RESULTS, VQA, sized, timed
 from transformers import AutoModel, AutoProcessor, AutoTokenizer, T5ForConditionalGeneration
 
 from clipvqa import Item, Pipeline
-from clipvqa.data.items import read_items
 from clipvqa.encoders.device import dtype_of
 from clipvqa.encoders.embedder import TEXT_VECTORS
 from clipvqa.encoders.registry import SIGLIP
 from clipvqa.prompting.prompts import captioned, spelled
 from clipvqa.prompting.question import Kind, read_question
 from clipvqa.scoring.tapc import TapC
+from clipvqa.tables.items import read_items
 
 
 class PlainTapC:

@@ -18,12 +18,12 @@ import torch
 from public_data import RESULTS, VQA, save_result, sized
 
 from clipvqa import Pipeline, Statement
-from clipvqa.data.batches import batched
-from clipvqa.data.digests import digest
-from clipvqa.data.tables import read_table
+from clipvqa.base.batches import batched
+from clipvqa.base.digests import digest
 from clipvqa.prompting.prompts import read_prompt_folder
 from clipvqa.prompting.question import SLOT, Kind, read_question
 from clipvqa.prompting.template import as_typed
+from clipvqa.tables.reading import read_table
 
 ROWS = [row for row in read_table(VQA / "text_only.jsonl.gz", ["question"]) if row["id"] // 1000 % 2]
 QUESTIONS = [row["question"] for row in random.Random(0).sample(ROWS, sized(200, 4))]

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from clipvqa.data.images import ImageInput
-from clipvqa.data.items import Item
 from clipvqa.errors import ClipVQAError
+from clipvqa.photos.images import ImageInput
 from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
+from clipvqa.tables.items import Item
 
 Ranking = list[dict[str, Any]]  # of `score` and `answer`, best first
 

@@ -11,23 +11,19 @@ from typing import Any, NoReturn
 import numpy as np
 from PIL.Image import Image
 
-from clipvqa.adapters.adapter import Adapters
-from clipvqa.adapters.files import model_of_adapter, read_adapter
-from clipvqa.data.arrays import Floats
-from clipvqa.data.batches import batched, in_turns, row_by_row
-from clipvqa.data.fingerprints import fingerprint_of
-from clipvqa.data.folders import Listing
-from clipvqa.data.images import ImageInput, Picture, open_picture
-from clipvqa.data.items import Item, names_a_file, read_questions
-from clipvqa.data.predictions import LABELLED, TUNED
-from clipvqa.data.result_files import ResultFile
-from clipvqa.data.text import PathLike, user_path
-from clipvqa.data.vocabulary import read_vocabulary
+from clipvqa.base.arrays import Floats
+from clipvqa.base.batches import batched, in_turns, row_by_row
+from clipvqa.base.text import PathLike, user_path
 from clipvqa.encoders.blocks import Tick, photo_blocks
 from clipvqa.encoders.device import Hardware
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.encoders.passes import within_memory
 from clipvqa.errors import ClipVQAError
+from clipvqa.learning.adapters.adapter import Adapters
+from clipvqa.learning.adapters.files import model_of_adapter, read_adapter
+from clipvqa.photos.fingerprints import fingerprint_of
+from clipvqa.photos.folders import Listing
+from clipvqa.photos.images import ImageInput, Picture, open_picture
 from clipvqa.prompting.answer_filter import AnswerFilter
 from clipvqa.prompting.lexicon import read_lexicon
 from clipvqa.prompting.parser import Parser
@@ -42,6 +38,10 @@ from clipvqa.scoring.profile import bundled_profile, is_literal, read_profile
 from clipvqa.scoring.registry import find_recipe
 from clipvqa.store.cache import Cache
 from clipvqa.store.provenance import provenance_of
+from clipvqa.tables.items import Item, names_a_file, read_questions
+from clipvqa.tables.predictions import LABELLED, TUNED
+from clipvqa.tables.result_files import ResultFile
+from clipvqa.tables.vocabulary import read_vocabulary
 
 DEFAULT_TOP_K = 5
 
@@ -164,7 +164,7 @@ class Pipeline:
         if not answer.candidates:
             raise ClipVQAError("This answer has no candidate to show. Give one without an error.")
         asked = [Item(image, answer.question, answer.choices)]
-        (embedder,), (adapted,) = self.adapters.embedders(asked), self.adapters.owners(asked)
+        (embedder,), (adapted,) = self.adapters.embedders(asked), self.adapters.responsible(asked)
         found = max(answer.sought, key=lambda match: match.probability) if answer.logic else None
         with self.lock, within_memory(embedder.name):
             (statement,) = embedder.embed_texts([found.prompt if found else answer.candidates[0].prompt])
@@ -232,7 +232,7 @@ class Pipeline:
         """An unusable question would fail for every photo, so it is refused here."""
         if not questions:
             raise ClipVQAError("There is no question to ask. Give at least one.")
-        list(row_by_row(questions, self.recipe.requests, _refuse))
+        list(row_by_row(questions, self.recipe.queries, _refuse))
         with self.lock:
             return list(row_by_row(questions, lambda part: [q.checked() for q in self.compile(part)], _refuse))
 
@@ -270,7 +270,7 @@ class Pipeline:
 
     def _statements(self, items: list[Item]) -> list[Statement]:
         with self.lock:
-            return list(map(statement_of, items, self.recipe.queries(items)))
+            return list(map(statement_of, items, self.recipe.templated(items)))
 
 
 def _refuse(question: Item, error: str) -> NoReturn:

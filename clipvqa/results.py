@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from clipvqa.data.arrays import Floats, softmax
-from clipvqa.data.cells import cell_list, cell_text, is_blank
-from clipvqa.data.images import ImageInput
-from clipvqa.data.items import Item
-from clipvqa.data.result_files import CANNOT_TELL
-from clipvqa.data.wide import ASKED, OF_THE_ROW, check_names, is_question
+from clipvqa.base.arrays import Floats, softmax
 from clipvqa.encoders.embedder import Embedder
+from clipvqa.photos.images import ImageInput
 from clipvqa.prompting.query import Query
 from clipvqa.prompting.template import as_typed
 from clipvqa.scoring.compiled import Scores
-from clipvqa.scoring.detector import Detector
+from clipvqa.scoring.sighting import Detector
+from clipvqa.tables.cells import cell_list, cell_text, is_blank
+from clipvqa.tables.items import Item
+from clipvqa.tables.result_files import CANNOT_TELL
+from clipvqa.tables.wide import ASKED, OF_THE_ROW, check_names, is_question
 
 Marks = dict[str, Any]  # a photo's fingerprint, and whether it was learned from
 

@@ -15,8 +15,8 @@ from skimage import data
 from tiny_models import ARCHITECTURES, tiny_model
 
 from clipvqa import Item, Pipeline
+from clipvqa.base.progress import log
 from clipvqa.cli import main
-from clipvqa.data.progress import log
 from clipvqa.encoders.device import Hardware
 from clipvqa.store.cache import Cache
 

@@ -6,7 +6,7 @@ import os
 import pytest
 from conftest import ROOT, python
 
-from clipvqa.data.items import read_labelled
+from clipvqa.tables.items import read_labelled
 
 RUNS = {  # each with the file that it writes
     "adaptation.py bias read waste": "adaptation.json",

@@ -54,7 +54,9 @@ def test_no_module_uses_a_private_name_that_it_does_not_define():
         own = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
         attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
         own |= {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
-        used = {node.attr for node in attributes if not ast.unparse(node).startswith("torch.")} - {"_replace"}  # a tuple's
+        used = {node.attr for node in attributes if not ast.unparse(node).startswith("torch.")} - {
+            "_replace"
+        }  # a tuple's
         used |= {alias.name for node in nodes if isinstance(node, ast.ImportFrom) for alias in node.names}
         reached |= {(module, name) for name in used - own if name.startswith("_") and not name.endswith("__")}
     assert reached == set()

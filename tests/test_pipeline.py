@@ -12,8 +12,8 @@ from clipvqa import ClipVQAError, Item, Pipeline
 from clipvqa.encoders.registry import SIGLIP
 from clipvqa.encoders.transformers_encoder import TransformersEncoder
 from clipvqa.prompting.t5 import T5
-from clipvqa.scoring.detector import BACKGROUND_WORDS
 from clipvqa.scoring.profile import UNFITTED
+from clipvqa.scoring.sighting import BACKGROUND_WORDS
 
 ANSWERED = [
     ("bus.png", "What color is the bus?", "red"),

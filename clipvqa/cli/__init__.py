@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from clipvqa.base.progress import log
+from clipvqa.base.terminal import printable
 from clipvqa.cli import (
     answering,
     delivering,
@@ -19,8 +21,6 @@ from clipvqa.cli import (
     teaching,
     upkeep,
 )
-from clipvqa.data.progress import log
-from clipvqa.data.terminal import printable
 from clipvqa.errors import ClipVQAError, first_line
 from clipvqa.version import __version__
 

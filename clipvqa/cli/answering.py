@@ -9,6 +9,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from clipvqa.base.progress import log, progress_bar
+from clipvqa.base.terminal import printable
+from clipvqa.base.text import PathLike
+from clipvqa.base.writing import replacing_bytes
 from clipvqa.cli.options import (
     Explain,
     Images,
@@ -27,22 +31,18 @@ from clipvqa.cli.options import (
 )
 from clipvqa.cli.summary import RunSummary
 from clipvqa.cli.text import adaptation_text, answer_text
-from clipvqa.data.cells import Row
-from clipvqa.data.headers import needs_met
-from clipvqa.data.items import Item, image_path_from, item_of, read_items
-from clipvqa.data.output import picture_format, writing_rows
-from clipvqa.data.predictions import official_ids
-from clipvqa.data.progress import log, progress_bar
-from clipvqa.data.tables import read_table
-from clipvqa.data.terminal import printable
-from clipvqa.data.text import PathLike
-from clipvqa.data.writing import replacing_bytes
 from clipvqa.errors import ClipVQAError
 from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
 from clipvqa.prompting.question import Kind
 from clipvqa.prompting.template import SOURCES
+from clipvqa.research.tta.adaptive import Adaptive
 from clipvqa.results import Answer, result_columns
-from clipvqa.tta.adaptive import Adaptive
+from clipvqa.tables.cells import Row
+from clipvqa.tables.headers import needs_met
+from clipvqa.tables.items import Item, image_path_from, item_of, read_items
+from clipvqa.tables.output import picture_format, writing_rows
+from clipvqa.tables.predictions import official_ids
+from clipvqa.tables.reading import read_table
 
 _STATEMENT_COLUMNS = ("question", "kind", "template", "negated", "source", "confidence", "error", "decided_by")
 

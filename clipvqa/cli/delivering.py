@@ -8,6 +8,9 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from clipvqa.base.progress import log
+from clipvqa.base.terminal import printable
+from clipvqa.base.text import user_path
 from clipvqa.cli.options import (
     Asked,
     Blank,
@@ -19,17 +22,14 @@ from clipvqa.cli.options import (
     outputs_of,
     pipeline_options,
 )
-from clipvqa.data.items import Item, image_path_from
-from clipvqa.data.output import check_format, writing_rows
-from clipvqa.data.progress import log
-from clipvqa.data.terminal import printable
-from clipvqa.data.text import user_path
 from clipvqa.errors import ClipVQAError
-from clipvqa.exporting import export as exporting
-from clipvqa.exporting.report import THUMBNAILS
-from clipvqa.folder import finding
-from clipvqa.labeling.review_files import ReviewFiles
+from clipvqa.jobs import export as exporting
+from clipvqa.jobs import find as finding
+from clipvqa.jobs.report import THUMBNAILS
+from clipvqa.learning.labels.review_files import ReviewFiles
 from clipvqa.pipeline import Pipeline
+from clipvqa.tables.items import Item, image_path_from
+from clipvqa.tables.output import check_format, writing_rows
 
 
 @pipeline_options(without=("min_confidence",))

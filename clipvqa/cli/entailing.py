@@ -7,17 +7,17 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
+from clipvqa.base.progress import log, progress_bar
+from clipvqa.base.terminal import printable
 from clipvqa.cli.options import ENCODER_OPTIONS, Images, Json, Overwrite, Seed, Settings, outputs_of, pipeline_options
 from clipvqa.cli.summary import RunSummary, say_left_out
-from clipvqa.data.output import writing_rows
-from clipvqa.data.pairs import read_pairs
-from clipvqa.data.progress import log, progress_bar
-from clipvqa.data.terminal import printable
-from clipvqa.entailment.entailer import Entailer
-from clipvqa.entailment.training import train_entailment
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation.report import figures_table
 from clipvqa.pipeline import Pipeline
+from clipvqa.research.entailment.entailer import Entailer
+from clipvqa.research.entailment.pairs import read_pairs
+from clipvqa.research.entailment.training import train_entailment
+from clipvqa.tables.output import writing_rows
 
 entail = Typer(help="Say whether a sentence follows from an image.", no_args_is_help=True)
 

@@ -10,6 +10,8 @@ from typing import Annotated
 
 from typer import Option
 
+from clipvqa.base.progress import log
+from clipvqa.base.terminal import amount
 from clipvqa.cli.answering import answer_rows, official_results, open_answerer, save_adapter
 from clipvqa.cli.options import (
     Asked,
@@ -25,21 +27,19 @@ from clipvqa.cli.options import (
     pipeline_options,
 )
 from clipvqa.cli.summary import RunSummary
-from clipvqa.data.items import Item, asked_key, read_annotations, read_items
-from clipvqa.data.predictions import Guess, guess_of, is_given_back, read_predictions
-from clipvqa.data.progress import log
-from clipvqa.data.result_files import ResultFile
-from clipvqa.data.terminal import amount
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation import plots
 from clipvqa.evaluation.estimates import Audited, audits_of, audits_text
 from clipvqa.evaluation.marks import answers_as_meant, as_meant, is_polar
 from clipvqa.evaluation.metrics import evaluate, loss_by_stage
 from clipvqa.evaluation.report import report_text
-from clipvqa.labeling.rescoring import with_picks_as_asked
-from clipvqa.labeling.sheets import of_present_photos, read_label_files, say_contradictions
-from clipvqa.labeling.verdict_text import PICKED
-from clipvqa.tta.adaptive import Adaptive
+from clipvqa.learning.labels.label_files import of_present_photos, read_label_files, say_contradictions
+from clipvqa.learning.labels.rescoring import with_picks_as_asked
+from clipvqa.learning.labels.verdict_text import PICKED
+from clipvqa.research.tta.adaptive import Adaptive
+from clipvqa.tables.items import Item, asked_key, read_annotations, read_items
+from clipvqa.tables.predictions import Guess, guess_of, is_given_back, read_predictions
+from clipvqa.tables.result_files import ResultFile
 
 
 @adapt_options

@@ -8,12 +8,12 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from clipvqa.data.progress import log
-from clipvqa.data.text import PathLike
+from clipvqa.base.progress import log
+from clipvqa.base.text import PathLike
+from clipvqa.learning.training.settings import Settings as TuningSettings
 from clipvqa.pipeline import Pipeline
+from clipvqa.research.tta.options import Options
 from clipvqa.store.outputs import Outputs
-from clipvqa.training.settings import Settings as TuningSettings
-from clipvqa.tta.options import Options
 
 Command = Callable[..., None]
 Settings = dict[str, Any]

@@ -7,19 +7,19 @@ from typing import Annotated
 import numpy as np
 from typer import Argument, Option
 
+from clipvqa.base.progress import log
+from clipvqa.base.terminal import amount, printable
 from clipvqa.cli.options import Blank, Images, Output, Overwrite, Settings, outputs_of, pipeline_options
-from clipvqa.data.cells import Row
-from clipvqa.data.output import check_format
-from clipvqa.data.progress import log
-from clipvqa.data.result_files import Column, ResultFile
-from clipvqa.data.terminal import amount, printable
 from clipvqa.encoders.listed import ListedPhotos
 from clipvqa.errors import ClipVQAError
-from clipvqa.labeling.audit import FEWEST, draw_audit
-from clipvqa.labeling.picking import doubts_of, pick_rows
-from clipvqa.labeling.rescoring import compiled_columns
-from clipvqa.labeling.sheets import asked_row, read_label_files, write_picks
+from clipvqa.learning.labels.audit import FEWEST, draw_audit
+from clipvqa.learning.labels.label_files import asked_row, read_label_files, write_picks
+from clipvqa.learning.labels.picking import doubts_of, pick_rows
+from clipvqa.learning.labels.rescoring import compiled_columns
 from clipvqa.pipeline import Pipeline
+from clipvqa.tables.cells import Row
+from clipvqa.tables.output import check_format
+from clipvqa.tables.result_files import Column, ResultFile
 
 Done = Mapping[Column, Mapping[int, str]]
 Picks = Iterator[tuple[Column, int, Row]]

@@ -6,14 +6,14 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
+from clipvqa.base.progress import log
+from clipvqa.base.terminal import printable, table
+from clipvqa.base.writing import replacing
 from clipvqa.cli.options import Images, Overwrite, Settings, outputs_of, pipeline_options
 from clipvqa.cli.summary import say_left_out
-from clipvqa.data.progress import log
-from clipvqa.data.terminal import printable, table
-from clipvqa.data.writing import replacing
 from clipvqa.errors import ClipVQAError
-from clipvqa.labeling.examples import Faults, examples_of
-from clipvqa.labeling.sheets import of_present_photos, read_label_files
+from clipvqa.learning.labels.examples import Faults, examples_of
+from clipvqa.learning.labels.label_files import of_present_photos, read_label_files
 from clipvqa.pipeline import Pipeline
 from clipvqa.scoring.profile import content_of
 
@@ -32,7 +32,7 @@ def fit(
     overwrite: Overwrite = False,
 ) -> None:
     """Fit the fused recipe's scalars to labelled rows. A kind of question with too few keeps its scalars."""
-    from clipvqa.training.fit_profile import FEWEST, fit_profile
+    from clipvqa.learning.training.fit_profile import FEWEST, fit_profile
 
     written = outputs_of(settings, tables, overwrite).file(output)
     labelled = of_present_photos(read_label_files(tables, images, blank="skip"))

@@ -9,6 +9,9 @@ from typing import Annotated
 
 from typer import Option
 
+from clipvqa.base.progress import log, progress_bar
+from clipvqa.base.terminal import printable
+from clipvqa.base.text import user_path
 from clipvqa.cli.answering import open_answerer, save_adapter
 from clipvqa.cli.options import (
     ENCODER_OPTIONS,
@@ -24,17 +27,14 @@ from clipvqa.cli.options import (
     pipeline_options,
 )
 from clipvqa.cli.summary import RunSummary
-from clipvqa.data.items import Item, read_questions
-from clipvqa.data.progress import log, progress_bar
-from clipvqa.data.terminal import printable
-from clipvqa.data.text import user_path
-from clipvqa.encoders import cluster
 from clipvqa.encoders.blocks import photo_blocks
 from clipvqa.errors import ClipVQAError
-from clipvqa.folder.scanning import list_photos, write_scan
+from clipvqa.jobs import cluster
+from clipvqa.jobs.scan import list_photos, write_scan
 from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
+from clipvqa.research.tta.adaptive import Adaptive
 from clipvqa.store.index import ABSENT_DAYS, drop_indexes, list_indexes
-from clipvqa.tta.adaptive import Adaptive
+from clipvqa.tables.items import Item, read_questions
 
 
 @adapt_options

@@ -8,8 +8,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from clipvqa.base.progress import log
 from clipvqa.cli.options import Images, Settings, pipeline_options
-from clipvqa.data.progress import log
 from clipvqa.errors import missing_extra
 from clipvqa.web.workspace import Workspace
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from typer import Exit
 
-from clipvqa.data.progress import log
-from clipvqa.data.terminal import printable
+from clipvqa.base.progress import log
+from clipvqa.base.terminal import printable
 
 
 @dataclass

@@ -8,6 +8,9 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from clipvqa.base.progress import log
+from clipvqa.base.terminal import printable
+from clipvqa.base.text import user_path
 from clipvqa.cli.options import (
     Asked,
     Blank,
@@ -18,12 +21,9 @@ from clipvqa.cli.options import (
     tuning_options,
 )
 from clipvqa.cli.summary import say_left_out
-from clipvqa.data.progress import log
-from clipvqa.data.terminal import printable
-from clipvqa.data.text import user_path
-from clipvqa.labeling.verdict_text import verdict_text
+from clipvqa.learning.labels.verdict_text import verdict_text
+from clipvqa.learning.training import tuning
 from clipvqa.pipeline import Pipeline
-from clipvqa.training import tuning
 
 
 @pipeline_options(without=("min_confidence",))

@@ -1,8 +1,8 @@
 """An answer and an adaptation as plain text."""
 
-from clipvqa.data.terminal import amount, printable, table
+from clipvqa.base.terminal import amount, printable, table
+from clipvqa.research.tta.adaptive import Adaptation
 from clipvqa.results import Answer
-from clipvqa.tta.adaptive import Adaptation
 
 
 def answer_text(answer: Answer, explain: bool) -> str:

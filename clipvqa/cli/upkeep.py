@@ -7,15 +7,15 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from clipvqa.base.progress import log
+from clipvqa.base.terminal import printable, table
 from clipvqa.cli.options import CacheDir, Json, Overwrite, Settings, outputs_of, pipeline_options
-from clipvqa.data.items import Item, Label, read_labels
-from clipvqa.data.progress import log
-from clipvqa.data.terminal import printable, table
-from clipvqa.data.vocabulary import DEFAULT_SIZE, MAX_SIZE, build_vocabulary, write_vocabulary
 from clipvqa.evaluation.marks import as_meant
 from clipvqa.pipeline import Pipeline
 from clipvqa.store.cache import Cache
 from clipvqa.store.index import list_indexes
+from clipvqa.tables.items import Item, Label, read_labels
+from clipvqa.tables.vocabulary import DEFAULT_SIZE, MAX_SIZE, build_vocabulary, write_vocabulary
 
 vocab = Typer(help="Make a list of possible answers.", no_args_is_help=True)
 cache = Typer(help="Inspect or empty the cache of stage results.", no_args_is_help=True)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clipvqa.data.arrays import Array, Floats
-from clipvqa.data.batches import batched, results_or_errors
-from clipvqa.data.folders import Listing
-from clipvqa.data.images import ImageInput, Picture, open_picture
+from clipvqa.base.arrays import Array, Floats
+from clipvqa.base.batches import batched, results_or_errors
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.errors import RowError
+from clipvqa.photos.folders import Listing
+from clipvqa.photos.images import ImageInput, Picture, open_picture
 from clipvqa.store.index import ABSENT_DAYS
 from clipvqa.store.index import Tick as Tick
 from clipvqa.store.segments import widened

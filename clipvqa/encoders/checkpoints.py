@@ -12,9 +12,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from clipvqa.data.digests import digest
-from clipvqa.data.progress import log
-from clipvqa.data.writing import replacing_bytes
+from clipvqa.base.digests import digest
+from clipvqa.base.progress import log
+from clipvqa.base.writing import replacing_bytes
 from clipvqa.errors import ClipVQAError, first_line, is_out_of_memory, too_large
 from clipvqa.store.cache import Cache, json_stage
 

@@ -9,8 +9,8 @@ from functools import cached_property
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
-from clipvqa.data.arrays import Array, Floats
-from clipvqa.data.progress import log
+from clipvqa.base.arrays import Array, Floats
+from clipvqa.base.progress import log
 from clipvqa.errors import ClipVQAError, first_line, is_out_of_memory
 from clipvqa.store.cache import Cache, Stage, json_stage
 

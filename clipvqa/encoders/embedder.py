@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from clipvqa.data.arrays import Array, Floats
-from clipvqa.data.digests import digest
-from clipvqa.data.images import Picture
-from clipvqa.data.progress import log
+from clipvqa.base.arrays import Array, Floats
+from clipvqa.base.digests import digest
+from clipvqa.base.progress import log
 from clipvqa.encoders.base import GRID, Encoder
 from clipvqa.encoders.checkpoints import file_digest, loading, tower_files, weight_files
 from clipvqa.encoders.device import Hardware, dtype_of
@@ -20,6 +19,7 @@ from clipvqa.encoders.feeding import feed
 from clipvqa.encoders.passes import Passes
 from clipvqa.encoders.registry import Model, find_model, known_models
 from clipvqa.errors import ClipVQAError, NotFinite, RowError
+from clipvqa.photos.images import Picture
 from clipvqa.store.cache import Cache, NoCache, json_stage, matrix_stage, vector_stage
 from clipvqa.store.catalog import Catalog
 from clipvqa.store.index import FolderIndex

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from PIL.Image import Image
 
-from clipvqa.data.arrays import Floats
-from clipvqa.data.batches import batched
-from clipvqa.data.images import Picture, decoding
+from clipvqa.base.arrays import Floats
+from clipvqa.base.batches import batched
 from clipvqa.errors import RowError
+from clipvqa.photos.images import Picture, decoding
 
 if TYPE_CHECKING:
     import torch

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFilter
 from torch.nn.functional import avg_pool2d, normalize
 
-from clipvqa.data.arrays import Floats
+from clipvqa.base.arrays import Floats
 from clipvqa.encoders.base import Encoder
 from clipvqa.encoders.pooling import pooling_of
 from clipvqa.encoders.regions import group_patches

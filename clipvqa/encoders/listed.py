@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from cachetools import LRUCache
 
-from clipvqa.data.arrays import Array, Floats
-from clipvqa.data.batches import batched, results_or_errors
+from clipvqa.base.arrays import Array, Floats
+from clipvqa.base.batches import batched, results_or_errors
 from clipvqa.encoders.blocks import BLOCK, embed_all
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.store.index import indexed_folders

@@ -9,7 +9,7 @@ import open_clip
 import torch
 from PIL.Image import Image
 
-from clipvqa.data.progress import log
+from clipvqa.base.progress import log
 from clipvqa.errors import ClipVQAError
 
 _SETTINGS = ("quick_gelu", "mean", "std", "interpolation", "resize_mode")

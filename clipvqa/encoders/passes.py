@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
-from clipvqa.data.progress import log
+from clipvqa.base.progress import log
 from clipvqa.errors import is_out_of_memory, too_large
 
 Input = TypeVar("Input")

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from clipvqa.data.digests import digest
+from clipvqa.base.digests import digest
 from clipvqa.encoders.base import Encoder
 from clipvqa.encoders.checkpoints import Checkpoint, file_digest, find_checkpoint, loading
 from clipvqa.errors import ClipVQAError

@@ -13,14 +13,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clipvqa.data.answers import answer_key, folded
-from clipvqa.data.arrays import Doubles
-from clipvqa.data.items import Item, Label, asked_key, identity
-from clipvqa.data.predictions import CERTAIN
-from clipvqa.data.terminal import amount, printable
+from clipvqa.base.arrays import Doubles
+from clipvqa.base.terminal import amount, printable
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation.marks import is_polar
 from clipvqa.evaluation.metrics import commonest
+from clipvqa.tables.answers import answer_key, folded
+from clipvqa.tables.items import Item, Label, asked_key, identity
+from clipvqa.tables.predictions import CERTAIN
 
 _FOLDERS = 4000
 _PRIOR = np.array([0.12, 0.12, 0.3, 0.3])  # labels' worth of each outcome, chosen by simulation on objects/train

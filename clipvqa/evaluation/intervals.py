@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from clipvqa.data.arrays import Doubles
+from clipvqa.base.arrays import Doubles
 
 _RESAMPLES, _GROUPS = 1000, 2000
 

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from clipvqa.data.answers import count_of, folded
-from clipvqa.data.cells import cell_list, cell_text
-from clipvqa.data.items import Item, Label, shared_label
-from clipvqa.data.progress import log
+from clipvqa.base.progress import log
 from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.prompting.lexicon import default_lexicon
-from clipvqa.prompting.query import is_yes_no, read_request
+from clipvqa.prompting.query import is_yes_no, read_query
 from clipvqa.prompting.question import Kind
+from clipvqa.tables.answers import count_of, folded
+from clipvqa.tables.cells import cell_list, cell_text
+from clipvqa.tables.items import Item, Label, shared_label
 
 BLANKS = ("no", "skip")
 _CROWD = 10  # the answers that official VQA files have for a question
@@ -74,10 +74,10 @@ def is_polar(item: Item) -> bool:
 @lru_cache(maxsize=4096)
 def _is_polar(question: str, choices: tuple[str, ...], template: str | None, negated: str | None) -> bool:
     try:
-        request = read_request(Item("", question, choices or None, template, negated), {}, default_lexicon())
+        query = read_query(Item("", question, choices or None, template, negated), {}, default_lexicon())
     except RowError:
         return False
-    return request.question.kind is Kind.YES_NO and (not request.choices or is_yes_no(request.choices))
+    return query.question.kind is Kind.YES_NO and (not query.choices or is_yes_no(query.choices))
 
 
 def _as_yes_and_no(items: Sequence[Item], labels: Sequence[Label], blank: str | None, void: set[int]) -> list[Label]:

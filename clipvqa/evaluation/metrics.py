@@ -9,16 +9,16 @@ from functools import lru_cache
 
 import numpy as np
 
-from clipvqa.data.items import Item, Label
-from clipvqa.data.predictions import Guess
-from clipvqa.data.result_files import CANNOT_TELL
-from clipvqa.data.vqa_metric import accuracy, normalize_answer
 from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.evaluation.intervals import Figure, Resampler
 from clipvqa.evaluation.questions import Entry, Outcome, by_question
 from clipvqa.evaluation.reliability import Reliability, reliability
 from clipvqa.prompting.question import read_question
 from clipvqa.results import Answer
+from clipvqa.tables.items import Item, Label
+from clipvqa.tables.predictions import Guess
+from clipvqa.tables.result_files import CANNOT_TELL
+from clipvqa.tables.vqa_metric import accuracy, normalize_answer
 
 MIX = {"yes/no": 0.376, "number": 0.131, "other": 0.493}  # the shares in VQA v2 val
 STAGES = ("vocabulary", "filter", "shortlist", "scoring", "failed")

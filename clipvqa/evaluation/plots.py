@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from clipvqa.data.text import PathLike
-from clipvqa.data.writing import replacing_bytes
+from clipvqa.base.text import PathLike
+from clipvqa.base.writing import replacing_bytes
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation.reliability import Reliability
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clipvqa.data.answers import folded
-from clipvqa.data.predictions import Guess
-from clipvqa.data.vqa_metric import normalize_answer
+from clipvqa.tables.answers import folded
+from clipvqa.tables.predictions import Guess
+from clipvqa.tables.vqa_metric import normalize_answer
 
 _Z = 1.96
 _CONFUSIONS = 3

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clipvqa.data.arrays import Doubles
+from clipvqa.base.arrays import Doubles
 
 _BINS = 10
 

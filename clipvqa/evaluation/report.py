@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from statistics import mean
 
-from clipvqa.data.terminal import table
+from clipvqa.base.terminal import table
 from clipvqa.evaluation.intervals import Figure
 from clipvqa.evaluation.metrics import Report
 from clipvqa.evaluation.questions import Entry

@@ -3,8 +3,6 @@
 import re
 from functools import cache
 
-from clipvqa.data.vocabulary import default_vocabulary
-from clipvqa.data.vqa_metric import NUMBER_WORDS
 from clipvqa.prompting.english import (
     ARTICLES,
     AUXILIARIES,
@@ -17,6 +15,8 @@ from clipvqa.prompting.english import (
     WH_WORDS,
     join_words,
 )
+from clipvqa.tables.vocabulary import default_vocabulary
+from clipvqa.tables.vqa_metric import NUMBER_WORDS
 
 _LONGEST_LISTED = 4  # words
 _CATCH_ALL = re.compile(

@@ -5,8 +5,7 @@ from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
-from clipvqa.data.answers import answer_key
-from clipvqa.data.digests import digest
+from clipvqa.base.digests import digest
 from clipvqa.prompting.english import join_words
 from clipvqa.prompting.prompts import Wordings, worded
 from clipvqa.prompting.question import SLOT, Kind, Question
@@ -15,6 +14,7 @@ from clipvqa.prompting.t5 import T5, Gap
 from clipvqa.prompting.template import Template, as_typed
 from clipvqa.prompting.trie import Node
 from clipvqa.store.cache import Cache, json_stage
+from clipvqa.tables.answers import answer_key
 
 YES_NO = ("yes", "no")
 _RANKINGS = json_stage("answer filter", 1)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from clipvqa.data.text import read_text
+from clipvqa.base.text import read_text
 from clipvqa.errors import ClipVQAError
 from clipvqa.prompting.english import (
     ARTICLES,

@@ -3,7 +3,7 @@
 import re
 from functools import cache, lru_cache
 
-from clipvqa.data.vocabulary import default_vocabulary
+from clipvqa.tables.vocabulary import default_vocabulary
 
 BE = frozenset("is are was were am".split())
 DO = frozenset("do does did".split())

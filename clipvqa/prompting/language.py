@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 from itertools import count
 from typing import Any
 
-from clipvqa.data.progress import log
+from clipvqa.base.progress import log
 from clipvqa.prompting.english import AUXILIARIES, WH_WORDS
 
 _ENGLISH = (AUXILIARIES | WH_WORDS | {"the", "this", "these", "there", "it", "any", "many"}) - {"do", "was", "am"}

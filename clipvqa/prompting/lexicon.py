@@ -6,21 +6,21 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from clipvqa.data.answers import folded
-from clipvqa.data.text import PathLike, read_text
+from clipvqa.base.text import PathLike, read_text
 from clipvqa.errors import ClipVQAError
 from clipvqa.prompting.english import singular
 from clipvqa.prompting.prompts import GENERAL_WORDS_FILE, QUALITIES_FILE, prompt_file
+from clipvqa.tables.answers import folded
 
 MAX_NARROWER = 200
 
-Side = tuple[str, ...]  # the captions that stand for one side of a scale
+Captions = tuple[str, ...]  # the captions that stand for one side of a scale
 
 
 @dataclass(frozen=True)
 class Lexicon:
     narrower: dict[str, tuple[str, ...]]  # by each name of a general word; the first is its main name
-    scales: list[dict[str, Side]]  # each side by each of its names
+    scales: list[dict[str, Captions]]  # each side by each of its names
 
     def words(self, thing: str) -> tuple[str, ...]:
         """What counts as the thing."""
@@ -53,7 +53,7 @@ def _general_words(path: Path) -> dict[str, tuple[str, ...]]:
     return found
 
 
-def _scales(path: Path) -> list[dict[str, Side]]:
+def _scales(path: Path) -> list[dict[str, Captions]]:
     try:
         content = tomllib.loads(read_text(path))
         if content.pop("version", 1) != 1:

@@ -7,7 +7,6 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from clipvqa.data.vqa_metric import NUMBER_WORDS
 from clipvqa.prompting.alternatives import is_compound
 from clipvqa.prompting.english import (
     ADJECTIVES,
@@ -20,6 +19,7 @@ from clipvqa.prompting.english import (
     words_of,
 )
 from clipvqa.prompting.wrappers import PHOTO, THIS_PHOTO
+from clipvqa.tables.vqa_metric import NUMBER_WORDS
 
 MAX_THINGS = 32
 

@@ -1,7 +1,7 @@
 """Yes/no questions that ask about a negative, such as "is there no dog?"."""
 
-from clipvqa.data.vqa_metric import NUMBER_WORDS
 from clipvqa.prompting.english import AUXILIARIES, DO, PREPOSITIONS, WH_WORDS
+from clipvqa.tables.vqa_metric import NUMBER_WORDS
 
 _LONGEST_SUBJECT = 4  # words; after more, a "not" is as likely to belong to an inner phrase
 _ANY = {"no": "any", "nobody": "anybody", "nothing": "anything", "none": "any"}

@@ -14,9 +14,9 @@ from typing import Any
 
 import platformdirs
 
-from clipvqa.data.digests import digest
-from clipvqa.data.progress import log
-from clipvqa.data.writing import replacing
+from clipvqa.base.digests import digest
+from clipvqa.base.progress import log
+from clipvqa.base.writing import replacing
 from clipvqa.encoders.checkpoints import file_digest
 from clipvqa.encoders.passes import within_memory
 from clipvqa.errors import ClipVQAError, first_line

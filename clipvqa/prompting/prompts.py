@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from clipvqa.data.text import PathLike, bundled, read_text, user_path
+from clipvqa.base.text import PathLike, bundled, read_text, user_path
 from clipvqa.errors import ClipVQAError
 from clipvqa.prompting.demonstrations import Demonstration, read_demonstrations
 from clipvqa.prompting.question import SLOT, plain_text

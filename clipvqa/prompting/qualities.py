@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from clipvqa.prompting.alternatives import is_catch_all
 from clipvqa.prompting.english import ARTICLES, PREPOSITIONS, content_stems, with_article
-from clipvqa.prompting.lexicon import Lexicon, Side
+from clipvqa.prompting.lexicon import Captions, Lexicon
 from clipvqa.prompting.question import Kind, Question
 from clipvqa.prompting.wrappers import PHOTO, THIS_PHOTO
 
@@ -24,23 +24,23 @@ _ABOUT_THE_PHOTO = content_stems(
 )
 
 
-def read_quality(sentence: str, lexicon: Lexicon) -> tuple[str, Side, Side] | None:
+def read_quality(sentence: str, lexicon: Lexicon) -> tuple[str, Captions, Captions] | None:
     """For a yes/no question: the quality as asked, the captions of yes, and those of no."""
     if not (found := _OF_THE_PHOTO.fullmatch(sentence) or _OF_THE_PHOTO.fullmatch(f"is it {sentence}")):
         return None
     name = _FILLERS.sub("", found["rest"])
     if scale := next((scale for scale in lexicon.scales if name in scale), None):
-        sides = scale[name], tuple(dict.fromkeys(c for side in scale.values() if side != scale[name] for c in side))
+        captions = scale[name], tuple(dict.fromkeys(c for side in scale.values() if side != scale[name] for c in side))
     elif found["named"] and name == found["rest"] and name.isalpha() and name not in ARTICLES | PREPOSITIONS:
-        sides = (with_article(f"{name} photo"),), ("a photo",)
+        captions = (with_article(f"{name} photo"),), ("a photo",)
     else:
         return None
-    return (f"not {name}", sides[1], sides[0]) if found["no"] else (name, *sides)
+    return (f"not {name}", captions[1], captions[0]) if found["no"] else (name, *captions)
 
 
-def read_sides(
+def read_scale(
     question: Question, choices: Sequence[str], lexicon: Lexicon
-) -> tuple[Question, tuple[Side, ...]] | None:
+) -> tuple[Question, tuple[Captions, ...]] | None:
     """Each answer's captions, if the answers are sides of one scale and the question names no other subject."""
     sentence = question.text[len(question.lead) :].strip()
     if not choices and (found := _OF_THE_PHOTO.fullmatch(sentence) or _OF_THE_PHOTO.fullmatch(f"is it {sentence}")):

@@ -4,22 +4,22 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from clipvqa.data.cells import cell_list, cell_text, is_blank
-from clipvqa.data.items import Item
-from clipvqa.data.tables import read_table
-from clipvqa.data.text import PathLike
-from clipvqa.data.vocabulary import MAX_ANSWER_CHARACTERS, distinct
+from clipvqa.base.text import PathLike
 from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.prompting.alternatives import is_catch_all
 from clipvqa.prompting.answer_filter import YES_NO
 from clipvqa.prompting.english import content_stems, words_of
-from clipvqa.prompting.lexicon import Lexicon, Side, default_lexicon
+from clipvqa.prompting.lexicon import Captions, Lexicon, default_lexicon
 from clipvqa.prompting.logic import Expression, Sought, negation, read_sought
-from clipvqa.prompting.qualities import read_quality, read_sides
+from clipvqa.prompting.qualities import read_quality, read_scale
 from clipvqa.prompting.question import SLOT, Kind, Question, plain_text, read_question
 from clipvqa.prompting.template import Template, fallback
 from clipvqa.prompting.templater import user_template
 from clipvqa.prompting.wrappers import unwrapped
+from clipvqa.tables.cells import cell_list, cell_text, is_blank
+from clipvqa.tables.items import Item
+from clipvqa.tables.reading import read_table
+from clipvqa.tables.vocabulary import MAX_ANSWER_CHARACTERS, distinct
 
 MAX_CHOICES = 5000
 _RESTATING = f"there it the photo no not yes one someone somebody nobody true {SLOT} . , ?"
@@ -28,23 +28,19 @@ OwnTemplates = dict[str, tuple[str, str | None]]  # template and negation, by th
 
 
 @dataclass(frozen=True)
-class Request:
+class Query:
     """What the user gave, checked."""
 
     question: Question
-    template: Template | None
-    choices: tuple[str, ...]
-    sought: Expression | None = None
-    sides: tuple[Side, ...] = ()
-
-
-@dataclass(frozen=True)
-class Query:
-    question: Question
-    template: Template
+    known_template: Template | None  # None until the template stage has run, unless the user or a rule gives one
     choices: tuple[str, ...] = ()  # the user's
     sought: Expression | None = None  # if it asks whether things are there
-    sides: tuple[Side, ...] = ()  # each answer's captions, if it asks about a quality of the whole photo
+    captions: tuple[Captions, ...] = ()  # each answer's captions, if it asks about a quality of the whole photo
+
+    @property
+    def template(self) -> Template:
+        assert self.known_template
+        return self.known_template
 
     @property
     def fixed_answers(self) -> tuple[str, ...]:
@@ -52,7 +48,7 @@ class Query:
         return self.choices or (YES_NO if self.question.kind is Kind.YES_NO else self.question.options)
 
 
-def read_request(item: Item, own_templates: OwnTemplates, lexicon: Lexicon | None = None) -> Request:
+def read_query(item: Item, own_templates: OwnTemplates, lexicon: Lexicon | None = None) -> Query:
     """Without a lexicon the question is taken word for word, as the published recipes take it."""
     choices = read_choices(item.choices)
     question = read_question(item.question)
@@ -65,8 +61,8 @@ def read_request(item: Item, own_templates: OwnTemplates, lexicon: Lexicon | Non
     own = stored if is_blank(item.template) else (str(item.template), negated)
     if negated and (is_blank(item.template) or SLOT in str(item.template).lower()):
         raise RowError(f"`negated` goes with a template that has no {SLOT}. Give such a template, or empty `negated`.")
-    if lexicon and (request := _about_the_photo(question, item.question, choices, own, lexicon)):
-        return request
+    if lexicon and (query := _about_the_photo(question, item.question, choices, own, lexicon)):
+        return query
     if is_yes_no(choices) or (own and own[1]):
         question = read_question(typed, polar=True)
     template = user_template(question, *own) if own else None
@@ -74,55 +70,54 @@ def read_request(item: Item, own_templates: OwnTemplates, lexicon: Lexicon | Non
         template = template or fallback(replace(question, kind=Kind.OPEN))
         if SLOT not in template.text:
             raise RowError(f"The template {template.text!r} has no place for the choices. Put {SLOT} in it.")
-    return Request(question, template, choices)
+    return Query(question, template, choices)
 
 
 def _about_the_photo(
     question: Question, typed: str, choices: tuple[str, ...], own: tuple[str, str | None] | None, lexicon: Lexicon
-) -> Request | None:
+) -> Query | None:
     """For a question of quality or presence. A template that says something else is the user's, and is obeyed."""
     sentence, named = question.text[len(question.lead) :].strip(), [c.lower() for c in choices if not is_catch_all(c)]
     polar = not choices or is_yes_no(named)
     if polar and len(choices) <= 2 and (quality := read_quality(sentence, lexicon)):
         name, yes, no = quality
         template = _by_rules(f"the photo is {name}.", f"the photo is not {name}.".replace("not not ", ""))
-        sides = tuple(yes if answer.lower() == "yes" else no for answer in choices or YES_NO)
-        request = Request(read_question(question.text, polar=True), template, choices, sides=sides)
-    elif scale := read_sides(question, choices, lexicon):
-        request = Request(scale[0], _by_rules(f"the photo is {SLOT}."), choices, sides=scale[1])
+        captions = tuple(yes if answer.lower() == "yes" else no for answer in choices or YES_NO)
+        query = Query(read_question(question.text, polar=True), template, choices, captions=captions)
+    elif scale := read_scale(question, choices, lexicon):
+        query = Query(scale[0], _by_rules(f"the photo is {SLOT}."), choices, captions=scale[1])
     elif polar and (found := read_sought(sentence)):
-        request = _presence(found.expression, found, choices)
+        query = _presence(found.expression, found, choices)
     else:
         return None
-    if not own or _restates(own, typed, request):
-        made, alone = request.template, own[0] if own and not own[1] and SLOT not in own[0].lower() else ""
-        if alone and made and request.sought and alone.lower() != made.text:
+    if not own or _restates(own, typed, query):
+        made, alone = query.known_template, own[0] if own and not own[1] and SLOT not in own[0].lower() else ""
+        if alone and made and query.sought and alone.lower() != made.text:
             # No release wrote a statement without its negation, so this one is shown as the user's.
-            return replace(request, template=Template(plain_text(alone), "user", made.negated))
-        return request
+            return replace(query, known_template=Template(plain_text(alone), "user", made.negated))
+        return query
     edited, opposite = (read_sought(unwrapped(text or "")) for text in own)
-    if request.sought and edited and (not own[1] or (opposite and opposite.expression == negation(edited.expression))):
+    if query.sought and edited and (not own[1] or (opposite and opposite.expression == negation(edited.expression))):
         return _presence(found.expression, edited, choices, own[0])  # type: ignore[union-attr]
     return None
 
 
-def _presence(asked: Expression, sought: Sought, choices: tuple[str, ...], own: str = "") -> Request:
+def _presence(asked: Expression, sought: Sought, choices: tuple[str, ...], own: str = "") -> Query:
     """Every wording becomes one question, so that an adapter's labels serve them all."""
     negative = asked.operator == "not"
     core = ("is", "there", *words_of(str(negation(asked) if negative else asked)))
     question = Question(f"is there {asked}?", Kind.YES_NO, "", core, negative=negative)
     template = Template(plain_text(own), "user", sought.negated) if own else _by_rules(sought.statement, sought.negated)
-    return Request(question, template, choices, sought.expression)
+    return Query(question, template, choices, sought.expression)
 
 
 def _by_rules(text: str, negated: str | None = None) -> Template:
     return Template(text, "parse", negated, decided_by="rules")
 
 
-def _restates(own: tuple[str, str | None], typed: str, request: Request) -> bool:
+def _restates(own: tuple[str, str | None], typed: str, query: Query) -> bool:
     """Whether a template only says what its question asks, as any does that this or an earlier release wrote."""
-    assert request.template
-    made, negations = request.template, r"\b(?:no|not|nobody|without|neither)\b"
+    made, negations = query.template, r"\b(?:no|not|nobody|without|neither)\b"
     words = content_stems(f"{typed} {made.text} {made.negated or ''} {_RESTATING}")
     needed = content_stems(made.text) - content_stems(_RESTATING)
     same_sign = len(re.findall(negations, own[0].lower())) % 2 == len(re.findall(negations, made.text)) % 2
@@ -165,6 +160,6 @@ def read_templates(path: PathLike) -> OwnTemplates:
 def _check_template(item: Item) -> None:
     """It may have been written for either reading."""
     try:
-        read_request(item, {}, default_lexicon())
+        read_query(item, {}, default_lexicon())
     except RowError:
-        read_request(item, {})
+        read_query(item, {})

@@ -45,9 +45,9 @@ def definite_subject(question: Question) -> str | None:
             AUXILIARIES | PREPOSITIONS | {SLOT, ",", "and", "or", "that", "who", "a", "an", "the", "his", "her", "made"}
         )
         name = words[start : next((n for n in range(start, len(words)) if words[n] in ends), None)]
-        owner = next((n for n, word in enumerate(name) if word.endswith(("'s", "s'"))), None)
-        if owner is not None:
-            name = [*name[:owner], re.sub(r"'s?$", "", name[owner])]
+        possessive = next((n for n, word in enumerate(name) if word.endswith(("'s", "s'"))), None)
+        if possessive is not None:
+            name = [*name[:possessive], re.sub(r"'s?$", "", name[possessive])]
         elif DO.intersection(words[:start]):  # its verb follows: "does the stop sign say"
             name = name[: 1 + is_compound(name[:2])]
         name = name[: next((n for n, word in enumerate(name) if n and word.endswith(("ing", "ed"))), None)]

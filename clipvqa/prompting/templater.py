@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from clipvqa.data.progress import log
+from clipvqa.base.progress import log
 from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.prompting.english import AUXILIARIES, join_words, words_of
 from clipvqa.prompting.parser import Parser, ParserUnavailable, Word

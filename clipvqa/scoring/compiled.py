@@ -9,16 +9,16 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from clipvqa.data.answers import count_of
-from clipvqa.data.arrays import Array, like, log_softmax, namespace, softmax, to_numpy
+from clipvqa.base.arrays import Array, like, log_softmax, namespace, softmax, to_numpy
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.prompting.answer_filter import Candidates
 from clipvqa.prompting.prompts import Wordings, captioned, filled, styled
 from clipvqa.prompting.query import Query, is_yes_no
 from clipvqa.prompting.question import Kind
 from clipvqa.scoring.confidence import Calibration
-from clipvqa.scoring.detector import LOGIT_SCALE, Detection, Detector, Embed, Evidence, view_matches
 from clipvqa.scoring.profile import Profile
+from clipvqa.scoring.sighting import LOGIT_SCALE, Detection, Detector, Embed, Evidence, view_matches
+from clipvqa.tables.answers import count_of
 
 _TINY = 1e-7
 

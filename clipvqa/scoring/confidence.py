@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clipvqa.data.arrays import Array, Doubles, namespace, sigmoid
+from clipvqa.base.arrays import Array, Doubles, namespace, sigmoid
 
 _EDGE = 1e-6
 

@@ -6,15 +6,15 @@ from functools import cached_property, reduce
 import numpy as np
 from numpy.typing import NDArray
 
-from clipvqa.data.answers import count_of
-from clipvqa.data.arrays import Array, like, log_softmax, namespace, sigmoid, to_numpy
-from clipvqa.data.vqa_metric import NUMBER_WORDS
+from clipvqa.base.arrays import Array, like, log_softmax, namespace, sigmoid, to_numpy
 from clipvqa.prompting.english import content_stems, singular
 from clipvqa.prompting.logic import read_thing
 from clipvqa.prompting.subjects import asks_for_a_category, asks_for_a_thing, counted, counts_all, subjects_of
 from clipvqa.scoring.compiled import CompiledQuestion, Matches, Scores, log_of, only, with_absence
-from clipvqa.scoring.detector import Detection, Evidence, view_matches
 from clipvqa.scoring.profile import is_literal
+from clipvqa.scoring.sighting import Detection, Evidence, view_matches
+from clipvqa.tables.answers import count_of
+from clipvqa.tables.vqa_metric import NUMBER_WORDS
 
 SHORTLIST = 10
 

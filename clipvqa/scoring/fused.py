@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from clipvqa.data.answers import count_of
 from clipvqa.encoders.registry import DEFAULT_MODEL
 from clipvqa.prompting.alternatives import is_catch_all
 from clipvqa.prompting.answer_filter import Candidates
@@ -14,6 +13,7 @@ from clipvqa.scoring.evidence import ChoiceQuestion, CountQuestion, OpenQuestion
 from clipvqa.scoring.presence import CatchAllQuestion, PresenceQuestion, QualityQuestion
 from clipvqa.scoring.profile import UNFITTED, is_literal
 from clipvqa.scoring.recipe import Recipe
+from clipvqa.tables.answers import count_of
 
 COUNTS = 11  # 0 to 10 in the default vocabulary
 _FORMS = {"open": OpenQuestion, "yes/no": YesNoQuestion, "count": CountQuestion}
@@ -31,18 +31,18 @@ class Fused(Recipe):
         gaps = [self.answer_filter.blanked(query.question, query.template) for query in free]
         found = dict(zip(free, self.answer_filter.keep(gaps, self.keep), strict=True))
         closed = [query for query, answers in given.items() if form_of(query, answers) != "open"]
-        closed = [query for query in closed if not (query.sought or query.sides)]  # T5's guess would only add noise
+        closed = [query for query in closed if not (query.sought or query.captions)]  # T5's guess would only add noise
         weighed = self.answer_filter.weigh([query.question for query in closed], [given[query] for query in closed])
         found.update(zip(closed, weighed, strict=True))
         return [found.get(query) or Candidates.all_of(given[query]) for query in queries]
 
     def asks_t5(self, query: Query) -> bool:
-        return not query.fixed_answers or (is_yes_no(query.fixed_answers) and not (query.sought or query.sides))
+        return not query.fixed_answers or (is_yes_no(query.fixed_answers) and not (query.sought or query.captions))
 
     def question_class(self, query: Query, candidates: Candidates) -> type[CompiledQuestion]:
         if self.profile is UNFITTED:
             self.embedder.say_once("%s has no profile, so it gets unfitted scalars. `clipvqa profile fit` makes one.")
-        if query.sought or query.sides:
+        if query.sought or query.captions:
             return PresenceQuestion if query.sought else QualityQuestion
         form, fixed = form_of(query, candidates.answers), query.fixed_answers
         if form != "open" or not fixed:

@@ -4,13 +4,13 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from clipvqa.data.arrays import Array, like, log_softmax, namespace
+from clipvqa.base.arrays import Array, like, log_softmax, namespace
 from clipvqa.prompting.alternatives import is_catch_all
 from clipvqa.prompting.logic import Expression
 from clipvqa.prompting.prompts import styled
 from clipvqa.prompting.subjects import things_of
 from clipvqa.scoring.compiled import CompiledQuestion, Scores, log_of, with_absence
-from clipvqa.scoring.detector import view_matches
+from clipvqa.scoring.sighting import view_matches
 
 
 def probability(expression: Expression, present: dict[str, Array]) -> Array:
@@ -85,13 +85,13 @@ class QualityQuestion(CompiledQuestion):
 
     @cached_property
     def statements(self) -> list[str]:
-        return [styled(self.style, side[0]) for side in self.query.sides]
+        return [styled(self.style, side[0]) for side in self.query.captions]
 
     def texts(self, shortlist: Array) -> list[str]:
-        return [styled(self.style, caption) for side in self.query.sides for caption in side]
+        return [styled(self.style, caption) for side in self.query.captions for caption in side]
 
     def evidence(self, images: Array) -> dict[str, Array]:
-        sizes = [len(side) for side in self.query.sides]
+        sizes = [len(side) for side in self.query.captions]
         means = np.repeat(np.diag(1 / np.array(sizes)), sizes, axis=0)  # [captions, sides]
         return {"caption": view_matches(images[:, :1], self.embed(self.texts(None)))[:, 0] @ like(images, means)}
 

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from clipvqa.data.text import PathLike, read_text
+from clipvqa.base.text import PathLike, read_text
 from clipvqa.encoders.registry import SIGLIP
 from clipvqa.errors import ClipVQAError
 from clipvqa.scoring.first_profile import upgraded

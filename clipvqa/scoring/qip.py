@@ -1,10 +1,10 @@
 """QIP, TAP-C's baseline: one question-irrelevant prompt for every answer, with no template stage and no filter."""
 
-from clipvqa.data.vocabulary import MAX_SIZE
 from clipvqa.prompting.prompts import worded
 from clipvqa.prompting.question import SLOT, Question
 from clipvqa.prompting.template import Template
 from clipvqa.scoring.tapc import TapC
+from clipvqa.tables.vocabulary import MAX_SIZE
 
 
 class Qip(TapC):

@@ -1,10 +1,9 @@
 """A recipe turns questions into compiled questions. It never sees an image."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from clipvqa.data.items import Item
 from clipvqa.encoders.embedder import Embedder, TextVectors
 from clipvqa.encoders.registry import SIGLIP
 from clipvqa.errors import RowError
@@ -12,13 +11,14 @@ from clipvqa.prompting.answer_filter import AnswerFilter, Candidates
 from clipvqa.prompting.language import say_if_foreign
 from clipvqa.prompting.lexicon import Lexicon
 from clipvqa.prompting.prompts import Wordings, as_prompt, spelled
-from clipvqa.prompting.query import OwnTemplates, Query, Request, read_request
+from clipvqa.prompting.query import OwnTemplates, Query, read_query
 from clipvqa.prompting.question import Question
 from clipvqa.prompting.template import Template
 from clipvqa.prompting.templater import Templater
 from clipvqa.scoring.compiled import CompiledQuestion
-from clipvqa.scoring.detector import Detector
 from clipvqa.scoring.profile import Profile
+from clipvqa.scoring.sighting import Detector
+from clipvqa.tables.items import Item
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Recipe:
 
     def compile_many(self, items: Sequence[Item]) -> list[CompiledQuestion]:
         """The questions share each model's batches, and items that ask the same get one compiled question."""
-        queries = self.queries(items)
+        queries = self.templated(items)
         distinct = list(dict.fromkeys(queries))
         for choices in {query.choices or query.question.options for query in distinct}:
             self._check_distinct(choices)
@@ -61,22 +61,22 @@ class Recipe:
         texts[1].fetch([caption for question in compiled.values() for caption in question.captions])
         return [compiled[query] for query in queries]
 
-    def requests(self, items: Sequence[Item]) -> list[Request]:
+    def queries(self, items: Sequence[Item]) -> list[Query]:
         """This loads no model, so a faulty question fails quickly."""
-        return [read_request(item, self.own_templates, None if self.is_literal else self.lexicon) for item in items]
+        return [read_query(item, self.own_templates, None if self.is_literal else self.lexicon) for item in items]
 
     @property
     def is_literal(self) -> bool:
         """If not, it drops wrappers, and knows questions of presence and of quality."""
         return True
 
-    def queries(self, items: Sequence[Item]) -> list[Query]:
+    def templated(self, items: Sequence[Item]) -> list[Query]:
         """The template stage."""
-        pairs = [(r, r.template or self.own_template(r.question)) for r in self.requests(items)]
-        for request, _ in pairs:
-            say_if_foreign(request.question.text)
-        made = iter(self.templater.templates([request.question for request, template in pairs if not template]))
-        return [Query(r.question, template or next(made), r.choices, r.sought, r.sides) for r, template in pairs]
+        pairs = [(q, q.known_template or self.own_template(q.question)) for q in self.queries(items)]
+        for query, _ in pairs:
+            say_if_foreign(query.question.text)
+        made = iter(self.templater.templates([query.question for query, template in pairs if not template]))
+        return [replace(query, known_template=template or next(made)) for query, template in pairs]
 
     def own_template(self, question: Question) -> Template | None:
         """A template that takes the place of the template stage's."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from clipvqa.data.arrays import Array, log_softmax
+from clipvqa.base.arrays import Array, log_softmax
 from clipvqa.prompting.answer_filter import Candidates
 from clipvqa.prompting.query import Query
 from clipvqa.scoring.compiled import CompiledQuestion, Scores, only

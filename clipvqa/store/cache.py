@@ -19,10 +19,10 @@ import numpy as np
 import platformdirs
 from cachetools import LRUCache
 
-from clipvqa.data.arrays import Floats
-from clipvqa.data.batches import batched
-from clipvqa.data.digests import digest
-from clipvqa.data.progress import progress_bar
+from clipvqa.base.arrays import Floats
+from clipvqa.base.batches import batched
+from clipvqa.base.digests import digest
+from clipvqa.base.progress import progress_bar
 from clipvqa.errors import ClipVQAError, RowError, first_line
 from clipvqa.store.database import Database, marks
 

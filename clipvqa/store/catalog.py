@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from clipvqa.data.batches import batched
+from clipvqa.base.batches import batched
 from clipvqa.store.database import Database, marks
 from clipvqa.store.segments import Halves, read_segment, write_segment
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from clipvqa.data.progress import log
+from clipvqa.base.progress import log
 from clipvqa.errors import first_line
 
 _PATIENCE, _ONCE_LOCKED = 15.0, 0.02  # seconds to wait for a lock

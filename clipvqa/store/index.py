@@ -14,11 +14,11 @@ from pathlib import Path
 
 import numpy as np
 
-from clipvqa.data.arrays import Floats
-from clipvqa.data.batches import batched
-from clipvqa.data.image_formats import RAW_SUFFIXES
-from clipvqa.data.images import Picture, open_picture
+from clipvqa.base.arrays import Floats
+from clipvqa.base.batches import batched
 from clipvqa.errors import ClipVQAError, RowError
+from clipvqa.photos.image_formats import RAW_SUFFIXES
+from clipvqa.photos.images import Picture, open_picture
 from clipvqa.store.catalog import FILE_NAME, Catalog
 from clipvqa.store.database import marks
 from clipvqa.store.segments import Halves

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from clipvqa.data.text import PathLike, user_path
-from clipvqa.data.writing import Output, check_writable, digest_at, explaining, is_sealed
+from clipvqa.base.text import PathLike, user_path
+from clipvqa.base.writing import Output, check_writable, digest_at, explaining, is_sealed
 from clipvqa.errors import ClipVQAError
 from clipvqa.store.cache import Cache
 from clipvqa.store.unsealed import looks_unedited, recorded

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from clipvqa.data.digests import content_digest
-from clipvqa.data.result_files import ResultFile
+from clipvqa.base.digests import content_digest
 from clipvqa.store.cache import Cache
 from clipvqa.store.unsealed import recorded
+from clipvqa.tables.result_files import ResultFile
 
 
 def provenance_of(results: ResultFile, cache: Cache) -> dict[str, Any]:

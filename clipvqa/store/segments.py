@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from clipvqa.data.arrays import Floats
+from clipvqa.base.arrays import Floats
 
 Halves = NDArray[np.float16]  # a photo's [views, width]
 

@@ -4,12 +4,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from clipvqa.data.cells import Row
-from clipvqa.data.predictions import answer_of, guess_of
-from clipvqa.data.tables import rows_of
-from clipvqa.data.wide import without_ending
 from clipvqa.errors import ClipVQAError
 from clipvqa.store.cache import Cache, json_stage
+from clipvqa.tables.cells import Row
+from clipvqa.tables.predictions import answer_of, guess_of
+from clipvqa.tables.reading import rows_of
+from clipvqa.tables.wide import without_ending
 
 _RECORDS = json_stage("provenance", 1)
 _RESULT = {*"id image question choices answer confidence candidates template error".split()}

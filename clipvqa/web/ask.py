@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 
-from clipvqa.data.images import Picture, open_upload
-from clipvqa.data.items import Item
-from clipvqa.data.result_files import CANNOT_TELL
-from clipvqa.data.thumbnails import data_address, small_jpeg
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation.marks import is_polar
+from clipvqa.photos.images import Picture, open_upload
+from clipvqa.photos.thumbnails import data_address, small_jpeg
 from clipvqa.prompting.query import read_choices
 from clipvqa.results import Answer
+from clipvqa.tables.items import Item
+from clipvqa.tables.result_files import CANNOT_TELL
 from clipvqa.web.workspace import Reply, Workspace
 
 
@@ -66,7 +66,7 @@ def _answer(space: Workspace, photo: str, question: str, choices: str, template:
     if not question.strip():
         raise FieldError("question", "There is no question yet. Type one.")
     with _field("question"):
-        pipeline.recipe.requests([Item("", question)])
+        pipeline.recipe.queries([Item("", question)])
     with _field("choices"):
         read_choices(choices)
     with _field("choices" if choices.strip() else "question"):
@@ -78,7 +78,7 @@ def _answer(space: Workspace, photo: str, question: str, choices: str, template:
 
 
 def _is_taught(space: Workspace, result: Answer) -> bool:
-    return any(space.pipeline.adapters.owners([Item("", result.question, result.choices)]))
+    return any(space.pipeline.adapters.responsible([Item("", result.question, result.choices)]))
 
 
 def _uploaded(space: Workspace, photo: str) -> Picture:

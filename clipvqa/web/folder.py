@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from clipvqa.data.cells import cell_list, cell_text
-from clipvqa.data.items import Item
-from clipvqa.data.output import check_format
-from clipvqa.data.progress import log
-from clipvqa.data.result_files import Column
-from clipvqa.data.text import user_path
+from clipvqa.base.progress import log
+from clipvqa.base.text import user_path
 from clipvqa.errors import ClipVQAError, first_line
-from clipvqa.exporting import export as exporting
-from clipvqa.folder.finding import find_photos
-from clipvqa.folder.scanning import list_photos, write_scan
-from clipvqa.labeling.review import Review
+from clipvqa.jobs import export as exporting
+from clipvqa.jobs.find import find_photos
+from clipvqa.jobs.scan import list_photos, write_scan
+from clipvqa.learning.labels.review import Review
+from clipvqa.learning.training.teaching import apply_again
 from clipvqa.store.outputs import InTheWay, Outputs
-from clipvqa.training.teaching import apply_again
+from clipvqa.tables.cells import cell_list, cell_text
+from clipvqa.tables.items import Item
+from clipvqa.tables.output import check_format
+from clipvqa.tables.result_files import Column
 from clipvqa.web.jobs import Job
 from clipvqa.web.workspace import Reply, Workspace, scan_path
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from clipvqa.data.progress import log
+from clipvqa.base.progress import log
 from clipvqa.errors import ClipVQAError, first_line
 
 

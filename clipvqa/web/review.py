@@ -7,15 +7,15 @@ from dataclasses import asdict
 
 import numpy as np
 
-from clipvqa.adapters.files import record_of
-from clipvqa.data.images import open_picture
-from clipvqa.data.result_files import Column
-from clipvqa.data.thumbnails import data_address, small_jpeg
 from clipvqa.errors import ClipVQAError
-from clipvqa.labeling.question_verdicts import QuestionVerdict
-from clipvqa.labeling.review import Place, Review
-from clipvqa.labeling.verdict_text import HELD_OUT, outcome_text
-from clipvqa.training import teaching
+from clipvqa.learning.adapters.files import record_of
+from clipvqa.learning.labels.question_verdicts import QuestionVerdict
+from clipvqa.learning.labels.review import Place, Review
+from clipvqa.learning.labels.verdict_text import HELD_OUT, outcome_text
+from clipvqa.learning.training import teaching
+from clipvqa.photos.images import open_picture
+from clipvqa.photos.thumbnails import data_address, small_jpeg
+from clipvqa.tables.result_files import Column
 from clipvqa.web.jobs import Job
 from clipvqa.web.workspace import Reply, Workspace
 

@@ -18,14 +18,14 @@ from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
-from starlette.requests import Request
+from starlette.queries import Request
 from starlette.responses import FileResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from clipvqa.data.images import open_picture
-from clipvqa.data.thumbnails import small_jpeg
 from clipvqa.errors import ClipVQAError, RowError
+from clipvqa.photos.images import open_picture
+from clipvqa.photos.thumbnails import small_jpeg
 from clipvqa.web import ask, folder, review
 from clipvqa.web.jobs import collecting
 from clipvqa.web.workspace import Reply, Workspace

@@ -9,14 +9,14 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from clipvqa.data.digests import digest
-from clipvqa.data.images import Picture
-from clipvqa.data.text import read_text, user_path
-from clipvqa.data.writing import is_writable, replacing
+from clipvqa.base.digests import digest
+from clipvqa.base.text import read_text, user_path
+from clipvqa.base.writing import is_writable, replacing
 from clipvqa.errors import ClipVQAError
-from clipvqa.labeling.review import Review
+from clipvqa.learning.labels.review import Review
+from clipvqa.learning.training.teaching import Picker
+from clipvqa.photos.images import Picture
 from clipvqa.pipeline import Pipeline
-from clipvqa.training.teaching import Picker
 from clipvqa.web.jobs import Jobs
 
 Reply = dict[str, Any]

@@ -13,10 +13,10 @@ from PIL import Image
 from tiny_models import tiny_model
 
 from clipvqa import ClipVQAError
-from clipvqa.encoders import cluster
 from clipvqa.encoders.embedder import Embedder
-from clipvqa.encoders.ray_session import connected
 from clipvqa.encoders.transformers_encoder import TransformersEncoder
+from clipvqa.jobs import cluster
+from clipvqa.jobs.ray_session import connected
 from clipvqa.store.cache import Cache
 
 # Runs in each of Ray's Python processes. It notes each load of a model, and stops any call to another machine.
@@ -77,12 +77,12 @@ def test_ray_gives_the_same_rows_and_stays_on_loopback(cli, tmp_path, monkeypatc
     ]
     monkeypatch.setattr(TransformersEncoder, "encode_image", lambda *_: pytest.fail("Ray left the index empty"))
     assert cli(*scan, "-o", "again.jsonl", "--cache-dir", "cache").status == 3
-    monkeypatch.setattr("clipvqa.encoders.cluster.connected", lambda: pytest.fail("Ray started with nothing to do"))
+    monkeypatch.setattr("clipvqa.jobs.cluster.connected", lambda: pytest.fail("Ray started with nothing to do"))
     assert cli(*scan, "--ray", "-o", "again.jsonl", "--cache-dir", "cache").status == 3
 
 
 def test_without_the_extra_the_message_names_it(cli, photos, tmp_path, monkeypatch):
-    monkeypatch.setattr("clipvqa.encoders.cluster.find_spec", lambda name: None)
+    monkeypatch.setattr("clipvqa.jobs.cluster.find_spec", lambda name: None)
     run = cli("scan", photos, "-q", "Is it red?", "--ray", "-o", tmp_path / "out.csv")
     assert (run.status, "pip install '.[ray]'" in run.err, list(tmp_path.iterdir())) == (2, True, [])
 
@@ -148,7 +148,7 @@ def test_a_worker_whose_model_has_other_files_adds_nothing(models, swatches, har
 CLUSTER = """
 import os, subprocess, sys
 
-from clipvqa.encoders.ray_session import connected
+from clipvqa.jobs.ray_session import connected
 
 os.environ["RAY_ADDRESS"] = ""
 with connected() as ray:  # a head on loopback, started before the variable below is set

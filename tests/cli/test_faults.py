@@ -14,10 +14,10 @@ from PIL import Image
 from tiny_models import tiny_model
 
 from clipvqa.cli import main
-from clipvqa.data.output import FORMATS
 from clipvqa.store.cache import Cache
 from clipvqa.store.index import list_indexes
 from clipvqa.store.segments import read_segment
+from clipvqa.tables.output import FORMATS
 
 PHOTOS = 700
 PROCESSES = multiprocessing.get_context("forkserver")  # so that torch is imported once
@@ -101,7 +101,7 @@ def test_an_output_that_does_not_fit_is_a_clear_error(tmp_path, suffix):
     write = f"""
 import resource
 from clipvqa import ClipVQAError
-from clipvqa.data.output import writing_rows
+from clipvqa.tables.output import writing_rows
 resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
 try:
     with writing_rows({str(output)!r}, ["n"]) as write:

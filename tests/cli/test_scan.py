@@ -9,9 +9,9 @@ from conftest import SMALL_T5, VOCABULARY, read_rows
 from tiny_models import tiny_model
 
 from clipvqa import Item, Pipeline, tune
-from clipvqa.data.folders import Skipped, photos_in
-from clipvqa.data.items import read_questions
 from clipvqa.encoders.transformers_encoder import TransformersEncoder
+from clipvqa.photos.folders import Skipped, photos_in
+from clipvqa.tables.items import read_questions
 
 COLOR, CAT = "What color is the bus?", "Is this a cat?"
 QUESTIONS = [COLOR, CAT, "How many dogs are there?", "Is it a cat or a bus?"]
@@ -128,7 +128,7 @@ def test_the_wide_form_has_a_row_for_a_bad_photo(cli, small, folder, tmp_path):
 )
 def test_files_of_questions(tmp_path, name, text):
     (tmp_path / name).write_text(text)
-    requests = Pipeline().recipe.requests(read_questions(tmp_path / name))
+    requests = Pipeline().recipe.queries(read_questions(tmp_path / name))
     assert [(r.question.text, r.choices) for r in requests] == [("which?", ("red", "green")), ("is it big?", ())]
 
 

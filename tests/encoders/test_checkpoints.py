@@ -14,7 +14,7 @@ from conftest import python
 from huggingface_hub import constants, hf_hub_download
 
 from clipvqa import ClipVQAError
-from clipvqa.data.digests import digest
+from clipvqa.base.digests import digest
 from clipvqa.encoders import checkpoints
 from clipvqa.encoders.checkpoints import find_checkpoint
 from clipvqa.encoders.embedder import Embedder

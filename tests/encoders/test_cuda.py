@@ -7,10 +7,10 @@ from conftest import SMALL_T5, VOCABULARY, base, confidences
 from tiny_models import ARCHITECTURES
 
 from clipvqa import Adaptive, Pipeline, tune
-from clipvqa.data.images import open_picture
 from clipvqa.encoders.device import Hardware
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.encoders.registry import DEFAULT_MODEL
+from clipvqa.photos.images import open_picture
 from clipvqa.prompting.t5 import T5
 from clipvqa.store.cache import NoCache
 

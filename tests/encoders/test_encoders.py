@@ -13,8 +13,6 @@ from tiny_models import copy_siglip_tokenizer, open_clip_folder, tiny_model, tin
 from transformers import AutoTokenizer
 
 from clipvqa import ClipVQAError, Pipeline
-from clipvqa.data.images import open_picture
-from clipvqa.data.vocabulary import default_vocabulary
 from clipvqa.encoders.device import Hardware, has_bf16, has_onednn
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.encoders.int8 import Int8Linear, Quantiser
@@ -22,7 +20,9 @@ from clipvqa.encoders.open_clip_encoder import OpenClipEncoder, settings_of_file
 from clipvqa.encoders.passes import within_memory
 from clipvqa.encoders.pooling import pooling_of
 from clipvqa.encoders.registry import DEFAULT_MODEL, SIGLIP
+from clipvqa.photos.images import open_picture
 from clipvqa.store.cache import Cache, NoCache, json_stage, vector_stage
+from clipvqa.tables.vocabulary import default_vocabulary
 
 TEXTS = ["a cat", "a photo of a small striped cat that looks at the camera, from very close"]
 

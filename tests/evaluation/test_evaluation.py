@@ -4,11 +4,11 @@ import pytest
 from conftest import read_rows, write_rows
 
 from clipvqa import Answer, Item
-from clipvqa.data.items import Label
-from clipvqa.data.vqa_metric import accuracy, vqa_accuracy
 from clipvqa.evaluation.metrics import evaluate, loss_by_stage
 from clipvqa.evaluation.report import figures_table
 from clipvqa.results import Trace
+from clipvqa.tables.items import Label
+from clipvqa.tables.vqa_metric import accuracy, vqa_accuracy
 
 
 def test_every_case_of_the_official_scorer_agrees(shared):

@@ -3,8 +3,8 @@
 import openpyxl
 import pytest
 
-from clipvqa.data.output import FORMATS, writing_rows
-from clipvqa.labeling.sheets import read_label_files
+from clipvqa.learning.labels.label_files import read_label_files
+from clipvqa.tables.output import FORMATS, writing_rows
 
 DOG = "Is there a dog?"
 

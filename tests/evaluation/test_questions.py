@@ -4,8 +4,8 @@ import openpyxl
 import pytest
 from conftest import write_rows
 
-from clipvqa.data.items import read_labelled, read_labels
 from clipvqa.evaluation.questions import average_precision, wilson
+from clipvqa.tables.items import read_labelled, read_labels
 
 DOG, PET = "Is there a dog?", "Which pet is it? | cat, dog"
 LABELS = [["yes", "dog"], ["yes", "dog"], ["no", "cat"], ["no", "cat"], ["no", ""]]

@@ -3,9 +3,9 @@ import pytest
 import torch
 from conftest import SMALL_T5
 
-from clipvqa.data.vocabulary import default_vocabulary
 from clipvqa.prompting.t5 import T5
 from clipvqa.prompting.trie import BUDGET, Prefix, Search, build_trie
+from clipvqa.tables.vocabulary import default_vocabulary
 
 ANSWERS = [*default_vocabulary()[::25], "red", "red and white", "red and blue", "red and white and blue"]
 GAPS = [("The color of the bus is", "."), ("The man on the left is holding", "in his hand."), ("", "is here.")]

@@ -10,12 +10,12 @@ from clipvqa import ClipVQAError, Item
 from clipvqa.errors import RowError
 from clipvqa.prompting.english import singular
 from clipvqa.prompting.lexicon import default_lexicon, read_lexicon
-from clipvqa.prompting.query import read_request
+from clipvqa.prompting.query import read_query
 from clipvqa.prompting.subjects import subjects_of
 
 
 def request(question, **fields):
-    return read_request(Item("", question, **fields), {}, default_lexicon())
+    return read_query(Item("", question, **fields), {}, default_lexicon())
 
 
 @pytest.mark.parametrize(
@@ -151,7 +151,7 @@ def test_an_edited_template_is_obeyed():
         assert (found.sought, found.template.text) == (None, fields["template"])
     assert str(request("Is there a red car?", template="There is a car.").sought) == "car"
     assert str(request("Is there a car?", template="There is no car.").sought) == "no car"
-    assert not request("Is it blurry?", template="The lens is dirty.").sides
+    assert not request("Is it blurry?", template="The lens is dirty.").captions
 
 
 @pytest.mark.parametrize(
@@ -217,7 +217,7 @@ def test_a_list_keeps_all_its_options(typed, options):
     ],
 )
 def test_qualities_of_the_whole_photo(typed, first):
-    assert next((side[0] for side in request(typed).sides), None) == first
+    assert next((side[0] for side in request(typed).captions), None) == first
 
 
 @pytest.mark.parametrize(

@@ -18,12 +18,12 @@ from functools import partial
 from pathlib import Path
 
 import release_cases as cases
+from clipvqa.entailment import fit
 from release_cases import OPTIONS, PHOTOS, QUESTIONS, SCANNED, SENTENCES, SETTINGS, STORED
 
 import clipvqa
 from clipvqa import Pipeline, train_entailment, tune
 from clipvqa.cli import app
-from clipvqa.entailment import fit
 from clipvqa.web import folder, review
 from clipvqa.web.workspace import Workspace
 

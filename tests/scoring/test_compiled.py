@@ -6,8 +6,8 @@ import torch
 from conftest import VOCABULARY, base
 
 from clipvqa import Item, tune
-from clipvqa.data.images import open_picture
 from clipvqa.encoders.transformers_encoder import TransformersEncoder
+from clipvqa.photos.images import open_picture
 
 WORDS = [*VOCABULARY, "tree", "table", "grass", "sky"]
 QUESTIONS = ["Is it red?", "How many dots are there?", "Is it red or blue?", "What color is it?"]

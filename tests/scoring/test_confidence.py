@@ -6,9 +6,9 @@ import pytest
 from conftest import SMALL_T5, write_rows
 
 from clipvqa import Pipeline
-from clipvqa.data.arrays import softmax
-from clipvqa.data.images import open_picture
+from clipvqa.base.arrays import softmax
 from clipvqa.evaluation.reliability import reliability
+from clipvqa.photos.images import open_picture
 from clipvqa.scoring.confidence import Calibration
 from clipvqa.scoring.profile import UNFITTED
 

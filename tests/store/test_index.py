@@ -14,8 +14,8 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 
 from clipvqa import find
-from clipvqa.data.images import open_picture
 from clipvqa.encoders.transformers_encoder import TransformersEncoder
+from clipvqa.photos.images import open_picture
 from clipvqa.store import index
 from clipvqa.store.segments import read_segment, widened
 

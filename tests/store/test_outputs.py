@@ -8,9 +8,9 @@ import pytest
 from conftest import QUESTION, ROOT, SMALL_T5, base, write_rows
 
 from clipvqa import ClipVQAError, export
-from clipvqa.data.result_files import ResultFile
-from clipvqa.data.writing import replacing
+from clipvqa.base.writing import replacing
 from clipvqa.store.outputs import Outputs
+from clipvqa.tables.result_files import ResultFile
 
 
 @pytest.fixture

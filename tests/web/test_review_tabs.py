@@ -171,7 +171,7 @@ def test_a_withheld_teach_puts_the_earlier_files_aside(page, start, results, mon
     label(page, 10)
     teach(page)
     expect(page.locator("#verdict")).to_contain_text("now use what was taught")
-    monkeypatch.setattr("clipvqa.labeling.question_verdicts._figures", falling := Falling())
+    monkeypatch.setattr("clipvqa.learning.labels.question_verdicts._figures", falling := Falling())
     page.locator("#teach-now").click()
     expect(page.locator("#verdict")).to_contain_text("It did worse on the held-out labels")
     assert (falling.calls, list(results.parent.glob("out.adapter")), list(results.parent.glob("out.taught*"))) == (

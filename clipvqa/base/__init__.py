@@ -1,0 +1,1 @@
+"""What every part needs: arrays, batches, digests, notices, and reading and writing files."""

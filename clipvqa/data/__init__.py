@@ -1,1 +1,0 @@
-"""Images, folders, tables and output, and the small helpers that every part shares."""

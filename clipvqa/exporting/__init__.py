@@ -1,1 +1,0 @@
-"""Handing results over: final answers as a table, a page, or a folder of photos."""

@@ -1,0 +1,1 @@
+"""Work on a whole folder: scanning, finding, exporting and the report."""

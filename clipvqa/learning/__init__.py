@@ -1,0 +1,1 @@
+"""From labels to an adapter: picking, verdicts, audits, heads and BiNor."""

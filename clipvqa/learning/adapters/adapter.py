@@ -1,0 +1,123 @@
+"""What is learned from labels, and a recipe that answers with it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+
+from clipvqa.encoders.embedder import Embedder, Weights
+from clipvqa.errors import ClipVQAError
+from clipvqa.learning.adapters.head import Head
+from clipvqa.learning.adapters.probe import Probe
+from clipvqa.learning.adapters.scope import Scope
+from clipvqa.prompting.shots import Shot
+from clipvqa.scoring.compiled import CompiledQuestion
+from clipvqa.scoring.confidence import Calibration
+from clipvqa.scoring.profile import Balance, Profile
+from clipvqa.scoring.recipe import Recipe
+from clipvqa.tables.answers import count_of
+from clipvqa.tables.items import Item
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """All of an adapter that affects an answer, and the photos on which it can't be tested."""
+
+    scope: Scope
+    weights: Weights | None = None
+    head: Head | None = None
+    shots: tuple[Shot, ...] = ()
+    answers: dict[str, list[str]] = field(default_factory=dict)  # a labelled question's, which join its candidates
+    calibration: Calibration | None = field(default_factory=Calibration)  # None keeps the recipe's own
+    balance: Balance = field(default_factory=Balance)
+    style: str | None = None
+    photos: frozenset[str] = frozenset()  # the digests of those that it learned from
+    profile: Profile | None = None  # that it was tuned with; None keeps the recipe's
+    probes: dict[str, Probe] = field(default_factory=dict)  # by question; each takes the place of the head
+    parents: dict[str, str] = field(default_factory=dict)  # the adapters whose answers it corrects: digest to name
+    name: str = ""  # as the user gave it
+    digest: str = ""  # of its files
+
+    def apply(self, question: CompiledQuestion) -> CompiledQuestion:
+        """What it adds to a question that its own recipe compiled."""
+        text = question.query.question.text
+        if text in self.probes:
+            return self.probes[text].apply(question)
+        if self.head:
+            return self.head.apply(question, calibration=self.calibration)
+        labelled = [] if question.query.fixed_answers else self.answers.get(text, [])
+        fitting = [answer for answer in labelled if question.form == "open" or count_of(answer) is not None]
+        return replace(question, candidates=question.candidates.with_answers(fitting), calibration=self.calibration)
+
+    def without(self, questions: set[str], families: set[str]) -> "Adapter":
+        """These keep their base's answers."""
+        wide = None if self.scope.families is None else self.scope.families - families
+        scope = Scope(self.scope.questions - questions, wide, self.scope.excepted | questions)
+        return replace(self, scope=scope, probes={q: probe for q, probe in self.probes.items() if q not in questions})
+
+
+class AdaptedRecipe:
+    def __init__(self, recipe: Recipe, adapter: Adapter, parents: Sequence[Adapter] = ()) -> None:
+        embedder = recipe.embedder.tuned(adapter.weights) if adapter.weights else recipe.embedder
+        taught, profile = (
+            recipe.answer_filter.taught(adapter.shots),
+            adapter.balance.apply(adapter.profile or recipe.profile),
+        )
+        self.recipe = replace(recipe, embedder=embedder, answer_filter=taught, profile=profile, style=adapter.style)
+        self.adapter, self.parents = adapter, Adapters(self.recipe, parents)
+
+    def covers(self, items: Sequence[Item]) -> list[bool]:
+        return [self.adapter.scope.covers(query.question) for query in self.recipe.queries(items)]
+
+    def compile_many(self, items: Sequence[Item]) -> list[CompiledQuestion]:
+        """Whatever their scope."""
+        plain = self.parents.compile_many(items)
+        adapted = {question: self.adapter.apply(question) for question in dict.fromkeys(plain)}
+        return [adapted[question] for question in plain]
+
+
+class Adapters:
+    """A recipe with any number of adapters. Each answers the questions in its scope, and the recipe the others."""
+
+    def __init__(self, recipe: Recipe, adapters: Sequence[Adapter]) -> None:
+        given = {adapter.digest: adapter for adapter in adapters}
+        for adapter in given.values():
+            if lacking := [name for digest, name in adapter.parents.items() if digest not in given]:
+                raise ClipVQAError(
+                    f"The adapter {adapter.name} corrects the answers of {lacking[0]}, as that was then. "
+                    "Give both with --adapter, or tune again."
+                )
+        for one, other in combinations(given.values(), 2):
+            stacked = one.digest in other.parents or other.digest in one.parents
+            if not stacked and (both := one.scope.overlap(other.scope)):
+                raise ClipVQAError(
+                    f"The adapters {one.name} and {other.name} both answer {both}. "
+                    "Give one of them, or tune one adapter on the labels of both."
+                )
+        self.recipe = recipe
+        topmost_first = sorted(given.values(), key=lambda adapter: -len(adapter.parents))
+        self.each = [AdaptedRecipe(recipe, a, [given[digest] for digest in a.parents]) for a in topmost_first]
+
+    def responsible(self, items: Sequence[Item]) -> list[AdaptedRecipe | None]:
+        """An adapter that has a question's labels comes before one that only knows its family. No model loads."""
+        found: list[AdaptedRecipe | None] = [None for _ in self.recipe.queries(items)]
+        for adapted in reversed(self.each):
+            scope = adapted.adapter.scope
+            for n, query in enumerate(adapted.recipe.queries(items)):
+                free = not (other := found[n]) or other.adapter.digest in adapted.adapter.parents
+                if query.question.text in scope.questions or (free and scope.covers(query.question)):
+                    found[n] = adapted
+        return found
+
+    def embedders(self, items: Sequence[Item]) -> list[Embedder]:
+        return [
+            adapted.parents.embedders([item])[0] if adapted else self.recipe.embedder
+            for item, adapted in zip(items, self.responsible(items), strict=True)
+        ]
+
+    def compile_many(self, items: Sequence[Item]) -> list[CompiledQuestion]:
+        found: dict[int, CompiledQuestion] = {}
+        adapters = self.responsible(items)
+        for adapted in dict.fromkeys(adapters):
+            own = {n: item for n, item in enumerate(items) if adapters[n] is adapted}
+            found.update(zip(own, (adapted or self.recipe).compile_many(list(own.values())), strict=True))
+        return [found[n] for n in range(len(items))]

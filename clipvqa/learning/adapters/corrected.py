@@ -1,0 +1,56 @@
+"""What a compiled question with a head or a probe on top of it has in common."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from clipvqa.base.arrays import Array, Floats, like, softmax, to_numpy
+from clipvqa.scoring.compiled import CompiledQuestion, Scores
+
+SAME_PHOTO = 0.999  # a cosine that only copies of one photo reach
+RECALL = 30.0  # a logit that nothing outweighs
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CorrectedQuestion(CompiledQuestion):
+    """Its candidates are the base's, then those that the labels add."""
+
+    base: CompiledQuestion
+
+    @cached_property
+    def labelled(self) -> tuple[Floats, Floats]:
+        """This very question's labelled photos, [labels, width], and their targets, [labels, candidates]."""
+        raise NotImplementedError
+
+    def recalled(self, images: Array) -> Array:
+        """[photos, candidates]: the targets of labels for these very photos."""
+        photos, targets = (like(images, part) for part in self.labelled)
+        return like(images, images[:, 0] @ photos.T > SAME_PHOTO) @ targets
+
+    def score(self, images: Array) -> Scores:
+        """A photo's own label leaves no doubt."""
+        scores = super().score(images)
+        certain = to_numpy(self.recalled(images)).any(1) & (scores.log_probs.max(1) > -1e-3)
+        return replace(scores, confidences=np.where(certain[:, None], softmax(scores.log_probs), scores.confidences))
+
+    @cached_property
+    def statements(self) -> list[str]:
+        return self.base.statements
+
+    @cached_property
+    def things(self) -> tuple[str, ...]:
+        return self.base.things
+
+    def prompt(self, candidate: int, shortlisted: bool) -> str:
+        own = candidate < len(self.base.answers)
+        return self.base.prompt(candidate, shortlisted) if own else self.caption(self.answers[candidate])
+
+    def texts(self, shortlist: Array) -> list[str]:
+        return self.base.texts(shortlist)
+
+    def shortlist(self, images: Array) -> Array:
+        return self.base.shortlist(images)
+
+    def finalists(self, shortlisted: Array) -> tuple[str, ...]:
+        return self.answers

@@ -1,0 +1,159 @@
+"""The page's loop: the next rows to label, and Teach, which learns from the labels and answers the rows again."""
+
+import json
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from clipvqa.base.batches import results_or_errors
+from clipvqa.encoders.listed import ListedPhotos
+from clipvqa.errors import ClipVQAError
+from clipvqa.learning.labels.examples import Faults, examples_of
+from clipvqa.learning.labels.picking import doubts_of, pick_rows
+from clipvqa.learning.labels.question_verdicts import ENOUGH_LABELS
+from clipvqa.learning.labels.rescoring import as_first_asked, column_blocks, compiled_columns
+from clipvqa.learning.labels.review import Place, Review
+from clipvqa.learning.labels.unlabelled import sample_of
+from clipvqa.learning.labels.verdict import ENOUGH_ROWS
+from clipvqa.learning.training.corrections import QuestionLearner, base_rows
+from clipvqa.learning.training.fit_probe import Folder, observe
+from clipvqa.learning.training.tuning import Tuning, tune
+from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
+from clipvqa.results import answers_of, result_columns
+from clipvqa.scoring.compiled import CompiledQuestion
+from clipvqa.tables.cells import Row, confidence_of
+from clipvqa.tables.items import Item, Label, asked_key
+from clipvqa.tables.output import writing_rows
+from clipvqa.tables.result_files import Column
+
+_FEWEST_TO_STEER = 4  # labels of a question, from which they steer its picks
+
+
+class Picker:
+    """Picks anew as labels come: each question's probe is fitted again, in memory alone."""
+
+    def __init__(self, review: Review, pipeline: Pipeline) -> None:
+        self._review, self._pipeline, self._photos = review, pipeline, ListedPhotos()
+        self._folders: dict[Column, Folder | None] = {}
+        self._probed: dict[Column, tuple[dict[int, str], CompiledQuestion | None]] = {}
+
+    def next_rows(self, columns: Sequence[Column], shown: Collection[Place], count: int) -> list[Place]:
+        done = {column: dict(self._review.labels[column]) for column in columns}
+        with self._pipeline.lock:
+            questions = {column: self._learned(column, labels) for column, labels in done.items()}
+            for column, n in shown:
+                done.get(column, {}).setdefault(n, column.guesses[n] or "")
+            rows = [row for c in columns for row in doubts_of(c, done[c], count, questions[c], self._photos)]
+            picked = pick_rows(rows, count, done, self._pipeline.recipe.embedder, self._photos) if rows else []
+        return [Place(row.column, row.place) for row in picked]
+
+    def _learned(self, column: Column, labels: dict[int, str]) -> CompiledQuestion | None:
+        if len(labels) >= _FEWEST_TO_STEER and self._probed.get(column, (None,))[0] != labels:
+            self._probed[column] = dict(labels), self._fitted(column, labels)
+        return self._probed[column][1] if len(labels) >= _FEWEST_TO_STEER else None
+
+    def _fitted(self, column: Column, labels: dict[int, str]) -> CompiledQuestion | None:
+        if not (question := compiled_columns([column], self._pipeline).get(column)):
+            return None
+        if column not in self._folders:
+            blocks = column_blocks(column, sample_of(column, set(), question).places, question, self._photos)
+            self._folders[column] = Folder.of([row for _, images in blocks for row in observe(question, images)])
+        items, faults = as_first_asked(list(map(column.item, labels)), self._pipeline), Faults()
+        pairs = zip(items, (Label((answer,)) for answer in labels.values()), strict=True)
+        try:
+            base = base_rows(examples_of(pairs, self._pipeline.recipe, faults), self._pipeline, faults)
+        except ClipVQAError:  # no label is usable, which Teach will say
+            return None
+        return QuestionLearner(base, self._folders[column]).fit(list(base)).apply(question)
+
+
+def teach(review: Review, pipeline: Pipeline) -> Tuning:
+    """Tune on top of the pipeline's adapters, and answer again. If all of it does worse, the first answers return."""
+    if flags := pipeline.lacks(review.results, besides=review.files.adapter.name):
+        raise ClipVQAError(
+            f"These answers were made with {flags}. Start the page with that too, to teach on top of them."
+        )
+    review.read_labels()
+    labelled, thin = _enough(review)
+    with review.files.replacing_taught(), pipeline.lock:
+        tuning = tune(labelled, review.files.adapter, pipeline=pipeline, method="head", results=review.results)
+        if tuning.adapter:
+            write_taught(review, pipeline)
+    review.read_taught()
+    left_out = [f"{question!r} is left as it was: it needs {ENOUGH_LABELS} labels." for question in thin]
+    return replace(tuning, cautions=[*tuning.cautions, *left_out])
+
+
+def apply_again(review: Review, pipeline: Pipeline) -> None:
+    """What was taught holds for a new scan too, if it still can."""
+    review.read_taught()
+    if review.is_outdated:
+        with suppress(ClipVQAError), pipeline.lock:
+            write_taught(review, pipeline)
+        review.read_taught()
+
+
+def write_taught(review: Review, pipeline: Pipeline) -> None:
+    """The result again, with new rows for the questions that the review's adapter answers."""
+    results, taught, photos = review.results, pipeline.with_adapter(review.files.adapter), ListedPhotos()
+    adapters = results_or_errors([column.asked for column in results.columns], taught.adapters.responsible)
+    own = [c for c, adapted in zip(results.columns, adapters, strict=True) if getattr(adapted, "adapter", None)]
+    names = list(dict.fromkeys([*(name for row in results.rows for name in row), "error", "learned", "made_with"]))
+    changes: dict[int, Row] = {id(row): {"made_with": None} for row in results.rows}
+    learned = {
+        mark["fingerprint"]: mark["learned"]
+        for a in taught.adapters.each
+        for mark in map(taught.marks, a.adapter.photos)
+    }
+    for column in own:
+        places: dict[tuple[object, ...], list[int]] = {}
+        for n in column.sound:
+            places.setdefault((column.rows[n].get("template"), column.rows[n].get("negated")), []).append(n)
+        for rows in places.values():
+            (item,) = as_first_asked([column.item(rows[0])], taught)
+            (question,) = taught.compile([item])
+            for part, images in column_blocks(column, rows, question, photos):
+                found = answers_of(
+                    item,
+                    [None] * len(part),
+                    [{}] * len(part),
+                    question.score(images),
+                    DEFAULT_TOP_K,
+                    taught.min_confidence,
+                )
+                for n, answer in zip(part, found, strict=True):
+                    new, wide = answer.to_dict("kind" in names), column.wide
+                    cells = {wide.name: new["answer"], wide.confidence: new["confidence"]} if wide else new
+                    changes[id(column.rows[n])] |= {
+                        k: v for k, v in cells.items() if k not in ("id", "image", "fingerprint")
+                    }
+    for row in results.rows:
+        changes[id(row)]["learned"] = learned.get(row.get("fingerprint"))
+    changes[id(results.rows[0])]["made_with"] = json.dumps(taught.made_with())
+    types = result_columns([Item("", "", "a,b", id=row.get("id")) for row in results.rows], "kind" in names)
+    types = {c.wide.confidence: float for c in results.columns if c.wide} if results.is_wide else types
+    with writing_rows(review.files.taught, {name: types.get(name, str) for name in names}, len(results.rows)) as write:
+        for row in results.rows:
+            cells = {name: row.get(name) for name in names} | changes[id(row)]
+            write(cells | {name: confidence_of(cells[name]) for name in names if types.get(name) is float})
+    review.files.write_receipt()
+
+
+def _enough(review: Review) -> tuple[list[tuple[Item, Label]], list[str]]:
+    """The labels to learn from, and the questions that have too few. Many such questions may learn together."""
+    filled = [(item, label) for item, label in review.labelled if label.answers]
+    counts = Counter(asked_key(item) for item, _ in filled)
+    thin = [item.question for item, _ in filled if counts[asked_key(item)] < ENOUGH_LABELS]
+    thin = thin if len(thin) < ENOUGH_ROWS else []
+    if len(thin) == len(filled):
+        raise ClipVQAError(f"There is too little to learn from yet. Label {ENOUGH_LABELS} rows of a question or more.")
+    pairs = []
+    for (item, label), places in zip(
+        review.labelled, review.results.places(i for i, _ in review.labelled), strict=True
+    ):
+        asked = places[0][0].item(places[0][1]) if places else item  # with its template, which older labels lack
+        if item.fingerprint:  # whose photo is found by its content
+            asked = replace(asked, image=item.image, folder=item.folder, replaced_by=item.replaced_by)
+        pairs.append((asked, replace(label, picked=True, answers=() if item.question in thin else label.answers)))
+    return pairs, list(dict.fromkeys(thin))

@@ -1,0 +1,1 @@
+"""Listing a folder, and decoding its photos."""

@@ -1,0 +1,31 @@
+"""A photo's content as a table names it, so that a row follows its photo and never passes to another."""
+
+from contextlib import suppress
+
+from clipvqa.base.digests import digest
+from clipvqa.errors import RowError
+from clipvqa.photos.images import open_picture
+
+
+def fingerprint_of(file_digest: str) -> str:
+    """The letters keep a spreadsheet from taking it for a number."""
+    return "sha" + file_digest[:16]
+
+
+def marks_of(fingerprint: str | None) -> set[str]:
+    """A fingerprint is one mark or several. Two are of one photo if they share any."""
+    return set((fingerprint or "").lower().split())
+
+
+def file_mark(path: str) -> str | None:
+    """None for a file that can't be read."""
+    with suppress(RowError):
+        return fingerprint_of(open_picture(path).digest)
+    return None
+
+
+def pixel_mark(path: str) -> str | None:
+    """It outlasts a rating or a keyword that a photo manager writes into the file. Only labels are worth its cost."""
+    with suppress(RowError):
+        return "px" + digest(open_picture(path).decode().tobytes())[:12]
+    return None

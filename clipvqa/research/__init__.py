@@ -1,0 +1,1 @@
+"""Test-time adaptation, domain alignment and entailment. Only the commands that ask for them import them."""

@@ -1,0 +1,1 @@
+"""Items, labels and results, and the formats of their files."""

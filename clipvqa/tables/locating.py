@@ -1,0 +1,151 @@
+"""Finding a table's photos where they are not at the paths that it gives."""
+
+import os
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, cached_property
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from clipvqa.base.progress import log
+from clipvqa.base.terminal import amount, printable
+from clipvqa.base.text import shared_start
+from clipvqa.errors import ClipVQAError
+from clipvqa.photos.fingerprints import file_mark, marks_of, pixel_mark
+from clipvqa.photos.folders import Skipped, photos_in
+from clipvqa.tables.answers import folded
+from clipvqa.tables.items import Item
+
+_MOST_LISTED, _MOST_HASHED = 1_000_000, 2000  # files of a folder; and of those, ones with another name
+_LABEL_STUDIO = re.compile(r"^(?:https?://[^/]+)?/data/(?:upload/\d+/[0-9a-f]{8}-|local-files/\?d=)")
+
+Parts = tuple[str, ...]
+
+
+def located(items: Sequence[Item], near: Callable[[], Path] | None = None) -> list[Item]:
+    """Each item with the path that its photo has now. They are sought `near`, and where their paths start.
+
+    A photo with a fingerprint is found by its content. Any other is found by its path, where just one photo fits.
+    """
+    distinct = {(item.image, item.folder, item.fingerprint): item for item in items if item.path}
+    paths = {key: str(item.source) for key, item in distinct.items()}
+    there = {path for path in paths.values() if os.path.isfile(path)}  # noqa: PTH113, which no long name upsets
+    is_plain = len(there) == len(set(paths.values())) and not any(key[2] for key in distinct)
+    if is_plain:
+        return list(items)
+    starts = [near() if near else None, *{item.folder for item in distinct.values()}]
+    found = _by_path({paths[k]: str(k[0]) for k in distinct if not k[2] and paths[k] not in there}, there, starts)
+    changes: dict[object, dict[str, Any]] = {
+        key: {"image": found[paths[key]]} for key in distinct if not key[2] and paths[key] in found
+    }
+    around, mark = _Photos([*starts, *_around(paths.values())]), cache(file_mark)
+    for key in distinct:
+        if (marks := marks_of(key[2])) and mark(path := paths[key]) not in marks:
+            if path in there and any(own.startswith("px") for own in marks) and pixel_mark(path) in marks:
+                changes[key] = {"fingerprint": f"{key[2]} {mark(path)}"}
+            elif moved := next((other for other in around.candidates(path) if mark(other) in marks), None):
+                changes[key] = {"image": moved}
+            elif path in there:
+                changes[key] = {"replaced_by": str(mark(path))}
+    if moves := [f"{key[0]!s} at {changes[key]['image']}" for key in distinct if "image" in changes.get(key, ())]:
+        log.warning("Found %s elsewhere, such as %s.", amount(len(moves), "photo"), printable(moves[0]))
+    return [
+        replace(item, **own)
+        if item.path and (own := changes.get((item.image, item.folder, item.fingerprint)))
+        else item
+        for item in items
+    ]
+
+
+def _by_path(missing: dict[str, str], there: set[str], starts: Sequence[Path | None]) -> dict[str, str]:
+    """`missing` has each path as the table writes it. Where others are there, a missing one may just be deleted, and
+    only its letter case is in doubt. Otherwise all that tells the table's paths apart must fit.
+    """
+    listed = cache(_names_in)
+    found = {path: real for path in missing if (real := _in_another_case(Path(path), listed))}
+    foreign = {
+        p: text for p, text in missing.items() if p not in found and (_LABEL_STUDIO.match(text) or not (there or found))
+    }
+    parts, photos = {path: _parts(text) for path, text in foreign.items()}, _Photos(starts)
+    shared = shared_start(own[:-1] for own in parts.values())
+    for path, own in parts.items():
+        fits = {other: shared_start([own[::-1], _parts(other)[::-1]]) for other in photos.named(own[-1])}
+        best = [other for other, length in fits.items() if length == max(fits.values())]
+        if len(best) == 1 and fits[best[0]] >= len(own) - shared:
+            found[path] = best[0]
+        elif len(best) > 1:
+            log.warning("%s", printable(f"{foreign[path]} may be {best[0]} or {best[1]}. Give its folder too."))
+    claims = Counter(found.values())
+    return {path: own for path, own in found.items() if claims[own] == 1 or path not in foreign}
+
+
+class _Photos:
+    """Those under some folders, which are listed on first need."""
+
+    def __init__(self, folders: Iterable[Path | None]) -> None:
+        self._folders = list(dict.fromkeys(Path(os.path.realpath(folder)) for folder in folders if folder))
+        self._listed: dict[Path, dict[str, list[str]]] = {}
+
+    def named(self, name: str) -> list[str]:
+        """From the first folder that has any."""
+        return next(filter(None, (self._by_name(folder).get(name) for folder in self._folders)), [])
+
+    def candidates(self, path: str) -> Iterable[str]:
+        """The photos of that name, and then those that changed last, as a renamed one has."""
+        yield from chain.from_iterable(self._by_name(own).get(_parts(path)[-1], ()) for own in self._folders)
+        yield from self._latest
+
+    @cached_property
+    def _latest(self) -> list[str]:
+        every = {path for folder in self._folders for own in self._by_name(folder).values() for path in own}
+        return sorted(every, key=_changed_at, reverse=True)[:_MOST_HASHED]
+
+    def _by_name(self, folder: Path) -> dict[str, list[str]]:
+        if folder not in self._listed:
+            self._listed[folder] = defaultdict(list)
+            with suppress(ClipVQAError):
+                for path in islice(photos_in(folder, Skipped()), _MOST_LISTED if folder.name else 0):
+                    self._listed[folder][_parts(os.path.basename(path))[-1]].append(path)  # noqa: PTH119
+        return self._listed[folder]
+
+
+def _around(paths: Iterable[str]) -> list[Path]:
+    """The folder that holds them all."""
+    with suppress(ValueError):
+        return [Path(os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in paths]))]  # noqa: PTH100, PTH120
+    return []
+
+
+def _parts(text: str) -> Parts:
+    """Label Studio puts a number in front of an upload's name, and underscores for its spaces."""
+    path = unquote(_LABEL_STUDIO.sub("", text)) if _LABEL_STUDIO.match(text) else text
+    return tuple(folded(posixpath.normpath(path.replace("\\", "/"))).replace(" ", "_").split("/"))
+
+
+def _in_another_case(path: Path, listed: Callable[[Path], dict[str, list[str]]]) -> str | None:
+    found = Path(path.anchor)
+    for part in path.parts[bool(path.anchor) :]:
+        if len(names := [part] if os.path.lexists(found / part) else listed(found).get(folded(part), [])) != 1:
+            return None
+        found /= names[0]
+    return str(found.absolute()) if os.path.isfile(found) else None  # noqa: PTH113
+
+
+def _names_in(folder: Path) -> dict[str, list[str]]:
+    names = defaultdict(list)
+    with suppress(OSError, ValueError):
+        for entry in folder.iterdir():
+            names[folded(entry.name)].append(entry.name)
+    return names
+
+
+def _changed_at(path: str) -> float:
+    with suppress(OSError):
+        return Path(path).stat().st_ctime
+    return 0

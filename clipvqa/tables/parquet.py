@@ -1,0 +1,118 @@
+"""Parquet files."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any, BinaryIO
+from urllib.parse import unquote
+
+from clipvqa.base.progress import log
+from clipvqa.errors import ClipVQAError, first_line
+
+_ROWS_PER_GROUP = 10_000
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+def parquet_parts(folder: Path) -> list[Path]:
+    """The files of a table that was saved as a folder, with part 2 before part 10."""
+    if folder.suffix.lower() != ".parquet" and any(
+        "=" not in f.name and f.name[0] not in "._" for f in folder.glob("*/")
+    ):
+        return []  # a folder of photos, with results in it
+    found = chain(folder.glob("*.parquet"), *(inner.rglob("*.parquet") for inner in folder.glob("*=*")))
+    parts = [part for part in found if not part.name.startswith((".", "_"))]
+    return sorted(parts, key=lambda part: re.sub(r"\d+", lambda number: number[0].zfill(20), str(part)))
+
+
+def read_parquet(path: Path) -> Iterator[dict[str, Any]]:
+    import pyarrow
+    from pyarrow import parquet
+
+    try:
+        parts = []
+        for part in parquet_parts(path) or [path]:
+            with part.open("rb") as file:
+                parts.append(_with_doubles(parquet.read_table(file)))
+            for name, _, value in (folder.partition("=") for folder in part.relative_to(path).parts[:-1]):
+                if value and name not in parts[-1].column_names:  # Spark keeps such a column in the folders' names
+                    cells = [None if value == _NULL_PARTITION else unquote(value)] * len(parts[-1])
+                    parts[-1] = parts[-1].append_column(name, pyarrow.array(cells, "string"))
+        table = pyarrow.concat_tables(parts, promote_options="permissive")
+    except (OSError, pyarrow.ArrowException) as error:
+        raise ClipVQAError(f"Can't read {path}: {first_line(error)}. Check the path, or save it again.") from error
+    columns = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        as_text = pyarrow.types.is_temporal(column.type) or column.type in (pyarrow.binary(), pyarrow.large_binary())
+        try:
+            columns[name] = column.cast(pyarrow.large_string()) if as_text else column
+        except (ValueError, OverflowError, pyarrow.ArrowException):
+            log.warning("The column %r of %s is left out: it holds %s data, not text.", name, path, column.type)
+    try:
+        for batch in pyarrow.table(columns).to_batches(_ROWS_PER_GROUP):
+            yield from batch.to_pylist()
+    except (ValueError, OverflowError, pyarrow.ArrowException) as error:
+        raise ClipVQAError(f"Can't read {path}: {first_line(error)}. Save it with text and numbers alone.") from error
+
+
+def _with_doubles(table: Any) -> Any:
+    """A float32, alone or in a list, becomes the number that it prints as: 0.1, and not 0.10000000149."""
+    import pyarrow
+
+    for n, field in enumerate(table.schema):
+        is_list = pyarrow.types.is_list(field.type) or pyarrow.types.is_large_list(field.type)
+        if (field.type.value_type if is_list else field.type) == pyarrow.float32():
+            text, double = (pyarrow.list_(own) if is_list else own for own in (pyarrow.string(), pyarrow.float64()))
+            table = table.set_column(n, field.name, table.column(n).cast(text).cast(double))
+    return table
+
+
+@contextmanager
+def writing_parquet(
+    file: BinaryIO, types: Mapping[str, object], as_text: Callable[[object], str]
+) -> Iterator[Callable[[dict[str, Any]], None]]:
+    """A column's type is str, int or float, a list that holds one type, or a dict of types."""
+    import pyarrow
+    from pyarrow import parquet
+
+    def arrow(kind: Any) -> Any:
+        if isinstance(kind, list):
+            return pyarrow.list_(arrow(kind[0]))
+        if isinstance(kind, Mapping):
+            return pyarrow.struct({_encodable(name): arrow(inner) for name, inner in kind.items()})
+        return {str: pyarrow.string(), int: pyarrow.int64(), float: pyarrow.float64()}[kind]
+
+    schema = pyarrow.schema(arrow(types))
+    waiting: list[dict[str, Any]] = []
+
+    def column(name: str, kind: Any) -> Any:
+        values = [row.get(name) for row in waiting]
+        try:
+            return pyarrow.array(values, kind)
+        except (UnicodeError, pyarrow.ArrowTypeError):
+            texts = [value if value is None or types[name] is not str else as_text(value) for value in values]
+            return pyarrow.array(_encodable(texts), kind)
+
+    def flush() -> None:
+        writer.write_table(pyarrow.table(list(map(column, types, schema.types)), schema=schema))
+        waiting.clear()
+
+    def write(row: dict[str, Any]) -> None:
+        waiting.append(row)
+        if len(waiting) == _ROWS_PER_GROUP:
+            flush()
+
+    with parquet.ParquetWriter(file, schema) as writer:
+        yield write
+        if waiting:
+            flush()
+
+
+def _encodable(value: Any) -> Any:
+    """A file's name may hold bytes that are not UTF-8."""
+    if isinstance(value, dict):
+        return {_encodable(name): _encodable(inner) for name, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_encodable, value))
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
