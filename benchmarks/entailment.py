@@ -69,7 +69,7 @@ def search() -> None:
 def test() -> None:
     train, images = load("train", "text"), load("test", "image", regions=True)
     head, blind = learn(*train, Fitting()), learn(0 * train[0], *train[1:], UNDISTURBED)
-    blank = np.repeat(embedder.embed_images([open_picture(Image.new("RGB", (224, 224)))]), len(images[0]), 0)
+    blank = np.repeat(embedder.photos.of([open_picture(Image.new("RGB", (224, 224)))]).vectors, len(images[0]), 0)
     blind = replace(blind, centers=blind.centers | {"image": blind.centers["text"]})  # with the same lean from neutral
     scores = {
         "images": right(head, "image", *images),

@@ -70,7 +70,7 @@ def cold(top: Path, scale: float) -> dict:
     old, new = top / "old cache", top / "cache"
     found = {"cold, release": scan(release, first, old), "cold": scan(ROOT, first, new)}
     pictures, first_model = list(map(open_picture, photos)), Pipeline(cache_dir=old, model=SIGLIP).recipe.embedder
-    vectors = Pipeline(cache_dir=new).recipe.embedder.embed_images(pictures)
+    vectors = Pipeline(cache_dir=new).recipe.embedder.photos.of(pictures).vectors
     many = generated(top / "many", round(10_000 * scale), vectors, new)
     settings, turns = (
         [first_model.model.revision, first_model.hardware.precision],
@@ -94,7 +94,7 @@ def cold(top: Path, scale: float) -> dict:
 
 def growth(top: Path, scale: float) -> dict:
     pipeline, found = Pipeline(), {}
-    vectors = pipeline.recipe.embedder.embed_images(list(map(open_picture, sample(round(1000 * scale)))))
+    vectors = pipeline.recipe.embedder.photos.of(list(map(open_picture, sample(round(1000 * scale))))).vectors
     list(pipeline.scan(sample(round(1000 * scale)), QUESTIONS))  # which embeds the texts
     for count in (round(20_000 * scale), round(200_000 * scale)):
         (cache := top / f"cache {count}").mkdir()
@@ -115,7 +115,7 @@ def feed(top: Path, scale: float) -> dict:
 
     pipeline, photos = Pipeline(), sample(round(1000 * scale))
     list(pipeline.scan(photos, QUESTIONS))
-    turns = cycle(torch.tensor(pipeline.recipe.embedder.embed_images(list(map(open_picture, photos)))))
+    turns = cycle(torch.tensor(pipeline.recipe.embedder.photos.of(list(map(open_picture, photos))).vectors))
     encoder = pipeline.recipe.embedder.encoder
     encoder.encode_image = lambda pixels: torch.stack(list(islice(turns, len(pixels))))
     (folder := top / "fed").mkdir()

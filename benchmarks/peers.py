@@ -44,7 +44,7 @@ def plain_siglip(questions: list[str], _: str):
     tokens = processor(text=prompts, padding="max_length", max_length=64, return_tensors="pt")
     texts = torch.nn.functional.normalize(model.get_text_features(**tokens).pooler_output.float()).numpy()
     photos, labels = wide("objects", "train")
-    cosines = embedder.embed_images(list(map(open_picture, photos)))[:, 0] @ texts.T
+    cosines = embedder.photos.of(list(map(open_picture, photos))).vectors[:, 0] @ texts.T
     true = np.array([labels[question] for question in questions]).T == "yes"
     threshold = max(
         np.linspace(0, 0.15, 76),

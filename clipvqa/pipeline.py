@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from PIL.Image import Image
@@ -14,14 +14,12 @@ from PIL.Image import Image
 from clipvqa.base.arrays import Floats
 from clipvqa.base.batches import batched, in_turns, row_by_row
 from clipvqa.base.text import PathLike, user_path
-from clipvqa.encoders.blocks import Tick, photo_blocks
 from clipvqa.encoders.device import Hardware
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.encoders.passes import within_memory
 from clipvqa.errors import ClipVQAError
 from clipvqa.learning.adapters.adapter import Adapters
 from clipvqa.learning.adapters.files import model_of_adapter, read_adapter
-from clipvqa.photos.fingerprints import fingerprint_of
 from clipvqa.photos.folders import Listing
 from clipvqa.photos.images import ImageInput, Picture, open_picture
 from clipvqa.prompting.answer_filter import AnswerFilter
@@ -32,12 +30,14 @@ from clipvqa.prompting.query import read_templates
 from clipvqa.prompting.rewriter import Rewriter
 from clipvqa.prompting.t5 import T5
 from clipvqa.prompting.templater import Templater
-from clipvqa.results import Answer, Block, Marks, Statement, answers_of, failed_answer, statement_of
-from clipvqa.scoring.compiled import CompiledQuestion, Scores, score_rows
+from clipvqa.results import Answer, Statement, answers_of, failed_answer, photo_cells, statement_of
+from clipvqa.scoring.compiled import CompiledQuestion, Scores
+from clipvqa.scoring.engine import score, score_rows
 from clipvqa.scoring.profile import bundled_profile, is_literal, read_profile
 from clipvqa.scoring.registry import find_recipe
 from clipvqa.store.cache import Cache
 from clipvqa.store.provenance import provenance_of
+from clipvqa.store.views import photo_blocks
 from clipvqa.tables.items import Item, names_a_file, read_questions
 from clipvqa.tables.predictions import LABELLED, TUNED
 from clipvqa.tables.result_files import ResultFile
@@ -46,6 +46,14 @@ from clipvqa.tables.vocabulary import read_vocabulary
 DEFAULT_TOP_K = 5
 
 Questions = PathLike | Mapping[int | str, str | Item] | Iterable[str | Item]
+
+
+class Scored(NamedTuple):
+    """One photo under one question."""
+
+    picture: Picture
+    vectors: Floats  # [views, width]
+    scores: Scores
 
 
 class Pipeline:
@@ -134,8 +142,16 @@ class Pipeline:
         An unusable image gets answers with `error` set. An unusable question raises ClipVQAError.
         """
         _check_top_k(top_k)
-        for block in self.scan_blocks(images, list(_as_items(questions))):
-            yield from block.answers(top_k)
+        compiled, learned = self.compile_for_scan(asked := list(_as_items(questions))), self.learned()
+        photos = Listing.of(images) if isinstance(images, str | os.PathLike) else _several(images)
+        blocks = photo_blocks(photos, (question.embedder.photos for question in compiled))
+        for block, scored in in_turns(((block, score(compiled, block.views)) for block in blocks), self.lock):
+            paths = [Item(image, "").path for image, error in zip(block.images, block.errors, strict=True) if not error]
+            cells = photo_cells(block.digests, learned) | {"image": paths}
+            each = (answers_of(*own, top_k, self.min_confidence, cells) for own in zip(asked, scored, strict=False))
+            rows = map(list, zip(*each, strict=True))
+            for image, error in zip(block.images, block.errors, strict=True):
+                yield [failed_answer(replace(item, image=image), error) for item in asked] if error else next(rows)
 
     def templates(self, questions: Questions) -> Iterator[Statement]:
         """The template stage alone: one statement for each question, in order."""
@@ -147,7 +163,7 @@ class Pipeline:
         found = []
         for part in batched(_several(images), 32):
             with self.lock:
-                vectors = self.recipe.embedder.embed_images(list(map(open_picture, part)))
+                vectors = self.recipe.embedder.photos.of(list(map(open_picture, part))).vectors
             found.append(vectors if regions else vectors[:, 0].copy())
         return np.concatenate(found) if found else np.empty((0,) * (2 + regions), np.float32)
 
@@ -191,12 +207,10 @@ class Pipeline:
         flags += [f"--recipe {made.get('recipe')}"] * (made.get("recipe", self.recipe.name) != self.recipe.name)
         return " ".join(flags + [f"--adapt {made.get('adapt')}"] * ("adapt" in made)) or None
 
-    def marks(self, digest: str) -> Marks:
-        """What a result says of its photo."""
-        found: Marks = {"fingerprint": fingerprint_of(digest)}
-        if taught := [own.adapter for own in self.adapters.each if digest in own.adapter.photos]:
-            found["learned"] = TUNED if any(adapter.weights or adapter.head for adapter in taught) else LABELLED
-        return found
+    def learned(self) -> dict[str, str]:
+        """How the adapters learned from each of their photos, by its digest."""
+        each = sorted((own.adapter for own in self.adapters.each), key=lambda own: bool(own.weights or own.head))
+        return {photo: TUNED if own.weights or own.head else LABELLED for own in each for photo in own.photos}
 
     @property
     def _adapter_names(self) -> list[str]:
@@ -213,20 +227,16 @@ class Pipeline:
         with self.lock:
             return self.adapters.compile_many(items)
 
-    def score(self, items: Sequence[Item]) -> list[Scores]:
-        return [scores for _, scores in self.score_pictures(items)]
-
-    def score_pictures(self, items: Sequence[Item]) -> list[tuple[Picture, Scores]]:
+    def score(self, items: Sequence[Item]) -> list[Scored]:
         """Each item's photo under its own question. A faulty question or photo fails before T5 loads."""
-        embedders = self.adapters.embedders(items)
-        pictures = [open_picture(item.source) for item in items]
+        embedders, pictures = self.adapters.embedders(items), [open_picture(item.source) for item in items]
         images: dict[int, Floats] = {}
         with self.lock:
-            for embedder in dict.fromkeys(embedders):
-                own = [n for n, used in enumerate(embedders) if used is embedder]
-                images.update(zip(own, embedder.embed_images([pictures[n] for n in own]), strict=True))
-            scored = score_rows(self.compile(items), [images[n] for n in range(len(items))])
-        return list(zip(pictures, scored, strict=True))
+            for source in dict.fromkeys(embedder.photos for embedder in embedders):
+                own = [n for n, embedder in enumerate(embedders) if embedder.photos is source]
+                images.update(zip(own, source.of([pictures[n] for n in own]).vectors, strict=True))
+            vectors = [images[n] for n in range(len(items))]
+            return list(map(Scored, pictures, vectors, score_rows(self.compile(items), vectors)))
 
     def compile_for_scan(self, questions: Sequence[Item]) -> list[CompiledQuestion]:
         """An unusable question would fail for every photo, so it is refused here."""
@@ -236,37 +246,20 @@ class Pipeline:
         with self.lock:
             return list(row_by_row(questions, lambda part: [q.checked() for q in self.compile(part)], _refuse))
 
-    def scan_blocks(
-        self, images: PathLike | Listing | Iterable[ImageInput], questions: Sequence[Item], tick: Tick | None = None
-    ) -> Iterator[Block]:
-        """Each question is compiled once, each photo is embedded once, and they meet a block at a time."""
-        compiled = self.compile_for_scan(questions)
-        embedders = list(dict.fromkeys(question.embedder.owner("image") for question in compiled))
-
-        def blocks() -> Iterator[Block]:
-            given = Listing.of(images) if isinstance(images, str | os.PathLike) else images
-            source = given if isinstance(given, Listing) else _several(given)
-            for photos, errors, digests, vectors in photo_blocks(source, embedders, tick):
-                placed = {embedder: embedder.hardware.place(block) for embedder, block in vectors.items()}
-                scores = [q.score(placed[q.embedder.owner("image")]) for q in compiled] if placed else []
-                yield Block(
-                    photos, errors, questions, scores, self.min_confidence, list(map(self.marks, digests)), vectors
-                )
-
-        yield from in_turns(blocks(), self.lock)
-
-    def result(self, item: Item, scored: tuple[Picture, Scores] | str, top_k: int) -> Answer:
-        """In place of one photo's scores there may be what went wrong."""
+    def results(self, items: Sequence[Item], scored: Sequence[Scored | str], top_k: int) -> Iterator[Answer]:
+        """In place of a row's scores there may be what went wrong."""
         _check_top_k(top_k)
-        if isinstance(scored, str):
-            return failed_answer(item, scored)
-        return next(
-            answers_of(item, [item.path], [self.marks(scored[0].digest)], scored[1], top_k, self.min_confidence)
-        )
+        learned = self.learned()
+        for item, row in zip(items, scored, strict=True):
+            if isinstance(row, str):
+                yield failed_answer(item, row)
+            else:
+                photo = photo_cells([row.picture.digest], learned) | {"image": [item.path]}
+                yield from answers_of(item, row.scores[None], top_k, self.min_confidence, photo)
 
     def _answer(self, items: list[Item], top_k: int) -> list[Answer]:
         _check_top_k(top_k)
-        return [self.result(item, own, top_k) for item, own in zip(items, self.score_pictures(items), strict=True)]
+        return list(self.results(items, self.score(items), top_k))
 
     def _statements(self, items: list[Item]) -> list[Statement]:
         with self.lock:

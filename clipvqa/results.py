@@ -1,24 +1,23 @@
-"""What a pipeline returns."""
+"""Results: in columns for files, and as objects for Python callers."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
-from clipvqa.base.arrays import Floats, softmax
-from clipvqa.encoders.embedder import Embedder
-from clipvqa.photos.images import ImageInput
+from clipvqa.base.arrays import Array, softmax
+from clipvqa.photos.fingerprints import LENGTH, PREFIX
 from clipvqa.prompting.query import Query
 from clipvqa.prompting.template import as_typed
 from clipvqa.scoring.compiled import Scores
-from clipvqa.scoring.sighting import Detector
+from clipvqa.scoring.matching import Matcher
 from clipvqa.tables.cells import cell_list, cell_text, is_blank
 from clipvqa.tables.items import Item
 from clipvqa.tables.result_files import CANNOT_TELL
-from clipvqa.tables.wide import ASKED, OF_THE_ROW, check_names, is_question
+from clipvqa.tables.wide import ASKED, check_names, is_question
 
-Marks = dict[str, Any]  # a photo's fingerprint, and whether it was learned from
+Columns = dict[str, list[Any]]
 
 _DIGITS = 6
 _OPTIONAL_COLUMNS = ("id", "choices", "learned")  # only where they have a value
@@ -147,82 +146,68 @@ def wide_notes(questions: Sequence[Item]) -> dict[str, Any]:
     return notes
 
 
-@dataclass(frozen=True)
-class Block:
-    """Some photos of a scan, with every question's scores for those that could be read."""
+def photo_cells(digests: Sequence[str], learned: Mapping[str, str]) -> Columns:
+    """What results say of their photos. `learned` has those that an adapter learned from, by their digest."""
+    return {"fingerprint": [PREFIX + own[:LENGTH] for own in digests], "learned": list(map(learned.get, digests))}
 
-    images: Sequence[ImageInput]
-    errors: Sequence[str | None]
-    questions: Sequence[Item]
-    scores: Sequence[Scores]  # none if no photo could be read
-    min_confidence: float
-    marks: Sequence[Marks]  # of those that could be read
-    vectors: Mapping[Embedder, Floats] = field(default_factory=dict, repr=False)
 
-    def answers(self, top_k: int) -> Iterator[list[Answer]]:
-        """Each photo's."""
-        paths = [Item(image, "").path for image in self.images]
-        read = [path for path, error in zip(paths, self.errors, strict=True) if not error]
-        columns = [
-            answers_of(question, read, self.marks, scores, top_k, self.min_confidence)
-            for question, scores in zip(self.questions, self.scores, strict=False)
+def wide_cells(questions: Sequence[Item], scored: Sequence[Scores], min_confidence: float) -> Columns:
+    """A row for each photo of a block."""
+    found: Columns = {}
+    for name, scores in zip(map(_column_name, questions), scored, strict=False):
+        best, answers = scores.best, np.array([*scores.question.answers, CANNOT_TELL], object)
+        confidences = scores.confidences[np.arange(len(best)), best].round(_DIGITS)
+        found[name] = answers[np.where(confidences >= min_confidence, best, -1)].tolist()
+        found[f"{name} confidence"] = confidences.tolist()
+    return found
+
+
+def long_cells(item: Item, scores: Scores, top_k: int, min_confidence: float, explain: bool) -> Columns:
+    """One question's rows, for each photo of a block."""
+    question, kept, ranking = scores.question, scores.question.candidates, scores.ranking[:, :top_k]
+
+    def ranked(array: Array) -> list[list[Any]]:
+        return list(np.take_along_axis(np.broadcast_to(array, scores.log_probs.shape), ranking, 1).tolist())
+
+    parts = {"answer": ranked(np.array(kept.answers, object)), "confidence": ranked(scores.confidences.round(_DIGITS))}
+    said = statement_of(item, question.query)
+    shared = {"id": item.id, "question": item.question, "choices": list(question.query.choices) or None}
+    shared |= {"template": said.template, "negated": said.negated if explain or said.source == "user" else None}
+    found: Columns = {}
+    if explain:
+        prompts = zip(ranking.tolist(), ranked(scores.shortlisted), strict=True)
+        parts["prompt"] = [list(map(question.prompt, *row)) for row in prompts]
+        parts["prior"] = ranked(softmax(kept.log_priors).round(_DIGITS) if kept.log_priors else np.array(None))
+        parts["image_score"] = ranked(scores.cosines.round(_DIGITS))
+        shared |= {name: getattr(said, name) for name in ("kind", "source", "decided_by")}
+        shared["logic"] = str(question.query.sought or "") or None
+        seen = scores.found.astype(float).round(_DIGITS).tolist()
+        found["sought"] = [
+            [_match(question.matcher, *own) for own in zip(question.things, row, strict=True)] for row in seen
         ]
-        rows = map(list, zip(*columns, strict=True))
-        for image, error in zip(self.images, self.errors, strict=True):
-            yield [failed_answer(replace(q, image=image), error) for q in self.questions] if error else next(rows)
-
-    def wide_rows(self) -> Iterator[dict[str, Any]]:
-        names = [name for name in wide_columns(self.questions) if name not in OF_THE_ROW]
-        columns: list[list[Any]] = []
-        for scores in self.scores:
-            best, answers = scores.best, (*scores.question.answers, CANNOT_TELL)
-            confidences = scores.confidences[np.arange(len(best)), best].round(_DIGITS)
-            given = np.where(confidences >= self.min_confidence, best, -1)
-            columns += [[answers[n] for n in given.tolist()], confidences.tolist()]
-        rows, marks = zip(*columns, strict=True), iter(self.marks)
-        for image, error in zip(self.images, self.errors, strict=True):
-            cells = dict.fromkeys(names) if error else dict(zip(names, next(rows), strict=True))
-            yield {"image": image, **cells, "error": error, **({"fingerprint": None} if error else next(marks))}
+    rows = zip(*parts.values(), strict=True)
+    found["candidates"] = [[dict(zip(parts, own, strict=True)) for own in zip(*row, strict=True)] for row in rows]
+    found["confidence"] = [row[0] for row in parts["confidence"]]
+    found["answer"] = [
+        a[0] if c >= min_confidence else CANNOT_TELL for a, c in zip(parts["answer"], found["confidence"], strict=True)
+    ]
+    return found | {name: [value] * len(ranking) for name, value in shared.items()}
 
 
-def answers_of(
-    item: Item, images: Sequence[str | None], marks: Sequence[Marks], scores: Scores, top_k: int, min_confidence: float
-) -> Iterator[Answer]:
-    """One question's answer for each photo of a block, or for one photo's scores."""
-    question, kept = scores.question, scores.question.candidates
-    priors = softmax(kept.log_priors).round(_DIGITS).tolist() if kept.log_priors else [None] * len(kept.answers)
-    said, ranking = statement_of(item, question.query), np.atleast_2d(scores.ranking)[:, :top_k]
-    shared: dict[str, Any] = {
-        name: getattr(said, name) for name in ("template", "kind", "source", "negated", "decided_by")
-    }
-    shared |= {
-        "id": item.id,
-        "choices": question.query.choices or None,
-        "logic": str(question.query.sought or "") or None,
-    }
-    arrays = scores.confidences.round(_DIGITS), scores.cosines.round(_DIGITS), scores.shortlisted
-    ranked = (np.take_along_axis(np.atleast_2d(array), ranking, 1).tolist() for array in arrays)
-    found = scores.found.astype(float).round(_DIGITS).reshape(len(ranking), len(question.things), 3).tolist()
-    for image, own, shortlist, things, *row in zip(
-        images, marks, np.atleast_2d(scores.shortlisted), found, ranking.tolist(), *ranked, strict=True
-    ):
-        best = tuple(
-            Candidate(kept.answers[n], confidence, question.prompt(n, stated), priors[n], cosine)
-            for n, confidence, cosine, stated in zip(*row, strict=True)
-        )
-        answer = best[0].answer if best[0].confidence >= min_confidence else CANNOT_TELL
-        trace = Trace(kept.pool, kept.answers, question.finalists(shortlist))
-        sought = tuple(
-            _match(question.detector, name, *seen) for name, seen in zip(question.things, things, strict=True)
-        )
-        yield Answer(
-            image, item.question, answer, best[0].confidence, best, trace=trace, sought=sought, **shared, **own
-        )
+def answers_of(item: Item, scores: Scores, top_k: int, min_confidence: float, photos: Columns) -> Iterator[Answer]:
+    """The same rows for a Python caller. `photos` are their photos' own cells."""
+    cells, question = long_cells(item, scores, top_k, min_confidence, explain=True) | photos, scores.question
+    for shortlisted, *values in zip(scores.shortlisted, *cells.values(), strict=True):
+        row = dict(zip(cells, values, strict=True))
+        row["candidates"] = tuple(Candidate(**own) for own in row["candidates"])
+        row |= {"sought": tuple(Match(**own) for own in row["sought"]), "choices": question.query.choices or None}
+        yield Answer(**row, trace=Trace(question.candidates.pool, question.answers, question.finalists(shortlisted)))
 
 
-def _match(detector: Detector, thing: str, probability: float, view: float, word: float) -> Match:
-    name = detector.lexicon.words(thing)[int(word)]
-    return Match(thing, probability, name, int(view), detector.caption(name))
+def _match(matcher: Matcher, thing: str, found: list[float]) -> dict[str, Any]:
+    probability, view, word = found
+    name = matcher.lexicon.words(thing)[int(word)]
+    return dict(zip(_MATCH, (thing, probability, name, int(view), matcher.caption(name)), strict=True))
 
 
 def failed_answer(item: Item, error: str) -> Answer:

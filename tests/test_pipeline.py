@@ -12,8 +12,8 @@ from clipvqa import ClipVQAError, Item, Pipeline
 from clipvqa.encoders.registry import SIGLIP
 from clipvqa.encoders.transformers_encoder import TransformersEncoder
 from clipvqa.prompting.t5 import T5
+from clipvqa.scoring.matching import BACKGROUND_WORDS
 from clipvqa.scoring.profile import UNFITTED
-from clipvqa.scoring.sighting import BACKGROUND_WORDS
 
 ANSWERED = [
     ("bus.png", "What color is the bus?", "red"),
@@ -167,9 +167,9 @@ def test_another_vocabulary_gets_its_own_answers(photos):
 def test_a_fresh_batch_agrees_with_single_answers_and_embeds_each_thing_once(pipeline, photos, tmp_path, monkeypatch):
     singles = [pipeline.answer(photos / name, question) for name, question, _ in ANSWERED]
     texts, images = [], []
-    encode_text, encode_image = TransformersEncoder.encode_text, TransformersEncoder.encode_image
+    encode_text, encode_image = TransformersEncoder.encode_text, TransformersEncoder.encode_views
     monkeypatch.setattr(TransformersEncoder, "encode_text", lambda e, x: texts.extend(x) or encode_text(e, x))
-    monkeypatch.setattr(TransformersEncoder, "encode_image", lambda e, x: images.extend(x) or encode_image(e, x))
+    monkeypatch.setattr(TransformersEncoder, "encode_views", lambda e, x: images.extend(x) or encode_image(e, x))
     fresh = Pipeline(t5=SMALL_T5, vocab=VOCABULARY, keep=8, cache_dir=tmp_path)
 
     fresh.answer(photos / "cat.jpg", "Is there a cat?")
@@ -203,9 +203,9 @@ def test_a_tie_goes_to_the_earlier_candidate(pipeline, photos):
 
 
 def test_a_vector_that_is_not_finite_is_an_error_and_is_not_cached(models, photos, tmp_path, monkeypatch):
-    encode = TransformersEncoder.encode_image
+    encode = TransformersEncoder.encode_views
     with monkeypatch.context() as patch, pytest.raises(ClipVQAError, match="not finite"):
-        patch.setattr(TransformersEncoder, "encode_image", lambda encoder, pixels: encode(encoder, pixels) * np.nan)
+        patch.setattr(TransformersEncoder, "encode_views", lambda encoder, pixels: encode(encoder, pixels) * np.nan)
         base(models["clip"], cache_dir=tmp_path).answer(photos / "bus.png", **QUESTION)
     assert 0.5 <= base(models["clip"], cache_dir=tmp_path).answer(photos / "bus.png", **QUESTION).confidence <= 1
 

@@ -10,7 +10,6 @@ from typer import Argument, Option
 from clipvqa.base.progress import log
 from clipvqa.base.terminal import amount, printable
 from clipvqa.cli.options import Blank, Images, Output, Overwrite, Settings, outputs_of, pipeline_options
-from clipvqa.encoders.listed import ListedPhotos
 from clipvqa.errors import ClipVQAError
 from clipvqa.learning.labels.audit import FEWEST, draw_audit
 from clipvqa.learning.labels.label_files import asked_row, read_label_files, write_picks
@@ -65,11 +64,11 @@ def pick(
 
 
 def _doubtful(columns: list[Column], count: int, each: bool, done: Done, settings: Settings) -> Picks:
-    pipeline, photos = Pipeline(**settings), ListedPhotos()
+    pipeline = Pipeline(**settings)
     compiled = compiled_columns(columns, pipeline) if pipeline.adapters.each else {}
     for group in [[column] for column in columns] if each else [columns]:
-        rows = [row for c in group for row in doubts_of(c, done[c], count, compiled.get(c), photos)]
-        for row in pick_rows(rows, count, done, pipeline.recipe.embedder, photos):
+        rows = [row for c in group for row in doubts_of(c, done[c], count, compiled.get(c))]
+        for row in pick_rows(rows, count, done, pipeline.recipe.embedder):
             yield row.column, row.place, {"suggestion": row.answer, "confidence": row.confidence}
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
@@ -27,13 +28,13 @@ from clipvqa.cli.options import (
     pipeline_options,
 )
 from clipvqa.cli.summary import RunSummary
-from clipvqa.encoders.blocks import photo_blocks
 from clipvqa.errors import ClipVQAError
 from clipvqa.jobs import cluster
 from clipvqa.jobs.scan import list_photos, write_scan
+from clipvqa.photos.folders import Listing
 from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
-from clipvqa.research.tta.adaptive import Adaptive
 from clipvqa.store.index import ABSENT_DAYS, drop_indexes, list_indexes
+from clipvqa.store.views import photo_blocks
 from clipvqa.tables.items import Item, read_questions
 
 
@@ -65,18 +66,14 @@ def scan(
     summary = RunSummary(is_partial=bool(photos.skipped.folders))
 
     with open_answerer(_for_ray(settings) if ray else settings, adapting) as answerer:
-
-        def prepare() -> None:
-            if ray:
-                pipeline = answerer.pipeline if isinstance(answerer, Adaptive) else answerer
-                _index_on_ray(pipeline, asked, photos.top, len(photos.paths), settings.get("device", "auto").lower())
-
-        how: Settings = {"wide": wide, "relative": relative, "top_k": top_k, "explain": explain, "prepare": prepare}
+        pipeline, adaptive = (answerer, None) if isinstance(answerer, Pipeline) else (answerer.pipeline, answerer)
+        how: Settings = {"wide": wide, "relative": relative, "top_k": top_k, "explain": explain, "adaptive": adaptive}
+        if ray:
+            how["prepare"] = partial(_index_on_ray, pipeline, asked, photos, settings.get("device", "auto").lower())
         with progress_bar("photos", len(photos.paths)) as bar:
-            for count, errors in write_scan(answerer, photos, asked, table, **how):
-                for error in errors:
-                    summary.add(error)
-                bar.update(count)
+            for errors in write_scan(pipeline, photos, asked, table, **how):
+                summary.add(*errors, rows=1 if wide else len(asked))
+                bar.update(len(errors))
     save_adapter(answerer, adapting)
     summary.finish(output)
 
@@ -91,7 +88,7 @@ def index(
     """Embed a folder's new and changed photos now. `scan` does the same as it goes."""
     embedder, top = Pipeline(**settings).recipe.embedder, user_path(folder).absolute()
     if drop:
-        only = embedder.index(top).catalog.folder if settings.keys() & {"model", "precision"} else None
+        only = embedder.photos.catalog.folder if settings.keys() & {"model", "precision"} else None
         if not drop_indexes(embedder.cache.indexes, top, only):
             raise ClipVQAError(f"{folder} has no such index. `clipvqa cache info` lists those that there are.")
         log.warning("Dropped the index of %s. Its photos are untouched.", printable(str(folder)))
@@ -99,11 +96,10 @@ def index(
     photos = list_photos(folder)
     summary = RunSummary(noun="photo", is_partial=bool(photos.skipped.folders))
     with progress_bar("photos", len(photos.paths)) as bar:
-        for _, errors, *_ in photo_blocks(photos, [embedder], days=0 if prune else ABSENT_DAYS):
-            for error in errors:
-                summary.add(error)
+        for _, errors, *_ in photo_blocks(photos, [embedder.photos], days=0 if prune else ABSENT_DAYS):
+            summary.add(*errors)
             bar.update(len(errors))
-    stored = sum(info.photos for info in list_indexes(embedder.cache.indexes, top, embedder.index(top).catalog.folder))
+    stored = sum(info.photos for info in list_indexes(embedder.cache.indexes, top, embedder.photos.catalog.folder))
     if not stored and summary.rows > summary.failed:
         raise ClipVQAError(
             f"Nothing could be stored in {embedder.cache.indexes}. Free some space, or give --cache-dir."
@@ -120,10 +116,9 @@ def _for_ray(settings: Settings) -> Settings:
     }
 
 
-def _index_on_ray(pipeline: Pipeline, questions: Sequence[Item], folder: Path, count: int, device: str) -> None:
-    """A faulty question is refused before Ray starts."""
-    for embedder in dict.fromkeys(q.embedder.owner("image") for q in pipeline.compile_for_scan(questions)):
-        cluster.fill_index(embedder, folder, count, device)
+def _index_on_ray(pipeline: Pipeline, questions: Sequence[Item], photos: Listing, device: str) -> None:
+    for embedder in dict.fromkeys(q.embedder.tower("image") for q in pipeline.compile_for_scan(questions)):
+        cluster.fill_index(embedder, photos, device)
 
 
 def _questions(typed: Sequence[str], files: Sequence[Path], choices: str | list[str] | None) -> list[Item]:

@@ -17,11 +17,13 @@ class RunSummary:
     noun: str = "row"
     is_partial: bool = False  # whether a subfolder could not be listed
 
-    def add(self, error: str | None) -> None:
-        self.rows += 1
-        if error:
-            self.failed += 1
-            self.first = self.first or f"{self.noun} {self.rows}: {error}"
+    def add(self, *errors: str | None, rows: int = 1) -> None:
+        """Each stands for so many rows."""
+        for error in errors:
+            if error:
+                self.failed += rows
+                self.first = self.first or f"{self.noun} {self.rows + 1}: {error}"
+            self.rows += rows
 
     def finish(self, output: Path | None) -> None:
         if output:

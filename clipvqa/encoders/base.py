@@ -11,6 +11,11 @@ if TYPE_CHECKING:
 GRID = 4  # the regions start as a 4 x 4 grid
 
 
+def whole_views(features: "Tensor") -> tuple["Tensor", "Tensor"]:
+    """For a model without regions, from [batch, width]."""
+    return features[:, None], features.new_tensor([0, 0, 1, 1]).expand(len(features), 1, 4)
+
+
 class Encoder(Protocol):
     """A dual encoder. Vectors come back not normalised."""
 
@@ -26,8 +31,8 @@ class Encoder(Protocol):
     def encode_text(self, texts: Sequence[str]) -> "Tensor":
         """[batch, width]"""
 
-    def encode_image(self, pixels: "Tensor") -> "Tensor":
-        """[batch, views, width]: the whole image first, then its regions if the model has any."""
+    def encode_views(self, pixels: "Tensor") -> tuple["Tensor", "Tensor"]:
+        """Vectors [batch, views, width] and boxes [batch, views, 4]: the whole image first, then any regions."""
 
     def pack(self, int8: bool) -> None:
         """Make inference faster; `int8` rounds the image tower. The weights can't be read or changed afterwards."""

@@ -83,10 +83,12 @@ class Hardware:
             raise ClipVQAError("int8 is for x86 processors. Leave out --precision, or add --device cpu on one.")
         return device
 
+    @cached_property
+    def is_cpu(self) -> bool:
+        """Vectors are then scored by NumPy, which needs no torch."""
+        return self._device_type == "cpu" or self.device.type == "cpu"
+
     def place(self, block: Floats) -> Array:
-        """A block of vectors where it is best scored. On a processor that is NumPy, which needs no torch."""
-        if self._device_type == "cpu" or self.device.type == "cpu":
-            return block
         import torch
 
         return torch.from_numpy(block).to(self.device)

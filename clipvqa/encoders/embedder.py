@@ -1,4 +1,4 @@
-"""The stages that turn images and texts into unit vectors."""
+"""An image-text model that loads on first need, and turns texts and photos into unit vectors."""
 
 import gc
 from collections.abc import Callable, Iterable, Sequence
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from clipvqa.base.arrays import Array, Floats
+from clipvqa.base.arrays import Floats
 from clipvqa.base.digests import digest
 from clipvqa.base.progress import log
 from clipvqa.encoders.base import GRID, Encoder
@@ -19,18 +19,17 @@ from clipvqa.encoders.feeding import feed
 from clipvqa.encoders.passes import Passes
 from clipvqa.encoders.registry import Model, find_model, known_models
 from clipvqa.errors import ClipVQAError, NotFinite, RowError
-from clipvqa.photos.images import Picture
-from clipvqa.store.cache import Cache, NoCache, json_stage, matrix_stage, vector_stage
-from clipvqa.store.catalog import Catalog
-from clipvqa.store.index import FolderIndex
+from clipvqa.photos.images import Picture, changed_decoding
+from clipvqa.store.cache import Cache, NoCache, json_stage, vector_stage
+from clipvqa.store.segments import Embedded
+from clipvqa.store.views import ViewSource
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-IMAGE_VECTORS = matrix_stage("image vectors", 3)
 TEXT_VECTORS = vector_stage("text vectors", 2)
 _TOKENS = json_stage("tokens", 2)
-_BATCH = {"image": 32, "text": 64}  # stored together
+_TOWERS, _TEXTS_STORED_TOGETHER = ("image", "text"), 64
 _CPU_TEXTS = 12  # small passes stay in a processor's own cache
 
 
@@ -43,20 +42,20 @@ class Weights:
 
 
 class Embedder:
-    """A tuned tower's vectors are cached under its weights' digest. Another's are those of the embedder beneath."""
+    """A tuned tower's vectors are cached under its weights' digest. An untuned one's are its parent's."""
 
     is_shareable = True  # among threads. A tower in training is not, since it swaps its blocks during a pass.
 
     def __init__(self, name: str, cache: Cache, hardware: Hardware) -> None:
         self.name, self.cache, self.hardware = name, cache, hardware
-        self.frozen = self._beneath = self
+        self.frozen = self._parent = self
         self._said: set[str] = set()
         self.weights = Weights({}, lambda _: {})
-        self._passes = {tower: Passes(name) for tower in _BATCH}
+        self._passes = {tower: Passes(name) for tower in _TOWERS}
 
     def tuned(self, weights: Weights) -> "Embedder":
         tuned = Embedder(self.name, self.cache, self.hardware)
-        tuned.frozen, tuned._beneath, tuned.model, tuned.weights = self.frozen, self, self.model, weights
+        tuned.frozen, tuned._parent, tuned.model, tuned.weights = self.frozen, self, self.model, weights
         return tuned
 
     def live(self, encoder: Encoder, towers: Sequence[str]) -> "Embedder":
@@ -101,52 +100,27 @@ class Embedder:
         if vars(self).pop("encoder", None):
             gc.collect()
 
-    def embed_images(self, pictures: Sequence[Picture]) -> Floats:
-        """[pictures, views, width]: the whole first, then any regions. What an index holds is not embedded again."""
-        own, digests = self.owner("image"), [picture.digest for picture in pictures]
-        found: dict[str, Array] = {} if isinstance(own.cache, NoCache) else dict(own._catalog.vectors(digests))
-        rest = [picture for picture in pictures if picture.digest not in found]
-        fresh = own.cache.through(
-            IMAGE_VECTORS,
-            own._settings["image"],
-            rest,
-            own.encode_images,
-            content=lambda picture: picture.digest,
-            batch_size=_BATCH["image"],
-        )
-        found.update(zip((picture.digest for picture in rest), fresh, strict=True))
-        return np.array([found[digest] for digest in digests], np.float32)
+    @cached_property
+    def photos(self) -> ViewSource:
+        """One for all the embedders that share an image tower."""
+        if (own := self.tower("image")) is not self:
+            return own.photos
+        name = self.name + f" with adapter {self.weights.digests['image'][:8]}" if self.weights.digests else self.name
+        precision = "int8" if self.hardware.int8 else self.hardware.stored_precision
+        return ViewSource(self.cache, self._settings["image"], self._encode_images, name, precision)
 
     def embed_texts(self, texts: Sequence[str]) -> Floats:
         """[texts, width]"""
         return np.array(self.text_vectors(texts), np.float32)
 
     def text_vectors(self, texts: Sequence[str]) -> list[Floats]:
-        own = self.owner("text")
+        own = self.tower("text")
         settings = own._settings["text"]
-        return own.cache.through(TEXT_VECTORS, settings, texts, own._encode_texts, batch_size=_BATCH["text"])
+        return own.cache.through(TEXT_VECTORS, settings, texts, own._encode_texts, batch_size=_TEXTS_STORED_TOGETHER)
 
-    def index(self, folder: Path) -> FolderIndex:
-        own = self.owner("image")
-        name = self.name + f" with adapter {own.weights.digests['image'][:8]}" if own.weights.digests else self.name
-        precision = "int8" if self.hardware.int8 else self.hardware.stored_precision
-        return FolderIndex(own._catalog.folder, folder, name, precision)
-
-    def cached_images(self, pictures: Sequence[Picture]) -> dict[str, Floats]:
-        """The vectors that the stage cache holds, by their picture's digest."""
-        own = self.owner("image")
-        return own.cache.peek(IMAGE_VECTORS, own._settings["image"], [picture.digest for picture in pictures])
-
-    def embed_for_index(self, pictures: list[Picture]) -> list[Floats | RowError]:
-        """Nothing is written to the stage cache, which a large folder would only flush."""
-        found: dict[str, Floats | RowError] = dict(self.cached_images(pictures))
-        rest = [picture for picture in pictures if picture.digest not in found]
-        found.update(zip((picture.digest for picture in rest), self.owner("image").encode_images(rest), strict=True))
-        return [found[picture.digest] for picture in pictures]
-
-    def encode_images(self, pictures: list[Picture]) -> list[Floats | RowError]:
+    def _encode_images(self, pictures: list[Picture]) -> list[Embedded | RowError]:
         """An image pass for each, whatever is stored."""
-        found: list[Floats | RowError] = []
+        found: list[Embedded | RowError] = []
         while "encoder" not in vars(self) and len(found) < len(pictures):  # bad files alone load no model
             try:
                 pictures[len(found)].decode()
@@ -185,36 +159,34 @@ class Embedder:
                 f"(revision {self.model.revision[-12:]}). Give its model as --model, or tune again."
             )
 
-    def owner(self, tower: str) -> "Embedder":
-        """Who computes this tower's vectors."""
-        return self if tower in self.weights.digests or self._beneath is self else self._beneath.owner(tower)
+    def tower(self, tower: str) -> "Embedder":
+        """The embedder that computes this tower's vectors."""
+        return self if tower in self.weights.digests or self._parent is self else self._parent.tower(tower)
 
     def content(self, tower: str) -> str:
-        """A digest of all in the untuned model that decides this tower's vectors."""
+        """A digest of all but tuning and precision that decides this tower's vectors."""
         files = [(file.name, file_digest(file, self.frozen.cache)) for file in tower_files(self.model.path, tower)]
-        return digest([self.frozen.weights_digest, files, self.model.architecture, GRID])
+        decoding = changed_decoding() if tower == "image" else []
+        return digest([self.frozen.weights_digest, files, self.model.architecture, GRID, *decoding])
 
     @cached_property
     def _settings(self) -> dict[str, list[str]]:
         """What each tower's vectors depend on."""
         found = {}
-        for tower in _BATCH:
+        for tower in _TOWERS:
             int8, tuned = ["int8"] * (tower == "image" and self.hardware.int8), self.weights.digests.get(tower)
             found[tower] = [self.content(tower), self.hardware.stored_precision, *int8, *([tuned] if tuned else [])]
         return found
 
-    @cached_property
-    def _catalog(self) -> Catalog:
-        return Catalog(self.cache.indexes / digest([IMAGE_VECTORS.version, self._settings["image"]])[:16])
-
-    def _encode_pixels(self, pixels: list["Tensor"]) -> list[Floats]:
+    def _encode_pixels(self, pixels: list["Tensor"]) -> list[Embedded]:
         import torch
 
-        def encode(part: list["Tensor"]) -> list[Floats]:
+        def encode(part: list["Tensor"]) -> list[Embedded]:
             batch = torch.stack(part)
             if self.hardware.device.type == "cuda":
                 batch = batch.pin_memory().to(self.hardware.device, non_blocking=True)
-            return self._unit_vectors(self.encoder.encode_image(batch))
+            features, boxes = self.encoder.encode_views(batch)
+            return list(map(Embedded, np.array(self._unit_vectors(features), np.float16), boxes.half().cpu().numpy()))
 
         return self._passes["image"].run(encode, pixels, len(pixels))
 

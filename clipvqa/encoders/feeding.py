@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from PIL.Image import Image
 
-from clipvqa.base.arrays import Floats
 from clipvqa.base.batches import batched
 from clipvqa.errors import RowError
 from clipvqa.photos.images import Picture, decoding
+from clipvqa.store.segments import Embedded
 
 if TYPE_CHECKING:
     import torch
@@ -21,14 +21,14 @@ MOST_WORKERS = 16
 def feed(
     pictures: Sequence[Picture],
     preprocess: Callable[[Image], "torch.Tensor"],
-    encode: Callable[[list["torch.Tensor"]], list[Floats]],
+    encode: Callable[[list["torch.Tensor"]], list[Embedded]],
     device: "torch.device",
     at_once: bool = True,
-) -> list[Floats | RowError]:
+) -> list[Embedded | RowError]:
     """On a processor, several passes run at once and share its threads, which is quicker than one with them all."""
     import torch
 
-    def run(part: list["torch.Tensor | RowError"]) -> list[Floats | RowError]:
+    def run(part: list["torch.Tensor | RowError"]) -> list[Embedded | RowError]:
         vectors = iter(encode([pixels for pixels in part if not isinstance(pixels, RowError)]))
         return [pixels if isinstance(pixels, RowError) else next(vectors) for pixels in part]
 

@@ -21,7 +21,7 @@ def support(encoder: Encoder, pixels: torch.Tensor, statement: Floats) -> Floats
     """[side, side], from 0 to 1: how much better each patch, pooled alone, matches the statement than most do."""
     pooling = pooling_of(encoder.model)
     with pooling.watching() as seen:
-        encoder.encode_image(pixels[None])
+        encoder.encode_views(pixels[None])
     patches = pooling.split(seen[0])[1]
     matches = normalize(pooling.project(patches)[0].float(), dim=-1).cpu() @ torch.tensor(statement)
     grid = matches.view(1, math.isqrt(len(matches)), -1)
@@ -57,7 +57,7 @@ def draw(encoder: Encoder, image: Image.Image, statement: Floats, title: str = "
 def region_mask(encoder: Encoder, pixels: torch.Tensor, region: int) -> NDArray[np.bool_]:
     """[side, side]: the patches of one region."""
     with pooling_of(encoder.model).watching() as seen:
-        encoder.encode_image(pixels[None])
+        encoder.encode_views(pixels[None])
     members = group_patches(seen[0])[0, region - 1].cpu().numpy()
     return np.asarray(members.reshape(math.isqrt(len(members)), -1))
 

@@ -10,6 +10,7 @@ import torch
 from PIL.Image import Image
 
 from clipvqa.base.progress import log
+from clipvqa.encoders.base import whole_views
 from clipvqa.errors import ClipVQAError
 
 _SETTINGS = ("quick_gelu", "mean", "std", "interpolation", "resize_mode")
@@ -76,8 +77,8 @@ class OpenClipEncoder:
     def encode_text(self, texts: Sequence[str]) -> torch.Tensor:
         return torch.as_tensor(self.model.encode_text(self.tokenizer(list(texts)).to(self._device)))
 
-    def encode_image(self, pixels: torch.Tensor) -> torch.Tensor:
-        return torch.as_tensor(self.model.encode_image(pixels.to(self._device, self._dtype)))[:, None]
+    def encode_views(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        return whole_views(self.model.encode_image(pixels.to(self._device, self._dtype)))
 
     def pack(self, int8: bool) -> None:
         """open_clip's blocks read their layers' weights, so these stay as they are."""

@@ -29,8 +29,17 @@ def group_patches(patches: Tensor) -> Tensor:
     return members
 
 
-def pool_views(head: Any, patches: Tensor) -> Tensor:
-    """A SigLIP pooling head, run on all patches and on each group. [batch, patches, width] to [batch, views, width].
+def boxes_of(members: Tensor) -> Tensor:
+    """The box around each group's patches: [batch, groups, patches] to [batch, groups, 4], from 0 to 1."""
+    side = math.isqrt(members.shape[-1])
+    at = torch.arange(side**2, device=members.device)
+    corners = torch.stack([at % side, at // side], -1)
+    first, last = (corners.where(members[..., None], other) for other in (side, 0))
+    return torch.cat([first.amin(2), last.amax(2) + 1], -1) / side
+
+
+def pool_views(head: Any, patches: Tensor) -> tuple[Tensor, Tensor]:
+    """A SigLIP pooling head, run on all patches and on each group. [batch, patches, width] to vectors and boxes.
 
     The head's own attention copies its frozen weights once for every patch, which costs as much as the tower.
     """
@@ -44,4 +53,4 @@ def pool_views(head: Any, patches: Tensor) -> Tensor:
     queries = query.expand(len(patches), -1, seen.shape[1], -1)  # [batch, heads, views, size]
     mixed = scaled_dot_product_attention(queries, keys, values, attn_mask=seen[:, None])
     pooled = attention.out_proj(mixed.transpose(1, 2).flatten(2))
-    return torch.as_tensor(pooled + head.mlp(head.layernorm(pooled)))
+    return pooled + head.mlp(head.layernorm(pooled)), boxes_of(seen)

@@ -10,6 +10,7 @@ from PIL.Image import Image
 from sentencepiece import SentencePieceProcessor
 from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 
+from clipvqa.encoders.base import whole_views
 from clipvqa.encoders.checkpoints import Checkpoint, load_whole, pins
 from clipvqa.encoders.int8 import quantise_linears
 from clipvqa.encoders.packing import PackedLinear, pack_linears
@@ -82,11 +83,11 @@ class TransformersEncoder:
         ids = torch.tensor([row + [self._padding] * (length - len(row)) for row in rows])
         return torch.as_tensor(self.model.get_text_features(input_ids=ids.to(self.model.device)).pooler_output)
 
-    def encode_image(self, pixels: torch.Tensor) -> torch.Tensor:
+    def encode_views(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         pixels = pixels.to(self.model.device, self.model.dtype)
         output = self.model.get_image_features(pixel_values=pixels)
         if self._causal:
-            return torch.as_tensor(output.pooler_output[:, None])
+            return whole_views(output.pooler_output)
         return pool_views(self.model.vision_model.head, output.last_hidden_state)
 
     def pack(self, int8: bool) -> None:

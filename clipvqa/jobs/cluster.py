@@ -12,18 +12,17 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from clipvqa.base.batches import batched
 from clipvqa.base.progress import log, progress_bar
 from clipvqa.encoders.device import Hardware
 from clipvqa.encoders.embedder import Embedder, Weights
 from clipvqa.errors import ClipVQAError, RowError, first_line, missing_extra
 from clipvqa.jobs.ray_session import connected, ray_address
-from clipvqa.photos.folders import Skipped, photos_in
+from clipvqa.photos.folders import Listing
 from clipvqa.photos.images import Picture
 from clipvqa.store.cache import Cache
-from clipvqa.store.index import SEGMENT, FolderIndex, pictures_of
+from clipvqa.store.index import FolderIndex
+from clipvqa.store.views import SEGMENT, ViewSource, from_bytes, lacking, to_bytes
 
 _MOST_BLOCKS = 10_000  # about; Ray keeps a record of each
 _RESTARTS = 2
@@ -50,10 +49,10 @@ def check_usable(device: str) -> None:
         raise ClipVQAError(f"Ray hands out the devices, so --device can't be {device}. Use auto, cpu or cuda.")
 
 
-def fill_index(embedder: Embedder, folder: Path, count: int, device: str) -> None:
+def fill_index(embedder: Embedder, photos: Listing, device: str) -> None:
     """Embed what the index lacks, on the cluster at RAY_ADDRESS or else on a Ray instance that lasts as long."""
-    own, hardware, index = embedder.owner("image"), embedder.hardware, embedder.index(folder)
-    missing = _missing(own, index, folder)
+    own, hardware, index = embedder.tower("image"), embedder.hardware, embedder.photos.index(photos.top)
+    missing = _missing(own.photos, index, photos)
     first = list(islice(missing, SEGMENT))
     if len(first) < SEGMENT and not any(map(_is_readable, first)):  # a faulty photo is never in the index
         return
@@ -63,13 +62,13 @@ def fill_index(embedder: Embedder, folder: Path, count: int, device: str) -> Non
     unread = 0
     with connected() as ray:
         try:
-            dataset, total = _dataset(ray, tower, chain(first, missing), count)
+            dataset, total = _dataset(ray, tower, chain(first, missing), len(photos.paths))
             with progress_bar("image vectors", total) as bar:
                 for block in dataset.iter_batches(batch_size=SEGMENT, batch_format="pyarrow"):
                     rows = block.to_pylist()
                     if error := next(filter(None, (row["error"] for row in rows)), None):
                         raise ClipVQAError(error)
-                    index.catalog.add({row["digest"]: _matrix(row) for row in rows if row["views"]})
+                    index.catalog.add({row["digest"]: from_bytes(row["views"]) for row in rows if row["views"]})
                     bar.update(len(rows))
                     unread += sum(not row["views"] for row in rows)
             if unread:
@@ -81,13 +80,13 @@ def fill_index(embedder: Embedder, folder: Path, count: int, device: str) -> Non
             ) from error
 
 
-def _missing(embedder: Embedder, index: FolderIndex, folder: Path) -> Iterator[Picture]:
+def _missing(source: ViewSource, index: FolderIndex, photos: Listing) -> Iterator[Picture]:
     given: set[str] = set()
-    for paths in batched(photos_in(folder, Skipped()), SEGMENT):
+    for paths in batched(photos.paths, SEGMENT):
         digests = index.digests(paths)
         stored = index.catalog.vectors([digest for digest in digests if isinstance(digest, str)])
-        pictures = pictures_of(paths, digests, set(stored))
-        cached = embedder.cached_images(pictures)
+        pictures = lacking(paths, digests, set(stored))
+        cached = source.cached(pictures)
         yield from (picture for picture in pictures if picture.digest not in cached and picture.digest not in given)
         given.update(picture.digest for picture in pictures)
 
@@ -117,16 +116,11 @@ class _Actor:
                     f"The model {self._embedder.name} on {platform.node()} has other files than on this machine. "
                     "Give every machine the same, or name one of the hub's revisions as NAME@REVISION."
                 )
-            results, error = self._embedder.encode_images(list(map(Picture, paths, digests, map(Path, paths)))), ""
+            results, error = self._embedder.photos.encode(list(map(Picture, paths, digests, map(Path, paths)))), ""
         except ClipVQAError as fault:
             results, error = [RowError()] * len(paths), str(fault)
-        found = [np.empty(0) if isinstance(result, RowError) else result.astype("<f2") for result in results]
-        vectors = {"views": list(map(len, found)), "vectors": [matrix.tobytes() for matrix in found]}
-        return pyarrow.table({"digest": digests, **vectors, "error": [error] * len(paths)})
-
-
-def _matrix(row: dict[str, Any]) -> Any:
-    return np.frombuffer(row["vectors"], "<f2").reshape(row["views"], -1)
+        views = [b"" if isinstance(result, RowError) else to_bytes(result) for result in results]
+        return pyarrow.table({"digest": digests, "views": views, "error": [error] * len(paths)})
 
 
 def _dataset(ray: Any, tower: _Tower, pictures: Iterator[Picture], count: int) -> tuple[Any, int]:

@@ -1,27 +1,31 @@
 """Ranking a folder's photos by words, by example photos, or by both. Every photo is scored, so the search is exact."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
 
 import numpy as np
 
 from clipvqa.base.arrays import Floats, sigmoid
+from clipvqa.base.batches import in_turns
 from clipvqa.base.digests import digest
-from clipvqa.base.progress import log
+from clipvqa.base.progress import log, progress_bar
 from clipvqa.base.terminal import printable
 from clipvqa.base.text import PathLike, user_path
-from clipvqa.encoders.blocks import Tick
-from clipvqa.errors import ClipVQAError
+from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.evaluation.marks import is_polar
-from clipvqa.jobs.sweep import Measure, sweep
-from clipvqa.photos.folders import Skipped, photos_in
-from clipvqa.photos.images import ImageInput
+from clipvqa.photos.folders import Listing
+from clipvqa.photos.images import ImageInput, open_picture
 from clipvqa.pipeline import Pipeline
 from clipvqa.prompting.prompts import as_prompt
-from clipvqa.scoring.sighting import LOGIT_SCALE, view_matches
+from clipvqa.scoring.engine import score
+from clipvqa.scoring.matching import LOGIT_SCALE, view_matches
+from clipvqa.store.cache import vector_stage
+from clipvqa.store.index import folder_state
+from clipvqa.store.views import Tick, Views, ViewSource, photo_blocks
 from clipvqa.tables.items import Item
 
+_VALUES = vector_stage("search", 2)
 _LONGEST_THING = 4  # words; a longer phrase describes a scene
 _A_PHOTO_OF = re.compile(r"^(?:an? )?(?:photo|picture|image)s? (?:of|with|showing) ", re.IGNORECASE)
 
@@ -30,6 +34,13 @@ _A_PHOTO_OF = re.compile(r"^(?:an? )?(?:photo|picture|image)s? (?:of|with|showin
 class Found:
     image: str  # its path, starting as the folder's was given
     score: float
+
+
+@dataclass(frozen=True)
+class _Measure:
+    source: ViewSource
+    name: str  # that differs whenever its values would
+    values: Callable[[Mapping[ViewSource, Views]], Floats]  # of a block of photos
 
 
 def find(
@@ -63,57 +74,82 @@ def find_photos(
     with pipeline.lock:
         examples, query = pipeline.embed_images(like), (query or "").strip()
         asked = _as_question(query, pipeline) if query else None
-        measures = [_by_examples(examples.mean(0), pipeline)] if len(examples) else []
+        measures = [_by_examples(examples.mean(0), pipeline.recipe.embedder.photos)] if len(examples) else []
         measures += [_by_question(asked, pipeline) if asked else _by_description(query, pipeline)] if query else []
     if not measures:
         raise ClipVQAError("There is nothing to look for. Give some words, or an example photo.")
-    paths = list(photos_in(top.absolute(), skipped := Skipped()))
-    skipped.say_folders()
-    skipped.say_photos()
-    swept = [sweep(top.absolute(), paths, measure, pipeline.lock, tick) for measure in measures]
-    values, faults = np.array([own for own, _ in swept], np.float64), swept[0][1]
-    if faults:
-        log.warning("Photos that can't be read are left out: %d. %s", len(faults), printable(faults[0]))
+    photos = Listing.of(top.absolute())
+    photos.skipped.say_photos()
+    values = np.array([_values(photos, measure, pipeline, tick) for measure in measures], np.float64)
+    if len(faulty := np.flatnonzero(np.isnan(values).any(0))):
+        cause = printable(_fault(photos.paths[faulty[0]]))
+        log.warning("Photos that can't be read are left out: %d. %s", len(faulty), cause)
     if not len(sound := np.flatnonzero(~np.isnan(values).any(0))):
         raise ClipVQAError(f"{folder} holds no photo that can be read. Give a folder with files such as .jpg or .png.")
     values = values[:, sound]
     if len(measures) > 1:
         values = (values - values.mean(1, keepdims=True)) / values.std(1, keepdims=True).clip(min=1e-9)
-    order, start = values.mean(0), len(str(top.absolute() / "_")) - 1
+    order, start = values.mean(0), len(str(photos.top / "_")) - 1
     scores = sigmoid(order) if asked and len(measures) == 1 else order
     best = np.argsort(-order, kind="stable")[:count]
-    return [Found(str(top / paths[sound[n]][start:]), round(float(scores[n]), 6)) for n in best]
+    return [Found(str(top / photos.paths[sound[n]][start:]), round(float(scores[n]), 6)) for n in best]
 
 
-def _by_examples(mean: Floats, pipeline: Pipeline) -> Measure:
-    return Measure(pipeline.recipe.embedder, f"like {digest(mean.tobytes())}", lambda images: images[:, 0] @ mean)
+def _values(photos: Listing, measure: _Measure, pipeline: Pipeline, tick: Tick | None) -> Floats:
+    """One for each photo, or NaN. They are cached for as long as no file changes."""
+    cache, state = pipeline.recipe.embedder.cache, folder_state(photos.paths)
+    name = digest([measure.source.catalog.folder.name, measure.name, state])
+    for values in cache.peek(_VALUES, None, [name]).values():
+        if all(_fault(photos.paths[n]) for n in np.flatnonzero(np.isnan(values))):  # else an extra is new, say
+            return values
+    values, done = np.full(len(photos.paths), np.nan, np.float32), 0
+    blocks = ((b, measure.values(b.views) if b.views else []) for b in photo_blocks(photos, [measure.source], tick))
+    with progress_bar("photos", len(values)) as bar:
+        for block, found in in_turns(blocks, pipeline.lock):
+            values[[done + n for n, error in enumerate(block.errors) if not error]] = found
+            done += len(block.errors)
+            bar.update(len(block.errors))
+            if tick:
+                tick(0)
+    return cache.remember(_VALUES, name, lambda: values) if state else values
 
 
-def _by_description(query: str, pipeline: Pipeline) -> Measure:
-    (text,) = pipeline.embed_texts([as_prompt(query)])
+def _fault(path: str) -> str:
+    try:
+        open_picture(path).decode()
+    except RowError as error:
+        return str(error)
+    return ""
 
-    def whole_and_best(images: Floats) -> Floats:
-        cosines = view_matches(images, text[None])[..., 0] / LOGIT_SCALE
+
+def _by_examples(mean: Floats, source: ViewSource) -> _Measure:
+    return _Measure(source, f"like {digest(mean.tobytes())}", lambda views: views[source].vectors[:, 0] @ mean)
+
+
+def _by_description(query: str, pipeline: Pipeline) -> _Measure:
+    text, source = pipeline.embed_texts([as_prompt(query)]), pipeline.recipe.embedder.photos
+
+    def whole_and_best(views: Mapping[ViewSource, Views]) -> Floats:
+        cosines = view_matches(views[source].vectors, text)[..., 0] / LOGIT_SCALE
         return np.asarray(cosines[:, 0] + cosines.max(1)) / 2
 
-    return Measure(pipeline.recipe.embedder, f"description {digest(text.tobytes())}", whole_and_best)
+    return _Measure(source, f"description {digest(text.tobytes())}", whole_and_best)
 
 
-def _by_question(item: Item, pipeline: Pipeline) -> Measure:
+def _by_question(item: Item, pipeline: Pipeline) -> _Measure:
     """Its values are the log-odds of yes, which still differ where probabilities round to 1."""
     (question,) = pipeline.compile_for_scan([item])
     yes = [answer.lower() for answer in question.answers].index("yes")
 
-    def odds(images: Floats) -> Floats:
-        scores = question.score(question.embedder.hardware.place(images))
-        chances = scores.confidences[:, yes].clip(1e-12, 1 - 1e-12)
+    def odds(views: Mapping[ViewSource, Views]) -> Floats:
+        chances = score([question], views)[0].confidences[:, yes].clip(1e-12, 1 - 1e-12)
         return np.asarray(np.log(chances / (1 - chances)))
 
     texts = question.texts(np.ones((1, len(question.answers)), bool))
     made_of = [repr(question.query), question.candidates.logits, digest(question.embed(texts).tobytes())]
     adapters = [adapted.adapter.digest for adapted in pipeline.adapters.each]
     scoring = [type(question).__name__, question.profile, asdict(question.wordings), adapters]
-    return Measure(question.embedder, digest([made_of, scoring]), odds)
+    return _Measure(question.embedder.photos, digest([made_of, scoring]), odds)
 
 
 def _as_question(query: str, pipeline: Pipeline) -> Item | None:

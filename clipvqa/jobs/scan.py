@@ -4,27 +4,28 @@ import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from clipvqa.base.text import PathLike, user_path
-from clipvqa.encoders.blocks import Tick
-from clipvqa.learning.adapters.adapter import Adapters
 from clipvqa.photos.folders import Listing
-from clipvqa.pipeline import DEFAULT_TOP_K
-from clipvqa.results import Block, result_columns, wide_columns, wide_notes
+from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
+from clipvqa.results import (
+    Columns,
+    failed_answer,
+    long_cells,
+    photo_cells,
+    result_columns,
+    wide_cells,
+    wide_columns,
+    wide_notes,
+)
+from clipvqa.scoring.engine import score
+from clipvqa.store.views import Tick, photo_blocks
 from clipvqa.tables.items import Item, path_from
-from clipvqa.tables.output import writing_rows
+from clipvqa.tables.output import writing_columns
 
-
-class Scanner(Protocol):
-    """A pipeline, perhaps one that adapts."""
-
-    @property
-    def adapters(self) -> Adapters: ...
-
-    def scan_blocks(self, folder: Listing, questions: Sequence[Item], tick: Tick | None, /) -> Iterator[Block]: ...
-
-    def made_with(self) -> dict[str, Any]: ...
+if TYPE_CHECKING:
+    from clipvqa.research.tta.adaptive import Adaptive
 
 
 def list_photos(folder: PathLike) -> Listing:
@@ -32,7 +33,7 @@ def list_photos(folder: PathLike) -> Listing:
 
 
 def write_scan(
-    scanner: Scanner,
+    pipeline: Pipeline,
     photos: Listing,
     asked: Sequence[Item],
     output: PathLike,
@@ -42,25 +43,56 @@ def write_scan(
     top_k: int = DEFAULT_TOP_K,
     explain: bool = False,
     tick: Tick | None = None,
+    adaptive: "Adaptive | None" = None,
     prepare: Callable[[], None] = lambda: None,
-) -> Iterator[tuple[int, list[str | None]]]:
-    """For each block, its number of photos and its rows' errors. `prepare` runs once the file can be written.
+) -> Iterator[list[str | None]]:
+    """For each block, what is wrong with each of its photos. `prepare` runs once the file can be written.
 
     `relative` paths start from the output's folder, so that the results serve as a table of items.
     """
-    notes, adapted = wide_notes(asked) if wide else {}, bool(scanner.adapters.each)
-    columns = (
-        wide_columns(asked, adapted) | dict.fromkeys(notes, str) if wide else result_columns(asked, explain, adapted)
+    first, adapted = wide_notes(asked) if wide else {}, bool(pipeline.adapters.each)  # what the first row alone has
+    types = (
+        wide_columns(asked, adapted) | dict.fromkeys(first, str) if wide else result_columns(asked, explain, adapted)
     )
     shown = Path(path_from(photos.top, output) if relative else photos.top, "_").as_posix()[:-1]
-    start, is_first = len(str(photos.top / "_")) - 1, True
-    with writing_rows(output, columns, len(photos.paths) * (1 if wide else len(asked))) as write:
+    start, least, learned = len(str(photos.top / "_")) - 1, pipeline.min_confidence, pipeline.learned()
+    failed: list[dict[str, Any]] = [{}] if wide else [failed_answer(item, "").to_dict(explain) for item in asked]
+    with writing_columns(output, types, len(photos.paths) * len(failed)) as write:
+        questions = pipeline.compile_for_scan(asked)
         prepare()
-        for block in scanner.scan_blocks(photos, asked, tick):
-            long, errors = (answer.to_dict(explain) for answers in block.answers(top_k) for answer in answers), []
-            for row in block.wide_rows() if wide else long:
-                row |= notes | {"made_with": json.dumps(scanner.made_with())} if is_first else {}
-                write(row | {"image": shown + row["image"][start:].replace(os.sep, "/")})
-                errors.append(row["error"])
-                is_first = False
-            yield len(block.images), errors
+        adapt = adaptive.for_folder(photos, asked, tick) if adaptive else None
+        first["made_with"] = json.dumps((adaptive or pipeline).made_with())
+        blocks = photo_blocks(photos, [question.embedder.photos for question in questions], tick)
+        while True:
+            with pipeline.lock:
+                if not (block := next(blocks, None)):  # views: [photos, views, width], from the index
+                    return
+                scored = score(questions, block.views)  # for each question, [photos, answers]
+                scored = adapt(block, scored) if adapt and scored else scored
+            if wide:
+                parts = [wide_cells(asked, scored, least)]
+            else:
+                parts = [long_cells(*own, top_k, least, explain) for own in zip(asked, scored, strict=False)]
+            of_photos = photo_cells(block.digests, learned)
+            columns = _in_order([part | of_photos for part in parts], block.errors, failed, list(types))
+            names = [shown + str(path)[start:].replace(os.sep, "/") for path in block.images]
+            columns["image"] = [name for name in names for _ in failed]
+            for name in list(first):
+                columns[name][0] = first.pop(name)
+            write(columns)
+            yield block.errors
+
+
+def _in_order(
+    parts: list[Columns], errors: list[str | None], failed: list[dict[str, Any]], names: list[str]
+) -> Columns:
+    """Each photo's rows together: one from each part, or if it has an error, those of `failed`."""
+    rows, step = len(errors) * len(failed), len(failed)
+    found: Columns = {name: [None] * (errors.count(None) * step) for name in names}
+    for at, part in enumerate(parts):
+        for name in part.keys() & found.keys():
+            found[name][at::step] = part[name]
+    for at in (n for n in range(0, rows, step) if errors[n // step]):
+        for name, column in found.items():
+            column[at:at] = [errors[at // step] if name == "error" else row.get(name) for row in failed]
+    return found

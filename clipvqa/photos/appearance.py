@@ -14,7 +14,7 @@ from clipvqa.base.arrays import Floats
 from clipvqa.photos import tiff
 from clipvqa.photos.jpeg import Jpeg
 
-_LARGE, _REDUCED = 30_000_000, 4_000_000  # pixels
+LARGE, REDUCED = 30_000_000, 4_000_000  # pixels
 _GROUNDS, _ALIKE = (255, 64, 128), 40  # not black, which would hide a light drawing's dark parts
 _ONE_LARGE_IMAGE = threading.Lock()
 _TURNS = {
@@ -60,7 +60,7 @@ def looks_as_it_did(header: Image.Image) -> bool:
 
 
 def _is_large(image: Image.Image) -> bool:
-    return image.width * image.height > _LARGE
+    return image.width * image.height > LARGE
 
 
 def _in_turn(image: Image.Image) -> AbstractContextManager[object]:
@@ -95,7 +95,7 @@ def _turn(image: Image.Image) -> Image.Transpose | None:
 
 def _reduced(image: Image.Image) -> Image.Image:
     """Strip by strip, since a conversion of the whole would copy it."""
-    factor = math.ceil((image.width * image.height / _REDUCED) ** 0.5)
+    factor = math.ceil((image.width * image.height / REDUCED) ** 0.5)
     plain = "RGBA" if image.has_transparency_data else "CMYK" if image.mode == "CMYK" else "RGB"
     mode, step = image.mode[0] if image.mode.startswith(("I", "F")) else plain, 32 * factor
     small = Image.new(mode, (math.ceil(image.width / factor), math.ceil(image.height / factor)))

@@ -6,10 +6,11 @@ from clipvqa.base.digests import digest
 from clipvqa.errors import RowError
 from clipvqa.photos.images import open_picture
 
+PREFIX, LENGTH = "sha", 16  # the letters keep a spreadsheet from taking it for a number
+
 
 def fingerprint_of(file_digest: str) -> str:
-    """The letters keep a spreadsheet from taking it for a number."""
-    return "sha" + file_digest[:16]
+    return PREFIX + file_digest[:LENGTH]
 
 
 def marks_of(fingerprint: str | None) -> set[str]:

@@ -20,7 +20,7 @@ from clipvqa.base.digests import digest
 from clipvqa.base.progress import log
 from clipvqa.base.text import user_path
 from clipvqa.errors import RowError, first_line
-from clipvqa.photos import raw, tiff
+from clipvqa.photos import appearance, jpeg, raw, tiff
 from clipvqa.photos.appearance import as_seen, had_other_levels, looks_as_it_did
 from clipvqa.photos.image_formats import OutOfBounds, check_size, header_of, is_stand_in, opened
 
@@ -105,6 +105,12 @@ def open_upload(name: str, data: bytes) -> Picture:
     """A file's bytes, and its name. The picture's source shows the same without that name."""
     picture = _identified(io.BytesIO(data), name, data, is_upload=True)
     return picture if raw.is_raw(io.BytesIO(data), "") or not raw.is_named_raw(name) else open_picture(picture.decode())
+
+
+def changed_decoding() -> list[tuple[str, int]]:
+    """The sizes that decide a photo's pixels, for its vectors' key. Those of the first indexes are left out of it."""
+    now = {"JPEG side": jpeg.ENOUGH, "large": appearance.LARGE, "reduced": appearance.REDUCED}
+    return sorted(now.items() - {("JPEG side", 672), ("large", 30_000_000), ("reduced", 4_000_000)})
 
 
 def open_picture(image: ImageInput) -> Picture:

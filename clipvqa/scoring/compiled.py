@@ -1,6 +1,5 @@
 """A compiled question: all that depends on the question alone, ready to score blocks of photos."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -16,8 +15,8 @@ from clipvqa.prompting.prompts import Wordings, captioned, filled, styled
 from clipvqa.prompting.query import Query, is_yes_no
 from clipvqa.prompting.question import Kind
 from clipvqa.scoring.confidence import Calibration
+from clipvqa.scoring.matching import LOGIT_SCALE, Detection, Embed, Evidence, Matcher
 from clipvqa.scoring.profile import Profile
-from clipvqa.scoring.sighting import LOGIT_SCALE, Detection, Detector, Embed, Evidence, view_matches
 from clipvqa.tables.answers import count_of
 
 _TINY = 1e-7
@@ -84,7 +83,7 @@ class CompiledQuestion:
     embed_captions: Embed  # always the frozen model's
     wordings: Wordings
     profile: Profile
-    detector: Detector
+    matcher: Matcher
     style: str | None = None  # a phrase for the domain, in front of each statement
     calibration: Calibration | None = None  # an adapter's, in place of the recipe's own confidence
     fixed_shortlist: Sequence[int] | None = None  # for training
@@ -172,19 +171,30 @@ class CompiledQuestion:
 
     @cached_property
     def probes(self) -> list[str]:
-        return [text for thing in self.things for text in self.detector.probes(thing)]
+        return [text for thing in self.things for pair in self.matcher.probes(thing) for text in pair]
+
+    @cached_property
+    def products(self) -> list[tuple[Embed, Text]]:
+        """The texts that `forward` matches with every view of every photo. The engine does so for all questions at once."""
+        pairs = [(self.embed, pair) for thing in self.things for pair in self.matcher.probes(thing)]
+        return [*pairs, *((self.embed_captions, caption) for caption in self.captions)]
 
     def detect(self, images: Array) -> dict[str, Detection]:
-        return {t: self.detector.detect(images, t, self.embed, self.profile["presence"]) for t in self.things}
+        return {t: self.matcher.detect(images, t, self.embed, self.profile["presence"]) for t in self.things}
 
-    def matches(self, images: Array, texts: Array, contrast: bool = False) -> Matches:
-        xp, views = namespace(images), view_matches(images, texts)
-        against = xp.max(views - self.detector.background(images), axis=1) if contrast else 0 * views[:, 0]
+    def caption_matches(self, images: Array, contrast: bool = False) -> Matches:
+        return self._best_views(images, self.matcher.matches(images, self.embed_captions, self.captions), contrast)
+
+    def _best_views(self, images: Array, views: Array, contrast: bool) -> Matches:
+        xp = namespace(images)
+        against = xp.max(views - self.matcher.background(images), axis=1) if contrast else 0 * views[:, 0]
         return Matches(views[:, 0], xp.max(views, axis=1), against)
 
     def statement_matches(self, images: Array, shortlist: NDArray[np.bool_], contrast: bool = False) -> Matches:
         """A statement that no photo shortlists is not embedded, and its column means nothing."""
-        found = self.matches(images, self.embed(self._shortlisted(shortlist)), contrast)
+        found = self._best_views(
+            images, self.matcher.matches(images, self.embed, self._shortlisted(shortlist)), contrast
+        )
         columns = (shortlist.any(0).cumsum() - 1).clip(min=0).tolist()
         return Matches(*(values[:, columns] for values in found))
 
@@ -207,21 +217,6 @@ class CompiledQuestion:
 
     def _shortlisted(self, shortlist: NDArray[np.bool_]) -> list[str]:
         return [self.statements[n] for n in np.flatnonzero(shortlist.any(0))]
-
-
-def score_rows(questions: Sequence[CompiledQuestion], images: Sequence[Array]) -> list[Scores]:
-    """Each question with its own photo. One question's photos make a block, and all statements share batches."""
-    places: dict[CompiledQuestion, list[int]] = defaultdict(list)
-    for n, question in enumerate(questions):
-        places[question].append(n)
-    blocks = {question: np.array([images[n] for n in own]) for question, own in places.items()}
-    needed: dict[Embed, list[str]] = defaultdict(list)
-    for question, block in blocks.items():
-        needed[question.embed] += question.texts(question.shortlist(block))
-    for embed, statements in needed.items():
-        embed(statements)
-    scored = {question: question.score(block) for question, block in blocks.items()}
-    return [scored[question][places[question].index(n)] for n, question in enumerate(questions)]
 
 
 def only(shortlist: NDArray[np.bool_], values: Array, others: Array = -np.inf) -> Array:

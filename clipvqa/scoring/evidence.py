@@ -11,8 +11,8 @@ from clipvqa.prompting.english import content_stems, singular
 from clipvqa.prompting.logic import read_thing
 from clipvqa.prompting.subjects import asks_for_a_category, asks_for_a_thing, counted, counts_all, subjects_of
 from clipvqa.scoring.compiled import CompiledQuestion, Matches, Scores, log_of, only, with_absence
+from clipvqa.scoring.matching import Detection, Embed, Evidence, Text
 from clipvqa.scoring.profile import is_literal
-from clipvqa.scoring.sighting import Detection, Evidence, view_matches
 from clipvqa.tables.answers import count_of
 from clipvqa.tables.vqa_metric import NUMBER_WORDS
 
@@ -26,6 +26,15 @@ class WeightedQuestion(CompiledQuestion):
     def part(self) -> str:
         """Of the profile."""
         return self.form
+
+    @cached_property
+    def products(self) -> list[tuple[Embed, Text]]:
+        return [*super().products, *((self.embed, text) for text in self.statements if not self.shortlists)]
+
+    @property
+    def shortlists(self) -> bool:
+        """Whether each photo has its own statements, which are embedded on first need."""
+        return False
 
     def forward(self, images: Array) -> Scores:
         shortlist, found = self.shortlist(images), self.detect(images)
@@ -92,7 +101,7 @@ class CountQuestion(WeightedQuestion):
             "prior": self.candidates.logits,
             "statement": statement.whole,
             "statement_region": statement.best,
-            "presence": self.matches(images, self.embed_captions(self.captions)).best * zero,
+            "presence": self.caption_matches(images).best * zero,
             "zero_detected": 0,
             "size_regions": 0,
         }
@@ -116,7 +125,7 @@ class ChoiceQuestion(WeightedQuestion):
     @property
     def part(self) -> str:
         """What fills the photo decides its category, while one region may decide a detail or a thing."""
-        return "category" if asks_for_a_category(self.query.question, self.detector.lexicon) else "choice"
+        return "category" if asks_for_a_category(self.query.question, self.matcher.lexicon) else "choice"
 
     @cached_property
     def captions(self) -> list[str]:
@@ -126,12 +135,12 @@ class ChoiceQuestion(WeightedQuestion):
     def things(self) -> tuple[str, ...]:
         if not self.profile["subject"]["enough"]:
             return ()
-        return subjects_of(self.query.question, self.query.fixed_answers, self.detector.lexicon)
+        return subjects_of(self.query.question, self.query.fixed_answers, self.matcher.lexicon)
 
     def evidence(self, images: Array, statement: Matches, found: dict[str, Detection]) -> Evidence:
         evidence = self.reranking(self.shortlist_evidence(images), statement)
         if self.part == "category":
-            views = view_matches(images, self.embed_captions(self.captions))
+            views = self.matcher.matches(images, self.embed_captions, self.captions)
             evidence["caption_mean"] = namespace(images).mean(views, axis=1)
         return evidence
 
@@ -145,11 +154,11 @@ class ChoiceQuestion(WeightedQuestion):
     @property
     def enough(self) -> float:
         """A subject that the question takes for granted needs less evidence than choices do that may all be wrong."""
-        lists_things = self.query.fixed_answers and asks_for_a_thing(self.query.question, self.detector.lexicon)
+        lists_things = self.query.fixed_answers and asks_for_a_thing(self.query.question, self.matcher.lexicon)
         return 0.5 if lists_things else self.profile["subject"]["enough"]
 
     def shortlist_evidence(self, images: Array) -> Evidence:
-        caption = self.matches(images, self.embed_captions(self.captions), contrast=True)
+        caption = self.caption_matches(images, contrast=True)
         return {
             "prior": self.candidates.logits,
             "repeats": self._repeats,

@@ -10,7 +10,7 @@ from clipvqa.prompting.logic import Expression
 from clipvqa.prompting.prompts import styled
 from clipvqa.prompting.subjects import things_of
 from clipvqa.scoring.compiled import CompiledQuestion, Scores, log_of, with_absence
-from clipvqa.scoring.sighting import view_matches
+from clipvqa.scoring.matching import view_matches
 
 
 def probability(expression: Expression, present: dict[str, Array]) -> Array:
@@ -35,7 +35,7 @@ class PresenceQuestion(CompiledQuestion):
 
     @cached_property
     def statements(self) -> list[str]:
-        return [self.detector.caption(self.things[0])] * len(self.answers)
+        return [self.matcher.caption(self.things[0])] * len(self.answers)
 
     def texts(self, shortlist: Array) -> list[str]:
         return self.probes
@@ -60,7 +60,7 @@ class CatchAllQuestion(CompiledQuestion):
 
     @cached_property
     def statements(self) -> list[str]:
-        return [self.detector.caption(thing or self.things[0]) for thing in self._thing_of]
+        return [self.matcher.caption(thing or self.things[0]) for thing in self._thing_of]
 
     def texts(self, shortlist: Array) -> list[str]:
         return self.probes

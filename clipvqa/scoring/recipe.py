@@ -16,8 +16,8 @@ from clipvqa.prompting.question import Question
 from clipvqa.prompting.template import Template
 from clipvqa.prompting.templater import Templater
 from clipvqa.scoring.compiled import CompiledQuestion
+from clipvqa.scoring.matching import Matcher
 from clipvqa.scoring.profile import Profile
-from clipvqa.scoring.sighting import Detector
 from clipvqa.tables.items import Item
 
 
@@ -51,9 +51,10 @@ class Recipe:
         distinct = list(dict.fromkeys(queries))
         for choices in {query.choices or query.question.options for query in distinct}:
             self._check_distinct(choices)
-        texts = TextVectors(self.embedder), TextVectors(self.embedder.frozen)
-        detector = Detector(self.lexicon, self.wordings, texts[1], self.style, self.embedder.frozen.cache)
-        parts = self.embedder, *texts, self.wordings, self.profile, detector, self.style
+        frozen = TextVectors(self.embedder.frozen)
+        texts = frozen if self.embedder.tower("text") is self.embedder.frozen else TextVectors(self.embedder), frozen
+        matcher = Matcher(self.lexicon, self.wordings, texts[1], self.style)
+        parts = self.embedder, *texts, self.wordings, self.profile, matcher, self.style
         compiled = {
             query: self.question_class(query, kept)(query, kept, *parts)
             for query, kept in zip(distinct, self.candidates(distinct), strict=True)

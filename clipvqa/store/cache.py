@@ -24,7 +24,7 @@ from clipvqa.base.batches import batched
 from clipvqa.base.digests import digest
 from clipvqa.base.progress import progress_bar
 from clipvqa.errors import ClipVQAError, RowError, first_line
-from clipvqa.store.database import Database, marks
+from clipvqa.store.database import Database, among
 
 FILE_NAME = "cache-v1.sqlite"  # a new layout takes a new name, so that an old file is never misread
 DEFAULT_LIMIT_GB = 10.0
@@ -50,16 +50,6 @@ def json_stage(name: str, version: int) -> Stage[Any]:
 
 def vector_stage(name: str, version: int) -> Stage[Floats]:
     return Stage(name, version, lambda value: value.astype("<f4").tobytes(), lambda data: np.frombuffer(data, "<f4"))
-
-
-def matrix_stage(name: str, version: int) -> Stage[Floats]:
-    """A row count in one byte, then the rows in half precision, which moves a cosine by about 0.00001."""
-    return Stage(
-        name,
-        version,
-        lambda value: bytes([len(value)]) + value.astype("<f2").tobytes(),
-        lambda data: np.frombuffer(data[1:], "<f2").astype(np.float32).reshape(data[0], -1),
-    )
 
 
 class Cache:
@@ -139,8 +129,7 @@ class Cache:
             found, stale = {key: self._memory[key] for key in keys if key in self._memory}, []
             for part in batched([key for key in keys if key not in found], 500):
                 with self.database.transaction() as database:
-                    query = f"SELECT key, day, checksum, value FROM entries WHERE key IN ({marks(part)})"
-                    rows = database.execute(query, part).fetchall()
+                    rows = among(database, "SELECT key, day, checksum, value FROM entries WHERE key", part)
                 for key, day, checksum, value in rows:
                     if not isinstance(value, bytes) or checksum != zlib.crc32(key + value):
                         self.database.notice("holds damaged entries, which are computed again")

@@ -7,14 +7,14 @@ an index is ever an error: the photo is just embedded again.
 
 import os
 import sqlite3
+import zlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from clipvqa.base.batches import batched
-from clipvqa.store.database import Database, marks
-from clipvqa.store.segments import Halves, read_segment, write_segment
+from clipvqa.store.database import Database, among
+from clipvqa.store.segments import Embedded, read_segment, write_segment
 
 FILE_NAME = "catalog.sqlite"
 _SCHEMA = [
@@ -26,6 +26,10 @@ _SCHEMA = [
     "TABLE IF NOT EXISTS segments (name TEXT PRIMARY KEY, rows INT)",
     "TABLE IF NOT EXISTS unclaimed (digest TEXT PRIMARY KEY)",  # from a lost catalog, until their folder is read again
 ]
+# Made on first need, since a catalog of 0.1.0 lacks it, and may be read-only.
+_DERIVED = (
+    "CREATE TABLE derived (name TEXT, digest TEXT, checksum INT, value BLOB, PRIMARY KEY (name, digest)) WITHOUT ROWID"
+)
 _CLAIMED = "digest IN (SELECT digest FROM files) OR NOT EXISTS (SELECT 1 FROM folders)"
 _UNUSED = "digest NOT IN (SELECT digest FROM files) AND digest NOT IN unclaimed"
 _LEFT = "(SELECT count(*) FROM vectors WHERE segment = name)"
@@ -37,16 +41,14 @@ class Catalog(Database):
         super().__init__(folder / FILE_NAME, "index", _create)
         self.folder = folder
 
-    def vectors(self, digests: Sequence[str]) -> dict[str, Halves]:
+    def vectors(self, digests: Sequence[str]) -> dict[str, Embedded]:
         """Those that are there and sound."""
-        found: dict[str, Halves] = {}
+        found: dict[str, Embedded] = {}
         wanted: dict[str, set[str]] = defaultdict(set)
         if digests and self.path.exists():
             with self.guard(), self.transaction() as database:
-                for part in batched(digests, 500):
-                    query = f"SELECT digest, segment FROM vectors WHERE digest IN ({marks(part)})"
-                    for digest, segment in database.execute(query, part):
-                        wanted[str(segment)].add(digest)
+                for digest, segment in among(database, "SELECT digest, segment FROM vectors WHERE digest", digests):
+                    wanted[str(segment)].add(digest)
                 for segment, own in wanted.items():
                     found |= read_segment(self.folder / segment, own)
         if damaged := [(digest, segment) for segment, own in wanted.items() for digest in own if digest not in found]:
@@ -55,7 +57,7 @@ class Catalog(Database):
                 database.executemany("DELETE FROM vectors WHERE digest = ? AND segment = ?", damaged)
         return found
 
-    def add(self, vectors: Mapping[str, Halves]) -> list[str]:
+    def add(self, vectors: Mapping[str, Embedded]) -> list[str]:
         """The name of the new Arrow file, if there is one. Where another process was quicker, its vectors stay."""
         if vectors:
             with self.guard(), self.transaction("IMMEDIATE") as database:
@@ -63,11 +65,27 @@ class Catalog(Database):
                 return [name]
         return []
 
+    def derived(self, name: str, digests: Sequence[str]) -> dict[str, bytes]:
+        """What was computed from these photos' vectors, and stored under that name."""
+        with self.guard(), self.transaction() as database:
+            query = "SELECT digest, checksum, value FROM derived WHERE name = ? AND digest"
+            rows = among(database, query, digests, name) if _has_derived(database) else []
+            return {digest: value for digest, checksum, value in rows if checksum == _checksum(name, digest, value)}
+        return {}
+
+    def add_derived(self, name: str, values: Mapping[str, bytes]) -> None:
+        with self.guard(), self.transaction("IMMEDIATE") as database:
+            if not _has_derived(database):
+                database.execute("DROP TABLE IF EXISTS derived")
+                database.execute(_DERIVED)
+            rows = [(name, digest, _checksum(name, digest, value), value) for digest, value in values.items()]
+            database.executemany("INSERT OR REPLACE INTO derived VALUES (?, ?, ?, ?)", rows)
+
     def rewrite(self, segments: Sequence[str]) -> None:
         """These Arrow files as one, without the vectors that the catalog has let go."""
         with self.guard():
             with self.transaction("IMMEDIATE") as database:
-                kept: dict[str, Halves] = {}
+                kept: dict[str, Embedded] = {}
                 for name in segments:
                     if left := database.execute("SELECT digest FROM vectors WHERE segment = ?", [name]).fetchall():
                         kept |= read_segment(self.folder / name, {digest for (digest,) in left})
@@ -84,6 +102,9 @@ class Catalog(Database):
             self.change("DELETE FROM vectors", _UNUSED)
             with self.transaction() as database:
                 thinned, stray = database.execute(_THINNED).fetchall(), self._strays(database)
+                has_derived = _has_derived(database)
+            if thinned and has_derived:
+                self.change("DELETE FROM derived", "digest NOT IN (SELECT digest FROM vectors)")
             for (name,) in thinned:
                 self.rewrite([name])
             if stray:
@@ -122,6 +143,14 @@ class Catalog(Database):
 def _create(database: sqlite3.Connection) -> None:
     for statement in _SCHEMA:
         database.execute(f"CREATE {statement}")
+
+
+def _has_derived(database: sqlite3.Connection) -> bool:
+    return bool(database.execute("SELECT 1 FROM sqlite_master WHERE sql = ?", [_DERIVED]).fetchone())
+
+
+def _checksum(name: str, digest: str, value: bytes) -> int:
+    return zlib.crc32(value, zlib.crc32(f"{name}{digest}".encode()))
 
 
 def _register(database: sqlite3.Connection, segment: str, digests: list[str]) -> None:

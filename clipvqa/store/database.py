@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from clipvqa.base.progress import log
 from clipvqa.errors import first_line
@@ -106,5 +107,9 @@ def _is_from_stray_bytes(error: Exception) -> bool:
     return is_garbled or _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
-def marks(values: Sequence[object]) -> str:
-    return ",".join("?" * len(values))
+def among(database: sqlite3.Connection, query: str, values: Sequence[object], *first: object) -> list[Any]:
+    """The rows of a query that ends in a column, where that has one of the values. An old SQLite takes only 999."""
+    parts = (values[at : at + 900] for at in range(0, len(values), 900))
+    return [
+        row for part in parts for row in database.execute(f"{query} IN ({','.join('?' * len(part))})", [*first, *part])
+    ]

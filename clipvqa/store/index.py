@@ -1,11 +1,11 @@
-"""A folder's index: its photos' vectors, kept in step with its files."""
+"""A folder's index: its files, each with the digest that leads to its vectors."""
 
 import hashlib
 import os
 import sqlite3
 import time
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,25 +14,17 @@ from pathlib import Path
 
 import numpy as np
 
-from clipvqa.base.arrays import Floats
-from clipvqa.base.batches import batched
 from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.photos.image_formats import RAW_SUFFIXES
-from clipvqa.photos.images import Picture, open_picture
+from clipvqa.photos.images import open_picture
 from clipvqa.store.catalog import FILE_NAME, Catalog
-from clipvqa.store.database import marks
-from clipvqa.store.segments import Halves
+from clipvqa.store.database import among
 
-SEGMENT = 128  # photos of an Arrow file
 ABSENT_DAYS = 90  # that vectors outlive their photo, which may be on a share that is offline, or have moved
-_SECONDS_AT_RISK, _FEWEST = 3.0, 4  # of work between two writes; and photos
 # The stamp of a file that is absent starts with "-", the day from which it was missed in six digits, and a space.
 _IS_ABSENT = "stamp LIKE '-%'"
 _READ_ANEW = (".tif", ".tiff", *RAW_SUFFIXES)  # some of these have other digests than in an index of 0.1.0
 _COARSEST_TICK = 2.1e9  # nanoseconds: some file systems count in two seconds
-
-Embed = Callable[[list[Picture]], Sequence[Floats | RowError]]
-Tick = Callable[[int], None]  # hears how many more photos were embedded and stored, and may raise to stop
 
 
 @dataclass(frozen=True)
@@ -46,61 +38,20 @@ class IndexInfo:
 
 
 class FolderIndex:
-    """One pass over a folder: `read` every photo, a block at a time, then `finish`."""
+    """Which content each file of a folder has."""
 
-    def __init__(self, place: Path, folder: Path, model: str, precision: str) -> None:
-        self.catalog = Catalog(place)
+    def __init__(self, catalog: Catalog, folder: Path, model: str, precision: str) -> None:
+        self.catalog, self._faults = catalog, catalog.faults
         self._prefix = os.path.join(folder, "").removeprefix(f".{os.sep}")  # noqa: PTH118, as photos_in's paths start
         self._row = os.fsencode(folder.resolve()), model.encode(errors="backslashreplace").decode(), precision
-        self._step = 2 * _FEWEST  # photos between two writes
-
-    def read(
-        self, paths: Sequence[str], embed: Embed, digests: Sequence[str | RowError] = (), tick: Tick | None = None
-    ) -> list[Halves | RowError]:
-        """Each photo's vectors, or its fault. Only content that the index lacks goes to `embed`."""
-        digests = digests or self.digests(paths)
-        found: dict[str, Halves] = self.catalog.vectors([digest for digest in digests if isinstance(digest, str)])
-        faults: dict[str, RowError] = {}
-        while missing := pictures_of(paths, digests, {*found, *faults}):  # again for the copies of a faulty file
-            for part in batched(missing, SEGMENT):
-                results = dict(zip(part, self._embed_and_store(part, embed, tick), strict=True))
-                faults |= {picture.name: fault for picture, fault in results.items() if isinstance(fault, RowError)}
-                fresh = {p.digest: v.astype(np.float16) for p, v in results.items() if not isinstance(v, RowError)}
-                found |= fresh | self.catalog.vectors(list(fresh))
-        return [
-            digest if isinstance(digest, RowError) else faults.get(path) or found[digest]
-            for path, digest in zip(paths, digests, strict=True)
-        ]
-
-    def _embed_and_store(self, pictures: list[Picture], embed: Embed, tick: Tick | None) -> list[Floats | RowError]:
-        """A few seconds' work at a time, so that a kill loses no more. The small files are then joined."""
-        found, segments = list[Floats | RowError](), list[str]()
-        while part := pictures[len(found) : len(found) + self._step]:
-            start = time.monotonic()
-            found += (results := embed(part))
-            if (seconds := time.monotonic() - start) > _SECONDS_AT_RISK:
-                self._step = max(_FEWEST, self._step // 2)
-            elif 2 * seconds < _SECONDS_AT_RISK and len(part) == self._step:
-                self._step *= 2
-            pairs = zip(part, results, strict=True)
-            segments += self.catalog.add({p.digest: v.astype("f2") for p, v in pairs if not isinstance(v, RowError)})
-            if tick:
-                tick(len(part))
-        if len(segments) > 1:
-            self.catalog.rewrite(segments)
-        return found
 
     def digests(self, paths: Sequence[str]) -> list[str | RowError]:
         """Only a file whose size or times have changed is read."""
-        names = [os.fsencode(path.removeprefix(self._prefix)) for path in paths]
+        names = list(map(self._name, paths))
         known: dict[bytes, tuple[str, str]] = {}
         with self.catalog.guard(), self.catalog.transaction() as database:
-            for part in batched(names, 500):
-                stamp = f"substr(stamp, 1 + 8 * ({_IS_ABSENT}))"
-                query = f"SELECT path, {stamp}, digest FROM files WHERE folder = ? AND path IN ({marks(part)})"
-                known |= {name: tuple(rest) for name, *rest in database.execute(query, [self._id(database), *part])}
-            database.execute("CREATE TEMP TABLE IF NOT EXISTS seen (path BLOB PRIMARY KEY) WITHOUT ROWID")
-            database.executemany("INSERT OR IGNORE INTO seen VALUES (?)", zip(names))
+            query = f"SELECT path, substr(stamp, 1 + 8 * ({_IS_ABSENT})), digest FROM files WHERE folder = ? AND path"
+            known = {name: (stamp, digest) for name, stamp, digest in among(database, query, names, self._id(database))}
         states = list(map(_state, paths))  # before the hash, so that an edit in between shows next time
         found: dict[int, str | RowError] = {
             n: entry[1]
@@ -120,12 +71,14 @@ class FolderIndex:
                 database.executemany(f"INSERT OR REPLACE INTO files VALUES ({self._id(database)}, ?, ?, ?)", rows)
         return [found[n] for n in range(len(paths))]
 
-    def finish(self, days: int = ABSENT_DAYS) -> None:
-        """The photos that were not read are absent, and go after so many days. After a fault, which is not known."""
-        if not self.catalog.faults:
+    def finish(self, paths: Sequence[str], days: int) -> None:
+        """The folder's other photos are absent, and go after so many days."""
+        if self.catalog.faults == self._faults:
             with self.catalog.guard():
                 with self.catalog.transaction() as database:
-                    database.execute("CREATE TEMP TABLE IF NOT EXISTS seen (path BLOB)")
+                    database.execute("DROP TABLE IF EXISTS temp.seen")
+                    database.execute("CREATE TEMP TABLE seen (path BLOB PRIMARY KEY) WITHOUT ROWID")
+                    database.executemany("INSERT OR IGNORE INTO seen VALUES (?)", zip(map(self._name, paths)))
                     own, today = f"folder = {self._id(database) or 0}", int(time.time() // 86400)
                 absent, present = f"{own} AND {_IS_ABSENT}", f"{own} AND NOT {_IS_ABSENT}"
                 self.catalog.change("UPDATE files SET stamp = substr(stamp, 9)", f"{absent} AND path IN seen")
@@ -135,6 +88,9 @@ class FolderIndex:
                 self.catalog.change("DELETE FROM files", f"{absent} AND substr(stamp, 2, 6) <= '{today - days:06}'")
                 self.catalog.tidy()
         self.catalog.close()
+
+    def _name(self, path: str) -> bytes:
+        return os.fsencode(path.removeprefix(self._prefix))
 
     def _id(self, database: sqlite3.Connection) -> int | None:
         row = database.execute("SELECT id FROM folders WHERE path = ?", self._row[:1]).fetchone()
@@ -148,13 +104,6 @@ def indexed_folders(catalog: Catalog) -> list[str]:
         with catalog.guard(), catalog.transaction() as database:
             found = [os.fsdecode(path) for (path,) in database.execute("SELECT path FROM folders")]
     return sorted(found, key=len, reverse=True)
-
-
-def pictures_of(paths: Sequence[str], digests: Sequence[str | RowError], done: set[str]) -> list[Picture]:
-    """One for each distinct content. `done` holds digests and paths to leave out."""
-    pairs = zip(paths, digests, strict=True)
-    left = {d: path for path, d in pairs if isinstance(d, str) and d not in done and path not in done}
-    return [Picture(path, digest, Path(path)) for digest, path in left.items()]
 
 
 def list_indexes(top: Path, folder: Path | None = None, only: Path | None = None) -> list[IndexInfo]:

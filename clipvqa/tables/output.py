@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from itertools import chain, repeat
 from pathlib import Path
+from typing import Any
 
 from clipvqa.base.text import PathLike
 from clipvqa.base.writing import replacing, replacing_bytes
@@ -42,6 +43,20 @@ def writing_rows(
     options = {".xlsx": (extras,), ".csv": (for_spreadsheet,), ".tsv": (for_spreadsheet,)}.get(suffix, ())
     with FORMATS[suffix](path, types, *options) as write:
         yield write
+
+
+@contextmanager
+def writing_columns(
+    path: PathLike, types: Mapping[str, object], count: int = 0
+) -> Iterator[Callable[[Mapping[str, Sequence[Any]]], None]]:
+    """As `writing_rows`, for a block of rows at a time."""
+    with writing_rows(path, types, count) as write:
+
+        def write_block(columns: Mapping[str, Sequence[Any]]) -> None:
+            for row in zip(*columns.values(), strict=True):
+                write(dict(zip(columns, row, strict=True)))
+
+        yield write_block
 
 
 def check_format(path: PathLike, *others: str) -> str:

@@ -80,8 +80,8 @@ def scan(space: Workspace, questions: str, replace: bool) -> Reply:
     def work(job: Job) -> Reply:
         photos = list_photos(folder)
         job.total, done = len(photos.paths), 0
-        for count, _ in write_scan(space.base, photos, asked, output, wide=True, relative=True, tick=job.tick):
-            job.done = done = done + count
+        for errors in write_scan(space.base, photos, asked, output, wide=True, relative=True, tick=job.tick):
+            job.done = done = done + len(errors)
             job.tick()
         space.open(folder)
         if review := space.review:

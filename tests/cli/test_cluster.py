@@ -75,7 +75,7 @@ def test_ray_gives_the_same_rows_and_stays_on_loopback(cli, tmp_path, monkeypatc
     assert [index["photos"] for index in cli("cache", "info", "--json", "--cache-dir", "cache").json["indexes"]] == [
         519
     ]
-    monkeypatch.setattr(TransformersEncoder, "encode_image", lambda *_: pytest.fail("Ray left the index empty"))
+    monkeypatch.setattr(TransformersEncoder, "encode_views", lambda *_: pytest.fail("Ray left the index empty"))
     assert cli(*scan, "-o", "again.jsonl", "--cache-dir", "cache").status == 3
     monkeypatch.setattr("clipvqa.jobs.cluster.connected", lambda: pytest.fail("Ray started with nothing to do"))
     assert cli(*scan, "--ray", "-o", "again.jsonl", "--cache-dir", "cache").status == 3

@@ -44,8 +44,8 @@ def test_an_adapter_answers_its_own_questions_in_a_scan(pipeline, swatches, tmp_
 
 def test_each_photo_and_each_prompt_is_encoded_once(swatches, tmp_path, monkeypatch):
     images, texts = [], Counter()
-    encode_image, encode_text = TransformersEncoder.encode_image, TransformersEncoder.encode_text
-    monkeypatch.setattr(TransformersEncoder, "encode_image", lambda e, x: images.extend(x) or encode_image(e, x))
+    encode_image, encode_text = TransformersEncoder.encode_views, TransformersEncoder.encode_text
+    monkeypatch.setattr(TransformersEncoder, "encode_views", lambda e, x: images.extend(x) or encode_image(e, x))
     monkeypatch.setattr(TransformersEncoder, "encode_text", lambda e, x: texts.update(x) or encode_text(e, x))
     model = tiny_model("siglip", tmp_path / "model")
     pipeline = Pipeline(model=model, t5=SMALL_T5, vocab=VOCABULARY, keep=8, cache_dir=tmp_path)

@@ -25,7 +25,7 @@ def embedder(device, precision):
 def test_vectors_agree(photos, precision):
     pictures, texts = [open_picture(photos / "cat.jpg")], ["a cat", "a photo of a red bus"]
     exact, quick = (
-        np.array([e.embed_images(pictures)[0][0], *e.embed_texts(texts)])
+        np.array([e.photos.of(pictures).vectors[0][0], *e.embed_texts(texts)])
         for e in (embedder("cpu", "fp32"), embedder("cuda", precision))
     )
     assert (exact * quick).sum(1).min() > 0.999
@@ -33,7 +33,7 @@ def test_vectors_agree(photos, precision):
 
 def test_a_block_scores_on_the_gpu_as_on_the_processor(models, swatches):
     pipeline = base(models["siglip"], vocab=VOCABULARY)
-    images = pipeline.recipe.embedder.embed_images([open_picture(path) for path, _ in swatches])
+    images = pipeline.recipe.embedder.photos.of([open_picture(path) for path, _ in swatches]).vectors
     for question in map(pipeline.recipe.compile, ["Is it red?", "How many are there?", "What color is it?"]):
         found = question.logits(torch.tensor(images, device="cuda"))
         assert found.is_cuda
@@ -50,12 +50,12 @@ def test_t5_agrees():
 
 def test_a_real_shortage_of_memory_shrinks_the_batch(swatches, caplog):
     cramped, pictures = embedder("cuda", "fp32"), [open_picture(path) for path, _ in swatches]
-    expected = np.array(cramped.embed_images(pictures))
+    expected = np.array(cramped.photos.of(pictures).vectors)
     torch.cuda.empty_cache()
     room = torch.cuda.memory_reserved() + 80e6
     torch.cuda.set_per_process_memory_fraction(room / torch.cuda.get_device_properties(0).total_memory)
     try:
-        found = np.array(cramped.embed_images(pictures))
+        found = np.array(cramped.photos.of(pictures).vectors)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert "batch shrinks" in caplog.text

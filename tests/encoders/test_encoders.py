@@ -88,7 +88,9 @@ def test_open_clip_with_the_siglip_tensors_equals_transformers(siglip, cache, ha
     assert isinstance(other.encoder, OpenClipEncoder)
     assert other.tokens(TEXTS) == siglip.tokens(TEXTS)
     text = (other.embed_texts(TEXTS) * siglip.embed_texts(TEXTS)).sum(1)
-    image = [a[0] @ b[0] for a, b in zip(other.embed_images(pictures), siglip.embed_images(pictures), strict=True)]
+    image = [
+        a[0] @ b[0] for a, b in zip(other.photos.of(pictures).vectors, siglip.photos.of(pictures).vectors, strict=True)
+    ]
     assert min(*text, *image) > 0.9999
 
 
@@ -116,7 +118,7 @@ def test_workers_keep_the_order_of_photos_and_faults_and_the_number_of_threads(m
 def test_a_region_shows_a_small_thing_better_than_the_whole_image(siglip, photos):
     scene = Image.open(photos / "rocket.jpg")
     scene.paste(Image.open(photos / "cat.jpg").resize((150, 100)), (20, 20))
-    (views,) = siglip.embed_images([open_picture(scene)])
+    (views,) = siglip.photos.of([open_picture(scene)]).vectors
     cat, horse = siglip.embed_texts(["a photo of a cat", "a photo of a horse"]) @ views.T
     assert views.shape == (17, 768)
     assert cat[1:].max() > max(cat[0], horse.max()) + 0.01
@@ -266,7 +268,7 @@ on_x86 = pytest.mark.skipif(not has_onednn(torch.device("cpu")), reason="int8 is
 def test_int8_has_its_own_entries_close_to_fp32_whatever_the_batch(siglip, cache, photos):
     quick = Embedder(SIGLIP, cache, Hardware(cache, "cpu", "int8"))
     pictures = [open_picture(photos / name) for name in ("cat.jpg", "rocket.jpg")]
-    exact, rounded = (np.array(embedder.embed_images(pictures))[:, 0] for embedder in (siglip, quick))
+    exact, rounded = (np.array(embedder.photos.of(pictures).vectors)[:, 0] for embedder in (siglip, quick))
     # A change of one in a million tips roundings and moves these cosines by 0.003, so processors differ by as much.
     assert all(0.99 < cosine < 0.9999 for cosine in (exact * rounded).sum(1))
     assert quick.encode_images(pictures[:1])[0][0] @ rounded[0] > 0.998

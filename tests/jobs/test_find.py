@@ -34,7 +34,7 @@ def names(found):
 )
 def test_words_need_no_t5_and_no_image_pass(folder, pipeline, monkeypatch, query, first):
     pipeline.embed_images(list(folder.iterdir()))
-    monkeypatch.setattr(TransformersEncoder, "encode_image", lambda *_: pytest.fail("a photo was embedded"))
+    monkeypatch.setattr(TransformersEncoder, "encode_views", lambda *_: pytest.fail("a photo was embedded"))
     monkeypatch.setattr(T5, "model", property(lambda _: pytest.fail("T5 was loaded")))
     assert names(find(folder, query, count=1, pipeline=pipeline)) == [first]
 

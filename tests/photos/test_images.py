@@ -145,8 +145,8 @@ def test_a_jpeg_beyond_pillows_own_limit_is_read(monkeypatch):
 def test_a_huge_png_is_reduced_and_looks_the_same(monkeypatch, mode):
     data = saved(Image.linear_gradient("L").resize((300, 301)).convert(mode), "PNG")
     whole = open_picture(data).decode()
-    monkeypatch.setattr(appearance, "_LARGE", 50_000)
-    monkeypatch.setattr(appearance, "_REDUCED", 25_000)
+    monkeypatch.setattr(appearance, "LARGE", 50_000)
+    monkeypatch.setattr(appearance, "REDUCED", 25_000)
     assert abs(seen(data) - np.asarray(whole.reduce(2), int)).mean() < 1
 
 

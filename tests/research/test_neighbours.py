@@ -58,7 +58,7 @@ def test_scan_adapts_choices_as_a_table_does_and_leaves_yes_and_no(cli, pipeline
 
 def test_a_large_folder_is_sampled_and_a_few_rows_are_left_alone(models, swatches, labelled, monkeypatch, caplog):
     monkeypatch.setattr(transductive, "MOST", 30)
-    monkeypatch.setattr("clipvqa.encoders.blocks.BLOCK", 8)
+    monkeypatch.setattr("clipvqa.store.views.BLOCK", 8)
     pipeline, items = base(models["siglip"]), [item for item, _ in labelled]
     (fitted,) = transductive.fit_to_folder(pipeline, swatches[0][0].parent, [Item("", **QUESTION)], None).values()
     assert len(np.unique(fitted.wholes, axis=0)) == 30

@@ -25,7 +25,7 @@ def pipelines(models, swatches, tmp_path_factory):
 
 @pytest.fixture
 def images(pipelines, swatches):
-    return pipelines["fused"].recipe.embedder.embed_images([open_picture(path) for path, _ in swatches])
+    return pipelines["fused"].recipe.embedder.photos.of([open_picture(path) for path, _ in swatches]).vectors
 
 
 @pytest.mark.parametrize("question", QUESTIONS)

@@ -33,7 +33,7 @@ def test_sharpness_multiplies_the_log_odds_of_yes_and_no_alone(photos, tmp_path)
 
 def test_an_adapters_calibration_replaces_the_sharpness(pipeline, photos):
     question = pipeline.recipe.compile("Is it asleep?")
-    images = pipeline.recipe.embedder.embed_images([open_picture(photos / "cat.jpg")])
+    images = pipeline.recipe.embedder.photos.of([open_picture(photos / "cat.jpg")]).vectors
     probs = np.exp(question.logits(images))
     assert question.sharpness != 1
     assert question.score(images).confidences == pytest.approx(softmax(question.sharpness * np.log(probs)), abs=1e-5)

@@ -35,8 +35,8 @@ def job(cli, models, tmp_path, monkeypatch):
     for n in range(PHOTOS):
         paint(job.folder / f"{n:02}.bmp", n)
     time.sleep(0.06)  # a file that changed just now is hashed every time
-    questions, encode = write_rows(tmp_path / "q.jsonl", [QUESTION]), TransformersEncoder.encode_image
-    monkeypatch.setattr(TransformersEncoder, "encode_image", lambda e, x: job.passes.extend(x) or encode(e, x))
+    questions, encode = write_rows(tmp_path / "q.jsonl", [QUESTION]), TransformersEncoder.encode_views
+    monkeypatch.setattr(TransformersEncoder, "encode_views", lambda e, x: job.passes.extend(x) or encode(e, x))
     monkeypatch.setattr(index, "open_picture", lambda path: job.hashed.append(path) or open_picture(path))
     monkeypatch.setattr(index, "SEGMENT", 8)
 
@@ -112,7 +112,7 @@ def test_other_folders_and_other_commands_use_the_same_vectors(job, tmp_path):
 
 def test_a_scan_that_is_left_early_drops_nothing(job, monkeypatch):
     job.scan()
-    monkeypatch.setattr("clipvqa.encoders.blocks.BLOCK", 4)
+    monkeypatch.setattr("clipvqa.store.views.BLOCK", 4)
     next(base(job.model, cache_dir=job.cache).scan(job.folder, ["Which? | red, blue"]))
     assert job.stored() == PHOTOS
 
@@ -258,7 +258,7 @@ def test_photos_that_moved_to_another_folder_are_kept_for_the_stated_time(job, t
 
 
 def test_a_stop_in_a_small_folder_keeps_all_but_a_few_seconds(job, monkeypatch):
-    encode, clock = TransformersEncoder.encode_image, SimpleNamespace(**vars(time))
+    encode, clock = TransformersEncoder.encode_views, SimpleNamespace(**vars(time))
     clock.monotonic = lambda: len(job.passes) / 2  # two photos a second
 
     def stopping(encoder, pixels):
@@ -269,7 +269,7 @@ def test_a_stop_in_a_small_folder_keeps_all_but_a_few_seconds(job, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(index, "SEGMENT", 128)
         patch.setattr(index, "time", clock)
-        patch.setattr(TransformersEncoder, "encode_image", stopping)
+        patch.setattr(TransformersEncoder, "encode_views", stopping)
         assert job.run("index", job.folder).status
     assert (len(job.scan()), len(job.passes)) == (PHOTOS, 4)
 
@@ -306,9 +306,9 @@ def test_dropping_an_index_frees_a_full_disk(job, monkeypatch):
 def test_a_subfolder_that_vanishes_during_a_scan_fails_its_rows(job, monkeypatch):
     (job.folder / "nas").mkdir()
     paint(job.folder / "nas" / "far.bmp", 99)
-    encode = TransformersEncoder.encode_image
-    monkeypatch.setattr("clipvqa.encoders.blocks.BLOCK", 4)
+    encode = TransformersEncoder.encode_views
+    monkeypatch.setattr("clipvqa.store.views.BLOCK", 4)
     monkeypatch.setattr(
-        TransformersEncoder, "encode_image", lambda e, x: shutil.rmtree(job.folder / "nas", True) or encode(e, x)
+        TransformersEncoder, "encode_views", lambda e, x: shutil.rmtree(job.folder / "nas", True) or encode(e, x)
     )
     assert (job.scan()["far.bmp"], job.last.status) == ([], 3)

@@ -7,6 +7,7 @@ import numpy as np
 
 from clipvqa.base.arrays import Array, Floats, like, softmax, to_numpy
 from clipvqa.scoring.compiled import CompiledQuestion, Scores
+from clipvqa.scoring.matching import Embed, Text
 
 SAME_PHOTO = 0.999  # a cosine that only copies of one photo reach
 RECALL = 30.0  # a logit that nothing outweighs
@@ -41,6 +42,10 @@ class CorrectedQuestion(CompiledQuestion):
     @cached_property
     def things(self) -> tuple[str, ...]:
         return self.base.things
+
+    @cached_property
+    def products(self) -> list[tuple[Embed, Text]]:
+        return [*self.base.products, *super().products]
 
     def prompt(self, candidate: int, shortlisted: bool) -> str:
         own = candidate < len(self.base.answers)

@@ -13,7 +13,7 @@ from clipvqa.learning.adapters.corrected import RECALL, SAME_PHOTO, CorrectedQue
 from clipvqa.learning.adapters.kernel import Kernel, KernelWeights, QuestionFeatures
 from clipvqa.scoring.compiled import CompiledQuestion, Scores
 from clipvqa.scoring.confidence import Calibration
-from clipvqa.scoring.sighting import LOGIT_SCALE
+from clipvqa.scoring.matching import LOGIT_SCALE
 from clipvqa.tables.answers import answer_key
 
 FORMS = ("open", "count", "yes/no")  # each has its own weights
@@ -85,7 +85,7 @@ class HeadQuestion(CorrectedQuestion):
         prior = np.array(self.candidates.logits)
         found = {"recipe": logits / 4, "prior": prior / 8, "shortlisted": shortlisted / 4, "added": added}
         if self.captions:
-            caption = self.matches(images, self.embed_captions(self.captions))
+            caption = self.caption_matches(images)
             cosines = xp.concat([cosines, caption.whole[:, own:] / LOGIT_SCALE], axis=1)
         if self.base.form == "open":
             found |= {"caption": caption.whole / 8, "caption_region": caption.best / 8}

@@ -14,7 +14,7 @@ from clipvqa.base.arrays import Array, Floats, like, log_softmax, namespace, to_
 from clipvqa.learning.adapters.corrected import RECALL, CorrectedQuestion
 from clipvqa.prompting.alternatives import is_catch_all
 from clipvqa.scoring.compiled import CompiledQuestion, Scores, log_of
-from clipvqa.scoring.sighting import LOGIT_SCALE
+from clipvqa.scoring.matching import LOGIT_SCALE
 from clipvqa.tables.answers import answer_key, count_of
 
 _LEAST = 1e-3  # of a candidate's probability, so that labels can overturn a base that is sure and wrong
@@ -59,7 +59,7 @@ class ProbedQuestion(CorrectedQuestion):
         every = log_softmax(xp.concat([logits, start[:, -1:] + learned[:, -1:]], axis=1))
         cosines, shortlisted = scores.cosines, np.pad(scores.shortlisted, ((0, 0), (0, len(self.captions))))
         if self.captions:
-            added = self.matches(images, self.embed_captions(self.captions)).whole / LOGIT_SCALE
+            added = self.caption_matches(images).whole / LOGIT_SCALE
             cosines = xp.concat([cosines, added], axis=1)
         changes = {"cosines": cosines, "shortlisted": shortlisted, "fit": 1 - xp.exp(every[:, -1])}
         return replace(scores, question=self, log_probs=log_softmax(logits), **changes)

@@ -130,7 +130,9 @@ def k_shot(examples: Sequence[Example], shots: int, seed: int) -> list[Example]:
 
 def with_scenes(examples: Sequence[Example], embedder: Embedder, faults: Faults) -> list[Example]:
     """A scene must not be both learned from and held out, or count as more than one."""
-    wholes = faults.sift(examples, lambda part: list(embedder.embed_images([e.picture for e in part])[:, 0].copy()))
+    wholes = faults.sift(
+        examples, lambda part: list(embedder.photos.of([e.picture for e in part]).vectors[:, 0].copy())
+    )
     faults.require(wholes)
     photos = {example.picture.digest: example for example in wholes}
     pictures, vectors = [e.picture for e in photos.values()], np.array([wholes[e] for e in photos.values()])

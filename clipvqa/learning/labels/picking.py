@@ -7,15 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from clipvqa.base.arrays import Floats
-from clipvqa.base.batches import batched
 from clipvqa.base.progress import log
 from clipvqa.base.terminal import amount
-from clipvqa.encoders.blocks import BLOCK
 from clipvqa.encoders.embedder import Embedder
-from clipvqa.encoders.listed import ListedPhotos
 from clipvqa.errors import ClipVQAError
 from clipvqa.learning.labels.rescoring import column_blocks
 from clipvqa.scoring.compiled import CompiledQuestion
+from clipvqa.store.views import photo_blocks
 from clipvqa.tables.answers import answer_key
 from clipvqa.tables.result_files import Column
 
@@ -33,9 +31,7 @@ class Doubt:
     confidence: float
 
 
-def doubts_of(
-    column: Column, done: Collection[int], count: int, question: CompiledQuestion | None, photos: ListedPhotos
-) -> list[Doubt]:
+def doubts_of(column: Column, done: Collection[int], count: int, question: CompiledQuestion | None) -> list[Doubt]:
     """The unlabelled rows, as a question that has learned sees them, or else as they are stored.
 
     Of a large folder only the most doubtful count, and some at random, which is where a boundary may have moved to.
@@ -44,11 +40,9 @@ def doubts_of(
     places = places[np.argsort(column.confidences[places], kind="stable")]
     chosen = sorted([*places[:near].tolist(), *np.random.default_rng(0).permutation(places[near:])[:_FAR].tolist()])
     found = []
-    for part, images in column_blocks(column, chosen, question, photos) if question else ():
-        assert question
-        scores = question.score(images)
+    for part, scores, _ in column_blocks(column, chosen, question) if question else ():
         best = zip(part, scores.best.tolist(), scores.confidences.round(6).tolist(), strict=True)
-        found += [Doubt(column, n, question.answers[k], confidences[k]) for n, k, confidences in best]
+        found += [Doubt(column, n, scores.question.answers[k], confidences[k]) for n, k, confidences in best]
     return found or [Doubt(column, n, column.guesses[n] or "", float(column.confidences[n])) for n in chosen]
 
 
@@ -57,7 +51,6 @@ def pick_rows(
     count: int,
     done: Mapping[Column, Mapping[int, str]],
     embedder: Embedder,
-    photos: ListedPhotos,
 ) -> list[Doubt]:
     """Greedily: a row's worth is its doubt, times its distance from the rows that are picked or labelled.
 
@@ -66,7 +59,7 @@ def pick_rows(
     columns = {column: n for n, column in enumerate(dict.fromkeys(row.column for row in rows))}
     labelled = [Doubt(c, n, label, 1.0) for c in columns for n, label in done.get(c, {}).items()]
     wanted = _common_answers(rows)
-    pool, images = _with_vectors(_pool(rows, _POOL * count, wanted), labelled, embedder, photos)
+    pool, images = _with_vectors(_pool(rows, _POOL * count, wanted), labelled, embedder)
     questions, answers = np.array([columns[row.column] for row in pool]), np.array([answer_key(r.answer) for r in pool])
     doubt, distance = np.array([1.001 - row.confidence for row in pool]), np.ones(len(pool))
     free, picks, by_answer = np.ones(len(pool), bool), np.zeros(len(columns)), Counter[tuple[int, str]]()
@@ -113,14 +106,12 @@ def _pool(rows: Sequence[Doubt], size: int, wanted: Mapping[Column, list[str]]) 
     return sorted(turns, key=turns.__getitem__)[:size]
 
 
-def _with_vectors(
-    rows: list[Doubt], labelled: list[Doubt], embedder: Embedder, photos: ListedPhotos
-) -> tuple[list[Doubt], Floats]:
+def _with_vectors(rows: list[Doubt], labelled: list[Doubt], embedder: Embedder) -> tuple[list[Doubt], Floats]:
     """Those whose photo can be read, with each one's direction from their mean."""
     every, wholes, errors = rows + labelled, list[Floats](), list[str | None]()
-    for part in batched(every, BLOCK):
-        images, faults = photos.vectors([row.column.photo(row.place) for row in part], embedder)
-        wholes, errors = [*wholes, *(image[0].copy() for image in images)], errors + faults
+    for block in photo_blocks([row.column.photo(row.place) for row in every], [embedder.photos]):
+        wholes += [whole for views in block.views.values() for whole in views.vectors[:, 0].copy()]
+        errors += block.errors
     if len(faulty := list(filter(None, errors[: len(rows)]))) == len(rows):
         raise ClipVQAError(f"No photo of the results can be read. {faulty[0]} --images says where the paths start.")
     if faulty:

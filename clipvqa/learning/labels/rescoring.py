@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from clipvqa.base.arrays import Floats
-from clipvqa.base.batches import batched, results_or_errors
-from clipvqa.encoders.blocks import BLOCK
-from clipvqa.encoders.listed import ListedPhotos
+from clipvqa.base.batches import results_or_errors
 from clipvqa.pipeline import Pipeline
-from clipvqa.scoring.compiled import CompiledQuestion
+from clipvqa.scoring.compiled import CompiledQuestion, Scores
+from clipvqa.scoring.engine import score
+from clipvqa.store.views import photo_blocks
 from clipvqa.tables.items import Item, Label
 from clipvqa.tables.result_files import Column
 
@@ -37,10 +37,10 @@ def compiled_columns(columns: Sequence[Column], pipeline: Pipeline) -> dict[Colu
 
 
 def column_blocks(
-    column: Column, places: Sequence[int], question: CompiledQuestion, photos: ListedPhotos
-) -> Iterator[tuple[list[int], Floats]]:
-    """The rows whose photos can be read, with their vectors."""
-    for part in batched(places, BLOCK):
-        images, errors = photos.vectors(list(map(column.photo, part)), question.embedder)
-        if len(images):
-            yield [place for place, error in zip(part, errors, strict=True) if not error], images
+    column: Column, places: Sequence[int], question: CompiledQuestion
+) -> Iterator[tuple[list[int], Scores, Floats]]:
+    """The rows whose photos can be read, with their scores and vectors."""
+    left = iter(places)
+    for _, errors, views in photo_blocks(list(map(column.photo, places)), [question.embedder.photos]):
+        if sound := [place for error, place in zip(errors, left, strict=False) if not error]:
+            yield sound, score([question], views)[0], views[question.embedder.photos].vectors

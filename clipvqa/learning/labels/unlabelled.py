@@ -1,14 +1,12 @@
 """A sample of each labelled question's other rows. They anchor a probe, and show what an adapter would change."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from clipvqa.base.arrays import Floats
 from clipvqa.base.batches import results_or_errors
-from clipvqa.encoders.listed import ListedPhotos
 from clipvqa.learning.labels.examples import Example
 from clipvqa.learning.labels.question_verdicts import Change
 from clipvqa.learning.labels.rescoring import column_blocks, compiled_columns
@@ -46,7 +44,6 @@ def sample_of(column: Column, done: set[int], question: CompiledQuestion) -> Sam
 
 class Unlabelled:
     def __init__(self, results: ResultFile | None, examples: Sequence[Example], pipeline: Pipeline) -> None:
-        self.photos = ListedPhotos()
         self.samples: dict[str, list[Sample]] = defaultdict(list)  # by the question's text
         if results:
             texts, done = {e.question.text for e in examples}, results.labelled((e.item, e.label) for e in examples)
@@ -56,9 +53,6 @@ class Unlabelled:
             for column, question in compiled_columns(wanted, pipeline).items():
                 self.samples[question.query.question.text].append(sample_of(column, set(done[column]), question))
 
-    def blocks(self, sample: Sample) -> Iterator[Floats]:
-        return (images for _, images in column_blocks(sample.column, sample.places, sample.question, self.photos))
-
     def effect(self, texts: set[str], adapted: Callable[[CompiledQuestion], CompiledQuestion]) -> Effect | None:
         """On these questions' rows, if the results have any."""
         samples = [sample for text in texts for sample in self.samples.get(text, ())]
@@ -66,8 +60,8 @@ class Unlabelled:
         confident = Counter[bool]()
         for sample in samples:
             base, new = sample.question, adapted(sample.question)
-            for images in self.blocks(sample):
-                before, after = base.score(images), new.score(images)
+            for _, before, images in column_blocks(sample.column, sample.places, base):
+                after = new.score(images)
                 for was, now, confidence in zip(before.best, after.best, before.confidences.max(1), strict=True):
                     pair = base.answers[was], new.answers[now]
                     differs = answer_key(pair[0]) != answer_key(pair[1])

@@ -18,7 +18,8 @@ from clipvqa.learning.training.fit_probe import Folder, fit_probe, observe, obse
 from clipvqa.learning.training.settings import Settings
 from clipvqa.pipeline import Pipeline
 from clipvqa.prompting.query import Query
-from clipvqa.scoring.compiled import CompiledQuestion, Scores, score_rows
+from clipvqa.scoring.compiled import CompiledQuestion, Scores
+from clipvqa.scoring.engine import score_rows
 from clipvqa.tables.answers import answer_key
 
 _SHARES = (0.25, 0.5, 1.0)  # of the labels: the learning curve's points
@@ -39,7 +40,7 @@ def learn_corrections(
     probes = {}
     for text, own in by_text.items():
         samples = unlabelled.samples.get(text, ())
-        seen = [row for s in samples for images in unlabelled.blocks(s) for row in observe(s.question, images)]
+        seen = [row for sample in samples for row in observe(sample)]
         learner = QuestionLearner({example: base[example] for example in own}, Folder.of(seen))
         probes[text] = learner.fit(own)
         for share in _SHARES:
@@ -72,7 +73,7 @@ def base_rows(examples: Sequence[Example], pipeline: Pipeline, faults: Faults) -
         for example, question in zip(part, questions, strict=True):
             if not any(example.worth(question.answers)):  # here, so that a label too long fails its own row
                 question.embed_captions([question.caption(example.best_answer)])
-        images = [q.embedder.embed_images([example.picture]) for example, q in zip(part, questions, strict=True)]
+        images = [q.embedder.photos.of([example.picture]).vectors for example, q in zip(part, questions, strict=True)]
         return list(map(ScoredExample, score_rows(questions, [image[0] for image in images]), images))
 
     base = faults.sift(examples, score)

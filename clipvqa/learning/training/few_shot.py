@@ -30,7 +30,8 @@ from clipvqa.pipeline import Pipeline
 from clipvqa.prompting.prompts import captioned, filled, styled
 from clipvqa.prompting.query import Query
 from clipvqa.research.domains import Target, instructed
-from clipvqa.scoring.compiled import Scores, score_rows
+from clipvqa.scoring.compiled import Scores
+from clipvqa.scoring.engine import score_rows
 from clipvqa.scoring.recipe import Recipe
 from clipvqa.tables.items import Item
 from clipvqa.tables.vocabulary import distinct
@@ -54,7 +55,7 @@ def learn_towers(
     target = Target.of(unlabelled, recipe, settings) if unlabelled else None
     asked = faults.sift(examples, partial(_queries, recipe, settings.target_style))
     query = next(iter(folds(list(asked), settings.seed)), [])
-    before = faults.sift(query, lambda part: pipeline.score([example.item for example in part]))
+    before = faults.sift(query, lambda part: [row.scores for row in pipeline.score([e.item for e in part])])
     support = {example: asked[example] for example in without(asked, query)}
     adapter = Adapter(
         scope_of([*support, *before], settings.scope_name),
@@ -76,7 +77,7 @@ def learn_towers(
 
     def score(part: list[Example]) -> list[Scores]:
         live = AdaptedRecipe(replace(recipe, embedder=trainer.live()), adapter)
-        images = live.recipe.embedder.embed_images([example.picture for example in part])
+        images = live.recipe.embedder.photos.of([example.picture for example in part]).vectors
         return score_rows(live.compile_many([example.item for example in part]), list(images))
 
     def validate() -> dict[Example, Scores]:
@@ -150,7 +151,7 @@ def _train(
 
 def _queries(recipe: Recipe, style: str | None, examples: list[Example]) -> list[Query]:
     """A label joins its question's candidates, so one that is too long for a prompt would fail other rows too."""
-    queries = recipe.queries([example.item for example in examples])
+    queries = recipe.templated([example.item for example in examples])
     for example, query in zip(examples, queries, strict=True):
         statement = styled(style, filled(query.template, example.best_answer))
         recipe.embedder.check_lengths([statement, captioned(recipe.wordings.answer, example.best_answer)])
@@ -160,7 +161,7 @@ def _queries(recipe: Recipe, style: str | None, examples: list[Example]) -> list
 def _training_examples(adapted: AdaptedRecipe, examples: list[Example]) -> list[TrainingExample]:
     """The frozen model's shortlist, with the right answers added."""
     embedder, prepared = adapted.recipe.embedder, []
-    images = embedder.embed_images([example.picture for example in examples])
+    images = embedder.photos.of([example.picture for example in examples]).vectors
     for example, question, image in zip(
         examples, adapted.compile_many([e.item for e in examples]), images, strict=True
     ):

@@ -8,7 +8,9 @@ import numpy as np
 
 from clipvqa.base.arrays import Doubles, Floats, log_softmax
 from clipvqa.learning.adapters.probe import Probe, telling_views
-from clipvqa.scoring.compiled import CompiledQuestion, Scores
+from clipvqa.learning.labels.rescoring import column_blocks
+from clipvqa.learning.labels.unlabelled import Sample
+from clipvqa.scoring.compiled import Scores
 from clipvqa.tables.answers import answer_key
 
 # Prior deviations, chosen on the train splits of objects and waste.
@@ -34,10 +36,12 @@ class Observed:
         return float(self.scores.confidences[self.scores.best])
 
 
-def observe(question: CompiledQuestion, images: Floats) -> list[Observed]:
+def observe(sample: Sample) -> list[Observed]:
     """Unlabelled photos."""
-    scores = question.score(images)
-    return [Observed(scores[n], views, {}) for n, views in enumerate(telling_views(images, scores))]
+    blocks = column_blocks(sample.column, sample.places, sample.question)
+    return [
+        Observed(own[n], views, {}) for _, own, images in blocks for n, views in enumerate(telling_views(images, own))
+    ]
 
 
 def observed(scores: Scores, image: Floats, targets: dict[str, float]) -> Observed:

@@ -17,12 +17,13 @@ from clipvqa.base.progress import progress_bar
 from clipvqa.learning.labels.examples import Example, Faults
 from clipvqa.learning.training.optimise import minimise, soft_cross_entropy
 from clipvqa.prompting.answer_filter import Candidates
-from clipvqa.scoring.compiled import CompiledQuestion, score_rows
+from clipvqa.scoring.compiled import CompiledQuestion
+from clipvqa.scoring.engine import score_rows
 from clipvqa.scoring.evidence import ChoiceQuestion, CountQuestion, OpenQuestion, WeightedQuestion, YesNoQuestion
+from clipvqa.scoring.matching import Evidence
 from clipvqa.scoring.presence import PresenceQuestion, QualityQuestion
 from clipvqa.scoring.profile import Profile
 from clipvqa.scoring.recipe import Recipe
-from clipvqa.scoring.sighting import Evidence
 
 FEWEST = 50  # rows for a part; with fewer it stays as it was
 _PULL = 0.5  # toward the weights that it starts from, which settles what the rows leave open
@@ -54,7 +55,7 @@ def fit_profile(examples: Sequence[Example], recipe: Recipe, faults: Faults) -> 
 
     def prepare(part: list[Example]) -> list[Observation]:
         pictures = [e.picture for e in part if e.picture.digest not in photos]
-        photos.update(zip([p.digest for p in pictures], recipe.embedder.embed_images(pictures), strict=True))
+        photos.update(zip([p.digest for p in pictures], recipe.embedder.photos.of(pictures).vectors, strict=True))
         asked = [repr(replace(e.item, image="", id=None)) for e in part]
         new = {key: e.item for key, e in zip(asked, part, strict=True) if key not in questions}
         questions.update(zip(new, recipe.compile_many(list(new.values())), strict=True))

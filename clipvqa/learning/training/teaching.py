@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from clipvqa.base.batches import results_or_errors
-from clipvqa.encoders.listed import ListedPhotos
 from clipvqa.errors import ClipVQAError
 from clipvqa.learning.labels.examples import Faults, examples_of
 from clipvqa.learning.labels.picking import doubts_of, pick_rows
@@ -19,8 +18,9 @@ from clipvqa.learning.labels.verdict import ENOUGH_ROWS
 from clipvqa.learning.training.corrections import QuestionLearner, base_rows
 from clipvqa.learning.training.fit_probe import Folder, observe
 from clipvqa.learning.training.tuning import Tuning, tune
+from clipvqa.photos.fingerprints import fingerprint_of
 from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
-from clipvqa.results import answers_of, result_columns
+from clipvqa.results import long_cells, result_columns
 from clipvqa.scoring.compiled import CompiledQuestion
 from clipvqa.tables.cells import Row, confidence_of
 from clipvqa.tables.items import Item, Label, asked_key
@@ -34,7 +34,7 @@ class Picker:
     """Picks anew as labels come: each question's probe is fitted again, in memory alone."""
 
     def __init__(self, review: Review, pipeline: Pipeline) -> None:
-        self._review, self._pipeline, self._photos = review, pipeline, ListedPhotos()
+        self._review, self._pipeline = review, pipeline
         self._folders: dict[Column, Folder | None] = {}
         self._probed: dict[Column, tuple[dict[int, str], CompiledQuestion | None]] = {}
 
@@ -44,8 +44,8 @@ class Picker:
             questions = {column: self._learned(column, labels) for column, labels in done.items()}
             for column, n in shown:
                 done.get(column, {}).setdefault(n, column.guesses[n] or "")
-            rows = [row for c in columns for row in doubts_of(c, done[c], count, questions[c], self._photos)]
-            picked = pick_rows(rows, count, done, self._pipeline.recipe.embedder, self._photos) if rows else []
+            rows = [row for c in columns for row in doubts_of(c, done[c], count, questions[c])]
+            picked = pick_rows(rows, count, done, self._pipeline.recipe.embedder) if rows else []
         return [Place(row.column, row.place) for row in picked]
 
     def _learned(self, column: Column, labels: dict[int, str]) -> CompiledQuestion | None:
@@ -57,8 +57,7 @@ class Picker:
         if not (question := compiled_columns([column], self._pipeline).get(column)):
             return None
         if column not in self._folders:
-            blocks = column_blocks(column, sample_of(column, set(), question).places, question, self._photos)
-            self._folders[column] = Folder.of([row for _, images in blocks for row in observe(question, images)])
+            self._folders[column] = Folder.of(observe(sample_of(column, set(), question)))
         items, faults = as_first_asked(list(map(column.item, labels)), self._pipeline), Faults()
         pairs = zip(items, (Label((answer,)) for answer in labels.values()), strict=True)
         try:
@@ -96,16 +95,12 @@ def apply_again(review: Review, pipeline: Pipeline) -> None:
 
 def write_taught(review: Review, pipeline: Pipeline) -> None:
     """The result again, with new rows for the questions that the review's adapter answers."""
-    results, taught, photos = review.results, pipeline.with_adapter(review.files.adapter), ListedPhotos()
+    results, taught = review.results, pipeline.with_adapter(review.files.adapter)
     adapters = results_or_errors([column.asked for column in results.columns], taught.adapters.responsible)
     own = [c for c, adapted in zip(results.columns, adapters, strict=True) if getattr(adapted, "adapter", None)]
     names = list(dict.fromkeys([*(name for row in results.rows for name in row), "error", "learned", "made_with"]))
     changes: dict[int, Row] = {id(row): {"made_with": None} for row in results.rows}
-    learned = {
-        mark["fingerprint"]: mark["learned"]
-        for a in taught.adapters.each
-        for mark in map(taught.marks, a.adapter.photos)
-    }
+    learned = {fingerprint_of(photo): how for photo, how in taught.learned().items()}
     for column in own:
         places: dict[tuple[object, ...], list[int]] = {}
         for n in column.sound:
@@ -113,23 +108,19 @@ def write_taught(review: Review, pipeline: Pipeline) -> None:
         for rows in places.values():
             (item,) = as_first_asked([column.item(rows[0])], taught)
             (question,) = taught.compile([item])
-            for part, images in column_blocks(column, rows, question, photos):
-                found = answers_of(
-                    item,
-                    [None] * len(part),
-                    [{}] * len(part),
-                    question.score(images),
-                    DEFAULT_TOP_K,
-                    taught.min_confidence,
-                )
-                for n, answer in zip(part, found, strict=True):
-                    new, wide = answer.to_dict("kind" in names), column.wide
+            for part, scores, _ in column_blocks(column, rows, question):
+                found = long_cells(item, scores, DEFAULT_TOP_K, taught.min_confidence, "kind" in names)
+                for at, n in enumerate(part):
+                    new, wide = (
+                        {name: values[at] for name, values in found.items() if name in names or column.wide},
+                        column.wide,
+                    )
                     cells = {wide.name: new["answer"], wide.confidence: new["confidence"]} if wide else new
                     changes[id(column.rows[n])] |= {
                         k: v for k, v in cells.items() if k not in ("id", "image", "fingerprint")
                     }
     for row in results.rows:
-        changes[id(row)]["learned"] = learned.get(row.get("fingerprint"))
+        changes[id(row)]["learned"] = learned.get(row.get("fingerprint", ""))
     changes[id(results.rows[0])]["made_with"] = json.dumps(taught.made_with())
     types = result_columns([Item("", "", "a,b", id=row.get("id")) for row in results.rows], "kind" in names)
     types = {c.wide.confidence: float for c in results.columns if c.wide} if results.is_wide else types

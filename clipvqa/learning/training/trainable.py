@@ -67,10 +67,10 @@ class TrainableEncoder:
     def images(self, pictures: Sequence[Picture]) -> Tensor:
         """Unit vectors, [pictures, views, width]."""
         if "image" not in self.towers:
-            return torch.tensor(self.recipe.embedder.embed_images(pictures))
+            return torch.tensor(self.recipe.embedder.photos.of(pictures).vectors)
         with self._attention():
             return _unit(
-                self.encoder.encode_image(torch.stack([self.encoder.preprocess(p.decode()) for p in pictures]))
+                self.encoder.encode_views(torch.stack([self.encoder.preprocess(p.decode()) for p in pictures]))[0]
             )
 
     def texts(self, prompts: Sequence[str]) -> Tensor:

@@ -30,7 +30,7 @@ def embed(embedder: Embedder, pairs: list[Pair], regions: bool = False) -> list[
     hypotheses = [_sentence(pair.hypothesis, "sentence2, the hypothesis,") for pair in pairs]
     texts = [_sentence(pair.premise, "sentence1, the premise,") for pair in pairs if isinstance(pair.premise, str)]
     pictures = [open_picture(pair.premise.source) for pair in pairs if isinstance(pair.premise, Item)]
-    wholes = [views if regions else views[0].copy() for views in embedder.embed_images(pictures)]
+    wholes = [views if regions else views[0].copy() for views in embedder.photos.of(pictures).vectors]
     vectors = embedder.text_vectors([*texts, *hypotheses])
     return list(zip(wholes or vectors[: len(texts)], vectors[len(texts) :], strict=True))
 
@@ -61,7 +61,7 @@ def premise_names(pairs: Sequence[Pair], vectors: Sequence[Vectors]) -> list[str
 
 def mean_image(embedder: Embedder, photos: Iterable[str]) -> Floats:
     def wholes(part: list[str]) -> list[Floats]:
-        return [views[0] for views in embedder.embed_images(list(map(open_picture, part)))]
+        return [views[0] for views in embedder.photos.of(list(map(open_picture, part))).vectors]
 
     paths = list(photos)
     sample = random.Random(0).sample(paths, min(len(paths), _CENTER_PHOTOS))

@@ -6,7 +6,6 @@ from typing import Any
 
 from clipvqa.base.batches import batched, results_or_errors
 from clipvqa.base.text import PathLike
-from clipvqa.encoders.blocks import Tick
 from clipvqa.errors import ClipVQAError
 from clipvqa.learning.adapters.adapter import AdaptedRecipe, Adapter, Adapters
 from clipvqa.learning.adapters.files import Base, check_destination, write_adapter
@@ -16,10 +15,11 @@ from clipvqa.photos.images import ImageInput
 from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
 from clipvqa.research.tta.lame import Lame
 from clipvqa.research.tta.learning import Learning
-from clipvqa.research.tta.method import Method
+from clipvqa.research.tta.method import AdaptBlock, Method
 from clipvqa.research.tta.options import Options
 from clipvqa.research.tta.transductive import Transductive
-from clipvqa.results import Answer, Block
+from clipvqa.results import Answer
+from clipvqa.store.views import Tick
 from clipvqa.tables.items import Item
 
 _WITHOUT_WEIGHTS: dict[str, type[Method]] = {"folder": Transductive, "lame": Lame}
@@ -75,18 +75,16 @@ class Adaptive:
         """One answer for each item, in order. An unusable item gets an answer with `error` set."""
         method, items = self._method.for_items(items)
         for batch in batched(items, method.batch_size):
-            found = list(results_or_errors(batch, self.pipeline.score_pictures))
+            found = list(results_or_errors(batch, self.pipeline.score))
             rows = {
                 n: row for n, row in enumerate(found) if not isinstance(row, str) and self._start.covers([batch[n]])[0]
             }
             adapted = dict(zip(rows, method.adapt(list(rows.values())), strict=True)) if rows else {}
-            for n, (item, row) in enumerate(zip(batch, found, strict=True)):
-                yield self.pipeline.result(
-                    item, row if isinstance(row, str) else (row[0], adapted.get(n, row[1])), top_k
-                )
+            after = [rows[n]._replace(scores=adapted[n]) if n in rows else row for n, row in enumerate(found)]
+            yield from self.pipeline.results(batch, after, top_k)
 
-    def scan_blocks(self, folder: Listing, questions: Sequence[Item], tick: Tick | None = None) -> Iterator[Block]:
-        return self._method.scan_blocks(folder, questions, tick)
+    def for_folder(self, photos: Listing, questions: Sequence[Item], tick: Tick | None) -> AdaptBlock:
+        return self._method.for_folder(photos, questions, tick)
 
     @property
     def adapters(self) -> Adapters:

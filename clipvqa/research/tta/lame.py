@@ -6,15 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from clipvqa.base.arrays import Doubles, Floats, log_softmax
-from clipvqa.research.tta.method import Method, ScoredPicture, united
+from clipvqa.pipeline import Scored, united
+from clipvqa.research.tta.method import Method
 from clipvqa.scoring.compiled import Scores
 
 NEIGHBOURS, _ROUNDS = 5, 100
 
 
 class Lame(Method):
-    def adapt(self, rows: list[ScoredPicture]) -> list[Scores]:
-        wholes = self.start.recipe.embedder.embed_images([picture for picture, _ in rows])[:, 0]
+    def adapt(self, rows: list[Scored]) -> list[Scores]:
+        wholes = self.start.recipe.embedder.photos.of([picture for picture, _ in rows]).vectors[:, 0]
         self.counts.update(selected=len(rows))
         return self.counted(rows, smoothed([scores for _, scores in rows], wholes))
 

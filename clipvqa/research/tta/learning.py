@@ -8,9 +8,9 @@ from clipvqa.base.progress import log
 from clipvqa.encoders.passes import within_memory
 from clipvqa.errors import NotFinite
 from clipvqa.learning.adapters.adapter import AdaptedRecipe, Adapter
-from clipvqa.pipeline import Pipeline
+from clipvqa.pipeline import Pipeline, Scored
 from clipvqa.research.tta.collapse import CollapseWatch
-from clipvqa.research.tta.method import Method, ScoredPicture
+from clipvqa.research.tta.method import Method
 from clipvqa.research.tta.options import Options
 from clipvqa.scoring.compiled import Scores
 from clipvqa.scoring.profile import Balance
@@ -24,7 +24,7 @@ class Learning(Method):
         super().__init__(pipeline, start, options)
         pipeline.recipe.embedder.hardware.check_trainable()
         self._watch = CollapseWatch()
-        self._unchecked: list[ScoredPicture] = []  # of the last step, if nothing has been answered since
+        self._unchecked: list[Scored] = []  # of the last step, if nothing has been answered since
 
     @property
     def batch_size(self) -> int:
@@ -38,13 +38,13 @@ class Learning(Method):
 
     def adapter(self) -> Adapter | None:
         if self._unchecked:
-            pictures, before = [row[0] for row in self._unchecked], [row[1] for row in self._unchecked]
+            pictures, before = [row.picture for row in self._unchecked], [row.scores for row in self._unchecked]
             self._unchecked, self._watch = [], CollapseWatch()
             self._guarded(lambda stream: stream.score(pictures, before), before)
         return self._stream.adapter() if "_stream" in vars(self) and self._stream.steps else None
 
-    def adapt(self, rows: list[ScoredPicture]) -> list[Scores]:
-        pictures, before = [picture for picture, _ in rows], [scores for _, scores in rows]
+    def adapt(self, rows: list[Scored]) -> list[Scores]:
+        pictures, before = [row.picture for row in rows], [row.scores for row in rows]
 
         def step(stream: "Stream") -> list[Scores]:
             stream.next_batch()

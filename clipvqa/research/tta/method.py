@@ -1,28 +1,26 @@
 """What every way of adapting shares: rows go in with their frozen scores, and come out with others."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from clipvqa.base.batches import batched
-from clipvqa.encoders.blocks import Tick
 from clipvqa.learning.adapters.adapter import AdaptedRecipe, Adapter
 from clipvqa.photos.folders import Listing
-from clipvqa.photos.images import Picture, open_picture
-from clipvqa.pipeline import Pipeline
+from clipvqa.photos.images import open_picture
+from clipvqa.pipeline import Pipeline, Scored
 from clipvqa.research.tta.options import Options
-from clipvqa.results import Block
 from clipvqa.scoring.compiled import Scores
 from clipvqa.scoring.profile import Balance
+from clipvqa.store.views import PhotoBlock, Tick
 from clipvqa.tables.answers import answer_key
 from clipvqa.tables.items import Item
 
 MOVED = 0.02  # of confidence
 _BATCH_SIZE = 64
 
-ScoredPicture = tuple[Picture, Scores]
+AdaptBlock = Callable[[PhotoBlock, list[Scores]], list[Scores]]  # each question's scores, before and after
 
 
 class Method:
@@ -46,20 +44,22 @@ class Method:
         """What adapts their rows, and the items again. A method may have to read them all first."""
         return self, items
 
-    def adapt(self, rows: list[ScoredPicture]) -> list[Scores]:
+    def adapt(self, rows: list[Scored]) -> list[Scores]:
         raise NotImplementedError
 
-    def scan_blocks(self, folder: Listing, questions: Sequence[Item], tick: Tick | None) -> Iterator[Block]:
+    def for_folder(self, photos: Listing, questions: Sequence[Item], tick: Tick | None) -> AdaptBlock:
         """A photo's questions come together."""
         covered = [n for n, inside in enumerate(self.start.covers(questions)) if inside]
-        for block in self.pipeline.scan_blocks(folder, questions, tick):
-            if scores := list(block.scores):
-                sound = [open_picture(p) for p, error in zip(block.images, block.errors, strict=True) if not error]
-                rows = ((picture, scores[n][at]) for at, picture in enumerate(sound) for n in covered)
-                after = [row for batch in batched(rows, self.batch_size) for row in self.adapt(batch)]
-                for place, n in enumerate(covered):
-                    scores[n] = Scores.stack(after[place :: len(covered)])
-            yield replace(block, scores=scores)
+
+        def adapt_block(block: PhotoBlock, before: list[Scores]) -> list[Scores]:
+            sound = [open_picture(p) for p, error in zip(block.images, block.errors, strict=True) if not error]
+            vectors = [block.views[own.question.embedder.photos].vectors for own in before]
+            rows = (Scored(picture, vectors[n][at], before[n][at]) for at, picture in enumerate(sound) for n in covered)
+            after = [row for batch in batched(rows, self.batch_size) for row in self.adapt(batch)]
+            adapted = {n: Scores.stack(after[place :: len(covered)]) for place, n in enumerate(covered)}
+            return [adapted.get(n, own) for n, own in enumerate(before)]
+
+        return adapt_block
 
     def count(self, before: Scores, after: Scores) -> None:
         """Both are of a block of photos."""
@@ -67,8 +67,8 @@ class Method:
         moved, changed = int((abs(shifts) >= MOVED).sum()), int((after.best != before.best).sum())
         self.counts.update(rows=len(shifts), moved=moved, changed=changed)
 
-    def counted(self, rows: list[ScoredPicture], after: list[Scores]) -> list[Scores]:
-        for (_, old), new in zip(rows, after, strict=True):
+    def counted(self, rows: list[Scored], after: list[Scores]) -> list[Scores]:
+        for (*_, old), new in zip(rows, after, strict=True):
             self.count(old[None], new[None])
         return after
 

@@ -20,7 +20,8 @@ from clipvqa.learning.training.trainable import IMAGES_PER_PASS, PROMPTS_PER_PAS
 from clipvqa.photos.images import Picture, open_picture
 from clipvqa.research.tta.objective import Batch, objective_of
 from clipvqa.research.tta.options import Options
-from clipvqa.scoring.compiled import Scores, score_rows
+from clipvqa.scoring.compiled import Scores
+from clipvqa.scoring.engine import score_rows
 from clipvqa.scoring.profile import Balance
 
 _BALANCE_RATE = 200  # times the learning rate: two scalars must move much further than a matrix's entries

@@ -2,9 +2,8 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,15 +11,13 @@ from clipvqa.base.arrays import Doubles, Floats
 from clipvqa.base.batches import results_or_errors
 from clipvqa.base.progress import log
 from clipvqa.base.terminal import printable
-from clipvqa.encoders.blocks import Tick, photo_blocks
 from clipvqa.photos.folders import Listing
-from clipvqa.photos.images import open_picture
-from clipvqa.pipeline import Pipeline
+from clipvqa.pipeline import Pipeline, Scored
 from clipvqa.prompting.query import Query
-from clipvqa.research.tta.method import Method, ScoredPicture
+from clipvqa.research.tta.method import AdaptBlock, Method
 from clipvqa.research.tta.neighbours import FEWEST, MOST, Neighbourhood, suits
-from clipvqa.results import Block
 from clipvqa.scoring.compiled import CompiledQuestion, Scores
+from clipvqa.store.views import Tick, photo_blocks
 from clipvqa.tables.items import Item
 
 Fitted = dict[Query, Neighbourhood]
@@ -35,18 +32,15 @@ class Transductive(Method):
         own._fitted = fit_to_rows(self.pipeline, items)
         return own, items
 
-    def adapt(self, rows: list[ScoredPicture]) -> list[Scores]:
-        images = self.start.recipe.embedder.embed_images([picture for picture, _ in rows])
-        return [self._among(self._fitted, s[None], image[None])[0] for (_, s), image in zip(rows, images, strict=True)]
+    def adapt(self, rows: list[Scored]) -> list[Scores]:
+        return [self._among(self._fitted, row.scores[None], row.vectors[None])[0] for row in rows]
 
-    def scan_blocks(self, folder: Listing, questions: Sequence[Item], tick: Tick | None) -> Iterator[Block]:
-        fitted, covered = fit_to_folder(self.pipeline, folder, questions, tick), self.start.covers(questions)
-        for block in self.pipeline.scan_blocks(folder, questions, tick):
-            scores = [
-                self._among(fitted, own, block.vectors[own.question.embedder.owner("image")]) if inside else own
-                for own, inside in zip(block.scores, covered, strict=False)  # without a sound photo there are no scores
-            ]
-            yield replace(block, scores=scores)
+    def for_folder(self, photos: Listing, questions: Sequence[Item], tick: Tick | None) -> AdaptBlock:
+        fitted, covered = fit_to_folder(self.pipeline, photos, questions, tick), self.start.covers(questions)
+        return lambda block, before: [
+            self._among(fitted, own, block.views[own.question.embedder.photos].vectors) if inside else own
+            for own, inside in zip(before, covered, strict=True)
+        ]
 
     def _among(self, fitted: Fitted, before: Scores, images: Floats) -> Scores:
         if before.question.query not in fitted:
@@ -64,9 +58,7 @@ def fit_to_rows(pipeline: Pipeline, items: Sequence[Item]) -> Fitted:
             rows[query].append(item)
 
     def observe(part: list[Item]) -> list[tuple[CompiledQuestion, Floats, Doubles]]:
-        scored = pipeline.score(part)
-        images = scored[0].question.embedder.embed_images([open_picture(item.source) for item in part])
-        return [(s.question, image[0].copy(), s.log_probs) for s, image in zip(scored, images, strict=True)]
+        return [(scores.question, vectors[0].copy(), scores.log_probs) for _, vectors, scores in pipeline.score(part)]
 
     samples: dict[Query, _Sample] = defaultdict(list)
     for own in (own for own in rows.values() if len(own) >= FEWEST):
@@ -82,15 +74,15 @@ def fit_to_folder(pipeline: Pipeline, folder: Listing, questions: Sequence[Item]
     suited = {question.query: question for question in compiled if suits(question)}
     if others := [item.question for item, q in zip(questions, compiled, strict=True) if not suits(q)]:
         log.warning("Questions without choices, such as %r, are answered as usual.", printable(others[0]))
-    embedders = list(dict.fromkeys(question.embedder.owner("image") for question in suited.values()))
+    sources = [question.embedder.photos for question in suited.values()]
     samples: dict[Query, _Sample] = {query: [] for query in suited}
     rng, seen = random.Random(0), 0
-    for _, errors, _, vectors in photo_blocks(folder, embedders, tick) if suited else ():
+    for _, errors, views in photo_blocks(folder, sources, tick) if suited else ():
         photos = range(seen, seen := seen + errors.count(None))
         places = [n if n < MOST else rng.randrange(n + 1) for n in photos]  # reservoir sampling
         kept = {place: n for n, place in enumerate(places) if place < MOST}
         for query, question in suited.items() if kept else ():
-            images = vectors[question.embedder.owner("image")][list(kept.values())]
+            images = views[question.embedder.photos].vectors[list(kept.values())]
             for place, image, log_probs in zip(kept, images, question.logits(images), strict=True):
                 samples[query][place : place + 1] = [(image[0].copy(), log_probs)]
     return _fitted(samples)

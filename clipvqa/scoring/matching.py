@@ -1,8 +1,8 @@
-"""Whether a thing is in a photo: its best region's match, against what that region matches anyway."""
+"""Where questions meet photos: one matrix product for a block, and from it how clearly a thing is there."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -11,21 +11,21 @@ from clipvqa.base.digests import digest
 from clipvqa.prompting.english import COLORS, with_article
 from clipvqa.prompting.lexicon import Lexicon
 from clipvqa.prompting.prompts import Wordings, captioned, spelled, styled
-from clipvqa.store.cache import Cache, vector_stage
+from clipvqa.store.views import Views
 from clipvqa.tables.vocabulary import default_vocabulary
 
 LOGIT_SCALE = 100.0  # CLIP's factor from a cosine to a logit
 BACKGROUND_WORDS = 256
 TEMPERATURE = 3.0
-_BACKGROUNDS, _LARGE_BLOCK = vector_stage("backgrounds", 1), 128
 _RIVAL_COLORS = sorted(COLORS - {"grey", "silver", "gold"})
 
 Embed = Callable[[Sequence[str]], Array]  # texts to unit vectors, [texts, width]
+Text = str | tuple[str, ...]  # several stand for the mean of their vectors
 Evidence = dict[str, Array]
 
 
 def view_matches(images: Array, texts: Array) -> Array:
-    """Where a question meets its photos: [photos, views, width] by [texts, width] gives [photos, views, texts]."""
+    """[photos, views, width] by [texts, width] gives [photos, views, texts]."""
     photos, views, width = images.shape
     return (images.reshape(-1, width) @ (LOGIT_SCALE * like(images, texts)).T).reshape(photos, views, -1)
 
@@ -46,48 +46,69 @@ class Detection:
         return np.stack(parts, axis=1, dtype=np.float32)
 
 
-class Detector:
-    """The questions of one scan share it, so that a block meets the background once."""
+class Matcher:
+    """The questions that were compiled together share one, and so a block's products and its background."""
 
-    def __init__(
-        self, lexicon: Lexicon, wordings: Wordings, embed_captions: Embed, style: str | None, cache: Cache
-    ) -> None:
+    def __init__(self, lexicon: Lexicon, wordings: Wordings, embed_captions: Embed, style: str | None) -> None:
         self.lexicon, self._wordings, self._embed_captions, self._style = lexicon, wordings, embed_captions, style
-        self._cache = cache
+        self.probes, self._words = cache(self._probes), cache(lexicon.words)
+        self._rows: dict[tuple[Embed, Text], int] = {}
+        self._texts: Array = None
+        self._images: Array = None
+        self._products: Array = None
+        self._views: Views | None = None
         self._last: tuple[Array, Array] = (None, None)
+
+    def meet(self, images: Array, views: Views, wanted: Iterable[tuple[Embed, Text]]) -> None:
+        """Match these texts with a block all at once, since a product's cost lies in reading the block."""
+        if list(self._rows) != (distinct := list(dict.fromkeys(wanted))):
+            self._rows = {key: n for n, key in enumerate(distinct)}
+            for embed in {embed for embed, _ in distinct}:  # in batches
+                embed(
+                    [t for own, text in distinct if own is embed for t in ([text] if isinstance(text, str) else text)]
+                )
+            self._texts = np.array([_vectors(embed, [text])[0] for embed, text in distinct], np.float32)
+        self._images, self._views = images, views
+        if distinct:  # [views, texts, photos], so that all later steps run along the photos
+            self._products = (LOGIT_SCALE * like(images, self._texts)) @ namespace(images).permute_dims(
+                images, (1, 2, 0)
+            )
+
+    def matches(self, images: Array, embed: Embed, texts: Sequence[Text]) -> Array:
+        """100 x each view's cosine with each text, [photos, views, texts]."""
+        if images is self._images and None not in (rows := [self._rows.get((embed, text)) for text in texts]):
+            return namespace(images).permute_dims(self._products[:, rows], (2, 0, 1))
+        return view_matches(images, _vectors(embed, texts))
 
     def background(self, images: Array) -> Array:
         """[photos, views, 1]: what each view matches anyway, as a soft maximum over common words.
 
-        On a processor it is most of a question's cost, so a large block's is cached. A slice of each view names it.
+        On a processor it is most of a question's cost, so an index keeps it.
         """
 
-        def compute() -> Array:
-            xp, scaled = namespace(images), view_matches(images, self._background)
-            return TEMPERATURE * xp.log(xp.mean(xp.exp(scaled), axis=2, keepdims=True))
+        def compute(block: Array) -> Array:
+            xp = namespace(block)
+            return TEMPERATURE * xp.log(xp.mean(xp.exp(view_matches(block, self._background)), axis=2))
 
-        last = self._last
-        if last[0] is not images:
-            if isinstance(images, np.ndarray) and len(images) >= _LARGE_BLOCK:
-                name = [self._name, digest(images[..., :16].tobytes())]
-                last = images, self._cache.remember(_BACKGROUNDS, name, compute).reshape(len(images), -1, 1)
-            else:
-                last = images, compute()
-            self._last = last
+        if (last := self._last)[0] is not images:
+            views = self._views if self._views and images is self._views.vectors else None
+            last = self._last = images, (views.derived(self._name, compute) if views else compute(images))[..., None]
         return last[1]
 
-    def probes(self, thing: str) -> list[str]:
+    def _probes(self, thing: str) -> list[tuple[str, str]]:
         """Two texts for each word that counts as the thing, then for a colored thing its rivals in other colors."""
-        words = [*self.lexicon.words(thing), *_in_other_colors(thing)]
-        return [text for word in words for text in (styled(self._style, spelled(word)), self.caption(word))]
+        words = [*self._words(thing), *_in_other_colors(thing)]
+        return [(styled(self._style, spelled(word)), self.caption(word)) for word in words]
 
     def caption(self, word: str) -> str:
         return styled(self._style, captioned(self._wordings.answer, with_article(word)))
 
     def detect(self, images: Array, thing: str, embed: Embed, weights: dict[str, float]) -> Detection:
-        xp, vectors, words = namespace(images), embed(self.probes(thing)), self.lexicon.words(thing)
-        vectors = like(images, vectors[::2] + vectors[1::2]) / 2
-        every, usual = view_matches(images, vectors), like(images, TEMPERATURE * self._background.mean(0))
+        """A thing's best region's match, against what that region matches anyway."""
+        xp, probes, words = namespace(images), self.probes(thing), self._words(thing)
+        rows = [self._rows.get((embed, probe)) for probe in probes]
+        vectors = like(images, _vectors(embed, probes) if None in rows else self._texts[rows])
+        every, usual = self.matches(images, embed, probes), like(images, self._usual)
         matches = every[..., : len(words)]
         # A common word such as "dog" lies near the mean of all words, so even a clear match stands out less.
         distance = xp.sum((vectors[: len(words)] - usual) ** 2, axis=1).clip(min=1e-4) ** 0.5
@@ -109,13 +130,25 @@ class Detector:
         return Detection(probability, best | constants, xp.permute_dims(contrasts, (0, 2, 1))[photo, word], word)
 
     @cached_property
+    def _usual(self) -> Floats:
+        return np.asarray(TEMPERATURE * self._background.mean(0))
+
+    @cached_property
     def _name(self) -> str:
-        return digest(self._background.tobytes())
+        return digest(self._background.tobytes())[:12]
 
     @cached_property
     def _background(self) -> Floats:
         words = [word for word in default_vocabulary() if word not in ("yes", "no")][:BACKGROUND_WORDS]
         return np.asarray(self._embed_captions([captioned(self._wordings.answer, w) for w in words]) / TEMPERATURE)
+
+
+def _vectors(embed: Embed, texts: Sequence[Text]) -> Array:
+    """The texts are all single, or all stand for the same number."""
+    if isinstance(texts[0], str):
+        return embed(list(map(str, texts)))
+    every = embed([own for text in texts for own in text])
+    return every.reshape(len(texts), len(texts[0]), -1).mean(1)
 
 
 def _in_other_colors(thing: str) -> list[str]:
