@@ -57,7 +57,7 @@ def scenes_of_pictures(pictures: Sequence[Picture], vectors: Floats) -> list[str
     for start, cosines in _cosines(vectors):
         one, other = np.nonzero(cosines > _LEAST_COSINE)
         has_peer[start + one] = has_peer[other] = True
-    for part in batched(np.flatnonzero(has_peer), 256):
+    for part in batched(np.flatnonzero(has_peer).tolist(), 256):
         with decoding([pictures[n] for n in part], layout_of) as found:
             for n, layout in zip(part, found, strict=True):
                 layouts[n] = layout if isinstance(layout, np.ndarray) else 0
