@@ -49,7 +49,7 @@ def tower(_: Path) -> dict:
     one = embedder.encoder.preprocess(Image.open(sample(1)[0]).convert("RGB"))
     pixels = torch.randn(GPU_PASS, *one.shape, device=embedder.hardware.device)
     with torch.inference_mode():
-        rounds = [timed(lambda: embedder.encoder.encode_image(pixels).sum().item())[1] for _ in range(sized(30, 1))]
+        rounds = [timed(lambda: embedder.encoder.encode_views(pixels)[0].sum().item())[1] for _ in range(sized(30, 1))]
     return {"images a second": round(GPU_PASS / median(rounds))}
 
 

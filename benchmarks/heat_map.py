@@ -38,7 +38,7 @@ for item, answer in zip(items, pipeline.answer_many(items), strict=True):
     patch = np.ones((pixels.shape[-1] // len(heat),) * 2)
     hidden = torch.stack([pixels * torch.tensor(np.kron(mask.reshape(heat.shape), patch) == 0) for mask in masks])
     with torch.inference_mode():
-        vectors = torch.nn.functional.normalize(embedder.encoder.encode_image(hidden)[:, 0].float(), dim=-1)
+        vectors = torch.nn.functional.normalize(embedder.encoder.encode_views(hidden)[0][:, 0].float(), dim=-1)
     falls.append(answer.candidates[0].image_score - vectors.cpu().numpy() @ statement)
 
 hot, scattered, moved = np.array(falls).T

@@ -28,7 +28,8 @@ QUESTION = {"question": "What color is it?", "choices": "red,blue", "template": 
 
 def pytest_collection_modifyitems(items):
     """The longest files first, so that two workers end together."""
-    items.sort(key=lambda item: item.path.stem not in ("test_benchmarks", "test_cluster", "test_release"))
+    longest = "test_benchmarks", "test_cluster", "test_release", "test_first_release"
+    items.sort(key=lambda item: item.path.stem not in longest)
 
 
 @pytest.fixture(scope="module", autouse=True)

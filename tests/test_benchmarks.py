@@ -11,6 +11,7 @@ from clipvqa.tables.items import read_labelled
 RUNS = {  # each with the file that it writes
     "adaptation.py bias read waste": "adaptation.json",
     "audits.py --draws 2": "audits.json",
+    "bursts.py rule verdicts": "bursts.json",
     "domains.py shapes": "domains.json",
     "entailment.py search test": "entailment.json",
     "few_labels.py accuracy cost": "few_labels.json",

@@ -198,14 +198,18 @@ def test_choices_may_follow_any_question(pipeline, photos, typed, question, choi
 
 
 def test_a_tie_goes_to_the_earlier_candidate(pipeline, photos):
-    (scores,) = pipeline.score([Item(photos / "bus.png", "What is this?", "tram,truck,van")])
+    ((*_, scores),) = pipeline.score([Item(photos / "bus.png", "What is this?", "tram,truck,van")])
     assert dataclasses.replace(scores, log_probs=np.log([0.2, 0.4, 0.4 + 1e-9])).ranking.tolist() == [1, 2, 0]
 
 
 def test_a_vector_that_is_not_finite_is_an_error_and_is_not_cached(models, photos, tmp_path, monkeypatch):
     encode = TransformersEncoder.encode_views
     with monkeypatch.context() as patch, pytest.raises(ClipVQAError, match="not finite"):
-        patch.setattr(TransformersEncoder, "encode_views", lambda encoder, pixels: encode(encoder, pixels) * np.nan)
+        patch.setattr(
+            TransformersEncoder,
+            "encode_views",
+            lambda encoder, pixels: [own * np.nan for own in encode(encoder, pixels)],
+        )
         base(models["clip"], cache_dir=tmp_path).answer(photos / "bus.png", **QUESTION)
     assert 0.5 <= base(models["clip"], cache_dir=tmp_path).answer(photos / "bus.png", **QUESTION).confidence <= 1
 

@@ -21,6 +21,7 @@ from clipvqa.cli import (
     teaching,
     upkeep,
 )
+from clipvqa.cli.options import InPanels
 from clipvqa.errors import ClipVQAError, first_line
 from clipvqa.version import __version__
 
@@ -31,18 +32,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(answering.answer)
-app.command()(answering.batch)
-app.command()(scanning.scan)
-app.command()(scanning.index)
-app.command()(delivering.find)
-app.command()(delivering.export)
-app.command()(answering.templates)
-app.command("eval")(evaluating.evaluate_items)
-app.command()(teaching.tune)
-app.command()(picking.pick)
-app.command()(serving.ui)
-app.command()(upkeep.download)
+app.command(cls=InPanels)(answering.answer)
+app.command(cls=InPanels)(answering.batch)
+app.command(cls=InPanels)(scanning.scan)
+app.command(cls=InPanels)(scanning.index)
+app.command(cls=InPanels)(delivering.find)
+app.command(cls=InPanels)(delivering.export)
+app.command(cls=InPanels)(answering.templates)
+app.command("eval", cls=InPanels)(evaluating.evaluate_items)
+app.command(cls=InPanels)(teaching.tune)
+app.command(cls=InPanels)(picking.pick)
+app.command(cls=InPanels)(serving.ui)
+app.command(cls=InPanels)(upkeep.download)
 app.add_typer(entailing.entail, name="entail")
 app.add_typer(profiles.profile, name="profile")
 app.add_typer(upkeep.vocab, name="vocab")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -35,7 +35,6 @@ from clipvqa.errors import ClipVQAError
 from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
 from clipvqa.prompting.question import Kind
 from clipvqa.prompting.template import SOURCES
-from clipvqa.research.tta.adaptive import Adaptive
 from clipvqa.results import Answer, result_columns
 from clipvqa.tables.cells import Row
 from clipvqa.tables.headers import needs_met
@@ -43,6 +42,9 @@ from clipvqa.tables.items import Item, image_path_from, item_of, read_items
 from clipvqa.tables.output import picture_format, writing_rows
 from clipvqa.tables.predictions import official_ids
 from clipvqa.tables.reading import read_table
+
+if TYPE_CHECKING:
+    from clipvqa.research.tta.adaptive import Adaptive
 
 _STATEMENT_COLUMNS = ("question", "kind", "template", "negated", "source", "confidence", "error", "decided_by")
 
@@ -146,10 +148,12 @@ def _out_of_the_way(given: Collection[str], rows: Sequence[Row]) -> dict[str, st
 
 
 @contextmanager
-def open_answerer(settings: Settings, adapting: Settings) -> Iterator[Pipeline | Adaptive]:
+def open_answerer(settings: Settings, adapting: Settings) -> Iterator["Pipeline | Adaptive"]:
     if not adapting:
         yield Pipeline(**settings)
         return
+    from clipvqa.research.tta.adaptive import Adaptive
+
     options = dict(adapting)
     method, destination = options.pop("adapt", ""), options.pop("save_adapter", None)
     if destination and not method:
@@ -161,15 +165,15 @@ def open_answerer(settings: Settings, adapting: Settings) -> Iterator[Pipeline |
     log.warning("%s", adaptation_text(adaptive.report))
 
 
-def save_adapter(answerer: Pipeline | Adaptive, adapting: Settings) -> None:
+def save_adapter(answerer: "Pipeline | Adaptive", adapting: Settings) -> None:
     """Called once the results are out, since it may refuse."""
-    if isinstance(answerer, Adaptive) and (destination := adapting.get("save_adapter")):
+    if not isinstance(answerer, Pipeline) and (destination := adapting.get("save_adapter")):
         answerer.save(destination)
         log.warning("Wrote %s. Use it with --adapter.", printable(str(destination)))
 
 
 def answer_rows(
-    answerer: Pipeline | Adaptive,
+    answerer: "Pipeline | Adaptive",
     items: Sequence[Item],
     output: PathLike | None,
     vqa_results: PathLike | None,

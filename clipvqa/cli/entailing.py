@@ -14,9 +14,6 @@ from clipvqa.cli.summary import RunSummary, say_left_out
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation.report import figures_table
 from clipvqa.pipeline import Pipeline
-from clipvqa.research.entailment.entailer import Entailer
-from clipvqa.research.entailment.pairs import read_pairs
-from clipvqa.research.entailment.training import train_entailment
 from clipvqa.tables.output import writing_rows
 
 entail = Typer(help="Say whether a sentence follows from an image.", no_args_is_help=True)
@@ -36,6 +33,8 @@ def train(
     overwrite: Overwrite = False,
 ) -> None:
     """Learn entailment from pairs of sentences, for use on images."""
+    from clipvqa.research.entailment.training import train_entailment
+
     premise, pipeline = premise.lower(), Pipeline(**settings)
     result = train_entailment(
         pairs, output, pipeline=pipeline, premise=premise, images=images, center=center, seed=seed, overwrite=overwrite
@@ -64,6 +63,9 @@ def predict(
     overwrite: Overwrite = False,
 ) -> None:
     """Label each pair entailment, neutral or contradiction."""
+    from clipvqa.research.entailment.entailer import Entailer
+    from clipvqa.research.entailment.pairs import read_pairs
+
     if hypothesis is not None:
         if output or premise or images:
             raise ClipVQAError("-o, --premise and --images are for a table. Leave them out, or the hypothesis.")

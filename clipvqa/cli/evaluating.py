@@ -36,7 +36,6 @@ from clipvqa.evaluation.report import report_text
 from clipvqa.learning.labels.label_files import of_present_photos, read_label_files, say_contradictions
 from clipvqa.learning.labels.rescoring import with_picks_as_asked
 from clipvqa.learning.labels.verdict_text import PICKED
-from clipvqa.research.tta.adaptive import Adaptive
 from clipvqa.tables.items import Item, asked_key, read_annotations, read_items
 from clipvqa.tables.predictions import Guess, guess_of, is_given_back, read_predictions
 from clipvqa.tables.result_files import ResultFile
@@ -83,7 +82,7 @@ def evaluate_items(
     else:
         answers, guesses, given_back = [], [], []
         with open_answerer(settings, adapting) as answerer:
-            pipeline = answerer.pipeline if isinstance(answerer, Adaptive) else answerer
+            pipeline = answerer if isinstance(answerer, Pipeline) else answerer.pipeline
             rows = [item for item, _ in with_picks_as_asked(list(zip(rows, labels, strict=True)), pipeline)]
             for result, label in zip(answer_rows(answerer, rows, table, official), labels, strict=True):
                 answers.append(result.answer)
@@ -91,7 +90,7 @@ def evaluate_items(
                 given_back.append(is_given_back(row))
                 summary.add(result.error)
                 losses.update(loss_by_stage(result, label) if label.answers else {})
-        if isinstance(answerer, Adaptive):
+        if not isinstance(answerer, Pipeline):
             adaptation = {"adaptation": asdict(answerer.report)}
     report = evaluate(rows, labels, answers, losses, guesses)
     confidences = (guess[1] if guess else 0.0 for guess in guesses)

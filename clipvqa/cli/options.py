@@ -2,17 +2,19 @@
 
 import functools
 import inspect
+from collections import defaultdict
 from collections.abc import Callable, Iterable
+from copy import copy
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from clipvqa.base.progress import log
 from clipvqa.base.text import PathLike
 from clipvqa.learning.training.settings import Settings as TuningSettings
 from clipvqa.pipeline import Pipeline
-from clipvqa.research.tta.options import Options
 from clipvqa.store.outputs import Outputs
 
 Command = Callable[..., None]
@@ -42,6 +44,8 @@ LastBlocks = Annotated[int | None, Option(min=1, help="Train only each tower's l
 LearningRate = Annotated[float | None, Option(help="The optimizer's greatest rate. [default: the method's]")]
 
 ENCODER_OPTIONS = ("model", "device", "precision", "cache_dir")
+_EVERYDAY = ("adapter", "min_confidence")
+_PANELS = {"settings": "Models and recipes", "adapting": "Adapting without labels"}
 _PIPELINE_OPTIONS = {
     "recipe": Annotated[str, Option(help="fused, tapc or qip.")],
     "model": Annotated[
@@ -103,25 +107,49 @@ _ADAPT_OPTIONS = {
 }
 
 
+class InPanels(TyperCommand):
+    """Plain help, with a heading for each panel."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        panels = defaultdict(list)
+        for parameter in self.get_params(ctx):
+            title = getattr(parameter, "rich_help_panel", None) or f"{parameter.param_type_name.title()}s"
+            panels[title] += filter(None, [parameter.get_help_record(ctx)])
+        for title in sorted(panels, key=["Arguments", "Options", *_PANELS.values()].index):
+            with formatter.section(title):
+                formatter.write_dl(panels[title])
+
+
 def pipeline_options(*names: str, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
     """Add Pipeline's named arguments, or all of them, as options. The changed ones arrive as `settings`."""
     chosen = {name: _PIPELINE_OPTIONS[name] for name in names or _PIPELINE_OPTIONS if name not in without}
-    return functools.partial(_with_options, "settings", chosen, Pipeline)
+    return functools.partial(_with_options, "settings", chosen, _defaults(Pipeline))
 
 
 def adapt_options(command: Command) -> Command:
     """Add the options of test-time adaptation. The changed ones arrive as `adapting`."""
-    return _with_options("adapting", _ADAPT_OPTIONS, Options, command)
+    return _with_options("adapting", _ADAPT_OPTIONS, {"adapt": "", "episodic": False, "predict_first": False}, command)
 
 
 def tuning_options(command: Command) -> Command:
     """Add the settings of a tuning run. The changed ones arrive as `options`."""
-    return _with_options("options", _TUNING_OPTIONS, TuningSettings, command)
+    return _with_options("options", _TUNING_OPTIONS, _defaults(TuningSettings), command)
 
 
-def _with_options(group: str, options: dict[str, Any], defaults_from: type, command: Command) -> Command:
-    known = inspect.signature(defaults_from).parameters
-    defaults = {name: known[name].default if name in known else None for name in options}
+def _defaults(kind: type) -> Settings:
+    return {name: parameter.default for name, parameter in inspect.signature(kind).parameters.items()}
+
+
+def _in_panel(group: str, name: str, annotation: Any) -> Any:
+    """--help lists the everyday options first, and the others under a heading."""
+    kind, option = get_args(annotation)
+    if name not in _EVERYDAY and group in _PANELS:
+        (option := copy(option)).rich_help_panel = _PANELS[group]
+    return Annotated[kind, option]
+
+
+def _with_options(group: str, options: dict[str, Any], known: Settings, command: Command) -> Command:
+    defaults = {name: known.get(name) for name in options}
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
@@ -130,7 +158,9 @@ def _with_options(group: str, options: dict[str, Any], defaults_from: type, comm
 
     own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != group]
     added = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=options[name])
+        inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=_in_panel(group, name, options[name])
+        )
         for name, default in defaults.items()
     ]
     run.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]

@@ -1,8 +1,12 @@
 """An answer and an adaptation as plain text."""
 
+from typing import TYPE_CHECKING
+
 from clipvqa.base.terminal import amount, printable, table
-from clipvqa.research.tta.adaptive import Adaptation
 from clipvqa.results import Answer
+
+if TYPE_CHECKING:
+    from clipvqa.research.tta.adaptive import Adaptation
 
 
 def answer_text(answer: Answer, explain: bool) -> str:
@@ -31,7 +35,7 @@ def answer_text(answer: Answer, explain: bool) -> str:
     return "\n\n".join(parts)
 
 
-def adaptation_text(done: Adaptation) -> str:
+def adaptation_text(done: "Adaptation") -> str:
     taken = (
         f"{done.selected} were confident, and {done.biased} of those biased"
         if done.method == "tds"

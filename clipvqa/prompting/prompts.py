@@ -9,11 +9,12 @@ from pathlib import Path
 from clipvqa.base.text import PathLike, bundled, read_text, user_path
 from clipvqa.errors import ClipVQAError
 from clipvqa.prompting.demonstrations import Demonstration, read_demonstrations
-from clipvqa.prompting.question import SLOT, plain_text
+from clipvqa.prompting.question import SLOT, Question, plain_text
 from clipvqa.prompting.template import Template
 
 DEMONSTRATIONS_FILE = "demonstrations.txt"
 WORDINGS_FILE = "wordings.toml"
+_INSTRUCTION = "visual question answering"
 GENERAL_WORDS_FILE = "general_words.txt"
 QUALITIES_FILE = "qualities.toml"
 
@@ -104,3 +105,8 @@ def styled(style: str | None, text: str) -> str:
 def as_prompt(text: str) -> str:
     """Lower case, and with no "<", which would let the text hold a tokenizer's control tokens."""
     return " ".join(text.lower().replace("<", " ").split())
+
+
+def instructed(style: str | None, question: Question) -> str:
+    """UDAM's paired prompt: the task, which both domains share, then the domain's style."""
+    return styled(f"{_INSTRUCTION}, {style}" if style else _INSTRUCTION, question.text)

@@ -17,19 +17,13 @@ from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.learning.training.settings import Settings
 from clipvqa.learning.training.trainable import IMAGES_PER_PASS, TrainableEncoder, TrainingExample
 from clipvqa.photos.images import Picture, open_picture
-from clipvqa.prompting.prompts import styled
+from clipvqa.prompting.prompts import instructed
 from clipvqa.prompting.question import Question
 from clipvqa.research.alignment import ALIGNMENTS, SOURCE, TARGET, Features
 from clipvqa.scoring.recipe import Recipe
 from clipvqa.tables.items import Item
 
 _MOST_ROWS = 2000  # a run of the default length draws fewer
-_INSTRUCTION = "visual question answering"
-
-
-def instructed(style: str | None, question: Question) -> str:
-    """UDAM's paired prompt: the task, which both domains share, then the domain's style."""
-    return styled(f"{_INSTRUCTION}, {style}" if style else _INSTRUCTION, question.text)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from clipvqa.prompting.prompts import Wordings, captioned, filled, styled
 from clipvqa.prompting.query import Query, is_yes_no
 from clipvqa.prompting.question import Kind
 from clipvqa.scoring.confidence import Calibration
-from clipvqa.scoring.matching import LOGIT_SCALE, Detection, Embed, Evidence, Matcher
+from clipvqa.scoring.matching import LOGIT_SCALE, Detection, Embed, Evidence, Matcher, Text
 from clipvqa.scoring.profile import Profile
 from clipvqa.tables.answers import count_of
 
@@ -175,7 +175,7 @@ class CompiledQuestion:
 
     @cached_property
     def products(self) -> list[tuple[Embed, Text]]:
-        """The texts that `forward` matches with every view of every photo. The engine does so for all questions at once."""
+        """The texts that `forward` matches with every view of every photo. The engine does that beforehand."""
         pairs = [(self.embed, pair) for thing in self.things for pair in self.matcher.probes(thing)]
         return [*pairs, *((self.embed_captions, caption) for caption in self.captions)]
 

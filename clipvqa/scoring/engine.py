@@ -13,7 +13,7 @@ from clipvqa.store.views import Views, ViewSource
 
 def score(questions: Sequence[CompiledQuestion], views: Mapping[ViewSource, Views]) -> list[Scores]:
     """Every question of every photo of a block. Without photos there are no scores."""
-    groups, found = defaultdict(list), {}
+    groups, found = defaultdict(list), dict[CompiledQuestion, Scores]()
     for question in dict.fromkeys(questions if views else ()):
         groups[question.matcher, question.embedder.photos].append(question)
     for (matcher, source), own in groups.items():
@@ -25,7 +25,7 @@ def score(questions: Sequence[CompiledQuestion], views: Mapping[ViewSource, View
 
 
 def score_rows(questions: Sequence[CompiledQuestion], images: Sequence[Array]) -> list[Scores]:
-    """Each question with its own photo's vectors. One question's photos make a block, and all statements share batches."""
+    """Each question with its own photo. One question's photos make a block, and all statements share batches."""
     places: dict[CompiledQuestion, list[int]] = defaultdict(list)
     for n, question in enumerate(questions):
         places[question].append(n)

@@ -206,8 +206,12 @@ class OpenQuestion(ChoiceQuestion):
     def shortlist(self, images: Array) -> NDArray[np.bool_]:
         return self._best(self.weigh("shortlist", self.shortlist_evidence(images), images))
 
+    @property
+    def shortlists(self) -> bool:
+        return len(self.answers) > SHORTLIST
+
     def _best(self, logits: Array) -> NDArray[np.bool_]:
-        if self.fixed_shortlist is not None or len(self.answers) <= SHORTLIST:
+        if self.fixed_shortlist is not None or not self.shortlists:
             return super().shortlist(logits)
         values = to_numpy(logits)
         return np.asarray(values >= np.sort(values)[:, -SHORTLIST, None])

@@ -50,7 +50,7 @@ def read_segment(path: Path, wanted: set[str] | None = None) -> dict[str, Embedd
         batch.validate(full=True)
         every = batch["digest"].to_pylist()
         rows = [n for n, digest in enumerate(every) if wanted is None or digest in wanted]
-        digests, found, sound = [every[n] for n in rows], [], np.ones(len(rows), bool)
+        digests, found, sound = [every[n] for n in rows], list[list[Halves]](), np.ones(len(rows), bool)
         for checksum, field in zip(("checksum", "boxes checksum"), Embedded._fields, strict=True):
             if field == "boxes" and field not in batch.schema.names:  # a file of 0.1.0
                 found.append([_unknown_boxes(len(vectors)) for vectors in found[0]])

@@ -106,12 +106,12 @@ def test_workers_keep_the_order_of_photos_and_faults_and_the_number_of_threads(m
     embedder, threads = Embedder(models["clip"], NoCache(), hardware), torch.get_num_threads()
     torch.set_num_threads(3)
     try:
-        found = embedder.encode_images(pictures)
+        found = [getattr(own, "vectors", own) for own in embedder.photos.encode(pictures)]
         assert torch.get_num_threads() == 3
     finally:
         torch.set_num_threads(threads)
     for together, picture in zip(found, pictures, strict=True):
-        (alone,) = embedder.encode_images([picture])
+        (alone,) = (getattr(own, "vectors", own) for own in embedder.photos.encode([picture]))
         assert str(together) == str(alone) if isinstance(alone, Exception) else np.allclose(together, alone, atol=1e-5)
 
 
@@ -271,7 +271,7 @@ def test_int8_has_its_own_entries_close_to_fp32_whatever_the_batch(siglip, cache
     exact, rounded = (np.array(embedder.photos.of(pictures).vectors)[:, 0] for embedder in (siglip, quick))
     # A change of one in a million tips roundings and moves these cosines by 0.003, so processors differ by as much.
     assert all(0.99 < cosine < 0.9999 for cosine in (exact * rounded).sum(1))
-    assert quick.encode_images(pictures[:1])[0][0] @ rounded[0] > 0.998
+    assert quick.photos.encode(pictures[:1])[0].vectors[0] @ rounded[0] > 0.998
 
 
 @on_x86
@@ -352,7 +352,7 @@ def test_the_heat_map_of_models_that_pool_otherwise(name, photos, tmp_path):
     assert pipeline.heatmap(photos / "cat.jpg", answer).size == Image.open(photos / "cat.jpg").size
     encoder = pipeline.recipe.embedder.encoder
     with (pooling := pooling_of(encoder.model)).watching() as seen:
-        whole = encoder.encode_image(torch.randn(1, 3, *[config["vision_cfg"]["image_size"]] * 2))[:, 0]
+        whole = encoder.encode_views(torch.randn(1, 3, *[config["vision_cfg"]["image_size"]] * 2))[0][:, 0]
     read = pooling.read(pooling.split(seen[0])[0], seen[0])
     torch.testing.assert_close(read / read.norm(), whole / whole.norm(), atol=1e-4, rtol=1e-3)  # CoCa's is normalised
 

@@ -65,7 +65,8 @@ def test_the_seed_chooses_the_ways_that_one_shot_holds_out(swatches):
 
 def test_copies_of_copies_are_one_photo(swatches):
     angles = [0, 0.07, 0.035, 1]  # the third is a copy of the first two
-    embedder = SimpleNamespace(embed_images=lambda _: np.array([[[np.cos(a), np.sin(a)]] for a in angles]))
+    views = SimpleNamespace(vectors=np.array([[[np.cos(a), np.sin(a)]] for a in angles]))
+    embedder = SimpleNamespace(photos=SimpleNamespace(of=lambda _: views))
     examples = [example(n, swatches[n][0], *ASKED[0]) for n in range(4)]
     photos = [joined.scene for joined in with_scenes(examples, embedder, Faults())]
     assert photos == [examples[0].picture.digest] * 3 + [examples[3].picture.digest]

@@ -107,7 +107,7 @@ def test_a_reloaded_adapter_gives_the_trained_scores(models, labelled, tmp_path,
     answer = loaded.answer(item.image, **QUESTION)
     encoder = trainers[0].encoder
     with torch.no_grad():
-        image = encoder.encode_image(encoder.preprocess(Image.open(item.image))[None])[0, 0]
+        image = encoder.encode_views(encoder.preprocess(Image.open(item.image))[None])[0][0, 0]
         expected = torch.cosine_similarity(encoder.encode_text([c.prompt for c in answer.candidates]), image[None])
     assert [c.image_score for c in answer.candidates] == pytest.approx(expected.tolist(), abs=1e-3)
     held_out = [labelled[row - 1] for row in result.query]

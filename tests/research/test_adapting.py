@@ -72,7 +72,7 @@ def test_a_gradient_that_is_carried_in_passes_equals_the_direct_one(models, few,
     confidences(Adaptive("tent", pipeline, towers="both"), few)
     trainable, total = TrainableEncoder(pipeline.recipe, "binor", ("image", "text"), None), 0
     for item, _ in few:
-        (s,), picture = pipeline.score([item]), open_picture(item.image)
+        ((picture, _, s),) = pipeline.score([item])
         example = TrainingExample(picture, s.question, [0, 1])
         total += entropy(example.log_probs(trainable.images([picture])[0], trainable.texts(example.prompts)))
     trainable.backward(total / len(few))

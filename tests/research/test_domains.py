@@ -33,7 +33,7 @@ def test_pooling_with_siglips_own_query_gives_its_image_vector(models, photos):
     encoder = base(models["siglip"]).recipe.embedder.load()
     pooling = pooling_of(encoder.model)
     with pooling.watching() as seen:
-        whole = encoder.encode_image(encoder.preprocess(Image.open(photos / "cat.jpg"))[None])[:, 0]
+        whole = encoder.encode_views(encoder.preprocess(Image.open(photos / "cat.jpg"))[None])[0][:, 0]
     torch.testing.assert_close(pooling.read(*pooling.split(seen[0])), whole, atol=1e-4, rtol=1e-4)
 
 

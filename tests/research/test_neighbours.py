@@ -38,7 +38,10 @@ def test_a_folder_that_is_mostly_one_class_is_not_centered(counts):
 
 
 def test_lame_turns_a_doubtful_row_toward_its_neighbours(models, labelled):
-    wholes, rows = np.repeat(np.eye(2), 8, 0), base(models["clip"]).score([item for item, _ in labelled])
+    wholes, rows = (
+        np.repeat(np.eye(2), 8, 0),
+        [row.scores for row in base(models["clip"]).score([item for item, _ in labelled])],
+    )
     chances = [0.9] * 7 + [0.4] + [0.1] * 8
     rows = [replace(row, log_probs=np.log([p, 1 - p])) for row, p in zip(rows, chances, strict=True)]
     assert [row.answer for row in lame.smoothed(rows, wholes)] == ["red"] * 8 + ["blue"] * 8

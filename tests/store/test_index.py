@@ -16,7 +16,7 @@ from safetensors.numpy import load_file, save_file
 from clipvqa import find
 from clipvqa.encoders.transformers_encoder import TransformersEncoder
 from clipvqa.photos.images import open_picture
-from clipvqa.store import index
+from clipvqa.store import index, views
 from clipvqa.store.segments import read_segment, widened
 
 PHOTOS = 20
@@ -38,7 +38,7 @@ def job(cli, models, tmp_path, monkeypatch):
     questions, encode = write_rows(tmp_path / "q.jsonl", [QUESTION]), TransformersEncoder.encode_views
     monkeypatch.setattr(TransformersEncoder, "encode_views", lambda e, x: job.passes.extend(x) or encode(e, x))
     monkeypatch.setattr(index, "open_picture", lambda path: job.hashed.append(path) or open_picture(path))
-    monkeypatch.setattr(index, "SEGMENT", 8)
+    monkeypatch.setattr(views, "SEGMENT", 8)
 
     def run(*arguments):
         job.passes, job.hashed = [], []
@@ -267,8 +267,8 @@ def test_a_stop_in_a_small_folder_keeps_all_but_a_few_seconds(job, monkeypatch):
         return encode(encoder, pixels)
 
     with monkeypatch.context() as patch:
-        patch.setattr(index, "SEGMENT", 128)
-        patch.setattr(index, "time", clock)
+        patch.setattr(views, "SEGMENT", 128)
+        patch.setattr(views, "time", clock)
         patch.setattr(TransformersEncoder, "encode_views", stopping)
         assert job.run("index", job.folder).status
     assert (len(job.scan()), len(job.passes)) == (PHOTOS, 4)

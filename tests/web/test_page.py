@@ -87,7 +87,7 @@ def test_from_a_new_folder_to_a_spreadsheet_and_matches_with_a_restart(page, fol
 def test_a_scan_shows_its_progress_and_stops(page, start, folder, monkeypatch):
     space, go_on = start(folder), threading.Event()
     embedder = space.base.recipe.embedder
-    embed, calls = embedder.embed_for_index, []
+    embed, calls = embedder.photos.encode, []
 
     def slowly(pictures):
         calls.append(len(pictures))
@@ -96,7 +96,7 @@ def test_a_scan_shows_its_progress_and_stops(page, start, folder, monkeypatch):
 
     for n, path in enumerate(folder.rglob("*.png")):  # so that no index has them
         path.write_bytes(path.read_bytes() + bytes([n]))
-    monkeypatch.setattr(embedder, "embed_for_index", slowly)
+    monkeypatch.setattr(embedder.photos, "encode", slowly)
     page.locator("#questions").fill(RED)
     press(page, "Scan")
     expect(page.locator("#job-text")).to_contain_text("8 of 12 photos")

@@ -9,6 +9,7 @@ from functools import partial
 from importlib.metadata import version
 from itertools import accumulate
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -27,12 +28,14 @@ from clipvqa.learning.training.settings import Settings
 from clipvqa.learning.training.trainable import TrainingExample
 from clipvqa.learning.training.trainer import Trainer
 from clipvqa.pipeline import Pipeline
-from clipvqa.prompting.prompts import captioned, filled, styled
+from clipvqa.prompting.prompts import captioned, filled, instructed, styled
 from clipvqa.prompting.query import Query
-from clipvqa.research.domains import Target, instructed
 from clipvqa.scoring.compiled import Scores
 from clipvqa.scoring.engine import score_rows
 from clipvqa.scoring.recipe import Recipe
+
+if TYPE_CHECKING:
+    from clipvqa.research.domains import Target
 from clipvqa.tables.items import Item
 from clipvqa.tables.vocabulary import distinct
 
@@ -52,7 +55,11 @@ def learn_towers(
 ) -> Learned:
     recipe = pipeline.recipe
     recipe.embedder.hardware.check_trainable()
-    target = Target.of(unlabelled, recipe, settings) if unlabelled else None
+    target = None
+    if unlabelled:
+        from clipvqa.research.domains import Target
+
+        target = Target.of(unlabelled, recipe, settings)
     asked = faults.sift(examples, partial(_queries, recipe, settings.target_style))
     query = next(iter(folds(list(asked), settings.seed)), [])
     before = faults.sift(query, lambda part: [row.scores for row in pipeline.score([e.item for e in part])])
@@ -181,7 +188,7 @@ def _name_of_run(
     settings: Settings,
     teaching: dict[Example, TrainingExample],
     query: Iterable[Example],
-    target: Target | None,
+    target: "Target | None",
 ) -> str:
     embedder = recipe.embedder
     taught = [(e.way, d.picture.digest, d.prompts, d.targets, d.question.answers) for e, d in teaching.items()]

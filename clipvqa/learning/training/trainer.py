@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -10,16 +11,22 @@ from clipvqa.base.batches import results_or_errors
 from clipvqa.learning.training.optimise import soft_cross_entropy
 from clipvqa.learning.training.settings import TOWERS, Settings
 from clipvqa.learning.training.trainable import IMAGES_PER_PASS, PROMPTS_PER_PASS, TrainableEncoder, TrainingExample
-from clipvqa.research.domains import DomainAligner, Target
 from clipvqa.scoring.recipe import Recipe
+
+if TYPE_CHECKING:
+    from clipvqa.research.domains import Target
 
 _ALIGNER_RATE = 1e-3  # for the discriminators, which start from nothing
 
 
 class Trainer(TrainableEncoder):
-    def __init__(self, recipe: Recipe, settings: Settings, target: Target | None = None) -> None:
+    def __init__(self, recipe: Recipe, settings: Settings, target: "Target | None" = None) -> None:
         super().__init__(recipe, settings.method, TOWERS[settings.towers], settings.blocks)
-        self.aligner = DomainAligner(self, settings, target) if target and settings.alignment != "none" else None
+        self.aligner = None
+        if target and settings.alignment != "none":
+            from clipvqa.research.domains import DomainAligner
+
+            self.aligner = DomainAligner(self, settings, target)
         self.lost: dict[str, str] = {}  # what is wrong, by the photo's digest
         self._own = self.aligner.tensors() if self.aligner else {}
         self._optimizer = torch.optim.Adam(self.masters.values())

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from clipvqa.base.digests import digest
 from clipvqa.base.text import PathLike
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation.intervals import Figure, Resampler
@@ -15,7 +14,14 @@ from clipvqa.photos.folders import photos_in
 from clipvqa.pipeline import Pipeline
 from clipvqa.research.entailment.head import FROM_CAPTIONS, Head, Reading, centered, is_head, write_head
 from clipvqa.research.entailment.pairs import LABELS, read_labelled_pairs
-from clipvqa.research.entailment.vectors import Vectors, bundled_center, embed_all, embedder_of, mean_image
+from clipvqa.research.entailment.vectors import (
+    Vectors,
+    bundled_center,
+    embed_all,
+    embedder_of,
+    mean_image,
+    premise_names,
+)
 from clipvqa.store.outputs import Outputs
 
 if TYPE_CHECKING:
@@ -59,7 +65,7 @@ def train_entailment(
     if not vectors:
         raise ClipVQAError("No row is usable. Row {}: {}".format(*min(failed.items())))
 
-    names = {number: digest(entry[0].tobytes()) for number, entry in vectors.items()}  # of the premises
+    names = dict(zip(vectors, premise_names([rows[n][0] for n in vectors], list(vectors.values())), strict=True))
     distinct = list(dict.fromkeys(names.values()))
     apart = set(
         random.Random(seed).sample(distinct, int(_HELD_OUT * len(distinct)) * (len(distinct) >= _ENOUGH_PREMISES))

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from clipvqa.base.arrays import Doubles, Floats, log_softmax
-from clipvqa.pipeline import Scored, united
-from clipvqa.research.tta.method import Method
+from clipvqa.pipeline import Scored
+from clipvqa.research.tta.method import Method, united
 from clipvqa.scoring.compiled import Scores
 
 NEIGHBOURS, _ROUNDS = 5, 100
@@ -15,9 +15,9 @@ NEIGHBOURS, _ROUNDS = 5, 100
 
 class Lame(Method):
     def adapt(self, rows: list[Scored]) -> list[Scores]:
-        wholes = self.start.recipe.embedder.photos.of([picture for picture, _ in rows]).vectors[:, 0]
+        wholes = np.array([row.vectors[0] for row in rows])
         self.counts.update(selected=len(rows))
-        return self.counted(rows, smoothed([scores for _, scores in rows], wholes))
+        return self.counted(rows, smoothed([row.scores for row in rows], wholes))
 
 
 def affinities(rows: Sequence[Scores], wholes: Floats) -> Doubles:
