@@ -70,6 +70,6 @@ def test_no_module_uses_a_private_name_that_it_does_not_define():
         used = {node.attr for node in attributes if not ast.unparse(node).startswith("torch.")}
         used |= {alias.name for node in nodes if isinstance(node, ast.ImportFrom) for alias in node.names}
         reached |= {
-            (module, name) for name in used - own - {"_replace"} if name.startswith("_") and not name.endswith("__")
+            (module, name) for name in used - own - {"_replace", "_fields"} if name.startswith("_") and not name.endswith("__")
         }
     assert reached == set()

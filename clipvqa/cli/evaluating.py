@@ -36,6 +36,7 @@ from clipvqa.evaluation.report import report_text
 from clipvqa.learning.labels.label_files import of_present_photos, read_label_files, say_contradictions
 from clipvqa.learning.labels.rescoring import with_picks_as_asked
 from clipvqa.learning.labels.verdict_text import PICKED
+from clipvqa.pipeline import Pipeline
 from clipvqa.tables.items import Item, asked_key, read_annotations, read_items
 from clipvqa.tables.predictions import Guess, guess_of, is_given_back, read_predictions
 from clipvqa.tables.result_files import ResultFile

@@ -111,7 +111,7 @@ class InPanels(TyperCommand):
     """Plain help, with a heading for each panel."""
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        panels = defaultdict(list)
+        panels = defaultdict[str, list[object]](list)
         for parameter in self.get_params(ctx):
             title = getattr(parameter, "rich_help_panel", None) or f"{parameter.param_type_name.title()}s"
             panels[title] += filter(None, [parameter.get_help_record(ctx)])

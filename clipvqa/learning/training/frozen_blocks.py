@@ -25,12 +25,12 @@ class FrozenBlocks:
 
     budget = 600 << 20  # bytes for each tower; what doesn't fit is computed again
 
-    def __init__(self, blocks: Sequence[nn.Module], encode: Callable[[Any], Tensor], is_text: bool) -> None:
+    def __init__(self, blocks: Sequence[nn.Module], encode: Callable[[Any], Any], is_text: bool) -> None:
         self.blocks, self._encode, self.is_text = blocks, encode, is_text
         self.outputs: MutableMapping[str, Tensor] = {}
         self._bytes = 0
 
-    def __call__(self, inputs: Sequence[str] | Tensor) -> Tensor:
+    def __call__(self, inputs: Sequence[str] | Tensor) -> Any:
         """Texts, or a batch of pixels."""
         if not self.blocks:
             return self._encode(inputs)
@@ -79,8 +79,8 @@ class FrozenBlocks:
 def freeze_early_blocks(encoder: Encoder, last_blocks: int | None) -> list[FrozenBlocks]:
     """From now on, the encoder computes all but each tower's last blocks once for each input."""
     towers = []
-    for tower in ("image", "text"):
+    for tower, method in (("image", "encode_views"), ("text", "encode_text")):
         early = list(blocks_of(encoder.model, tower).values())[: -(last_blocks or 0)]
-        towers.append(FrozenBlocks(early, getattr(encoder, f"encode_{tower}"), is_text=tower == "text"))
-        setattr(encoder, f"encode_{tower}", towers[-1])
+        towers.append(FrozenBlocks(early, getattr(encoder, method), is_text=tower == "text"))
+        setattr(encoder, method, towers[-1])
     return towers
