@@ -1,11 +1,10 @@
 """Parquet files."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 from urllib.parse import unquote
 
 from clipvqa.base.progress import log
@@ -66,53 +65,3 @@ def _with_doubles(table: Any) -> Any:
             text, double = (pyarrow.list_(own) if is_list else own for own in (pyarrow.string(), pyarrow.float64()))
             table = table.set_column(n, field.name, table.column(n).cast(text).cast(double))
     return table
-
-
-@contextmanager
-def writing_parquet(
-    file: BinaryIO, types: Mapping[str, object], as_text: Callable[[object], str]
-) -> Iterator[Callable[[dict[str, Any]], None]]:
-    """A column's type is str, int or float, a list that holds one type, or a dict of types."""
-    import pyarrow
-    from pyarrow import parquet
-
-    def arrow(kind: Any) -> Any:
-        if isinstance(kind, list):
-            return pyarrow.list_(arrow(kind[0]))
-        if isinstance(kind, Mapping):
-            return pyarrow.struct({_encodable(name): arrow(inner) for name, inner in kind.items()})
-        return {str: pyarrow.string(), int: pyarrow.int64(), float: pyarrow.float64()}[kind]
-
-    schema = pyarrow.schema(arrow(types))
-    waiting: list[dict[str, Any]] = []
-
-    def column(name: str, kind: Any) -> Any:
-        values = [row.get(name) for row in waiting]
-        try:
-            return pyarrow.array(values, kind)
-        except (UnicodeError, pyarrow.ArrowTypeError):
-            texts = [value if value is None or types[name] is not str else as_text(value) for value in values]
-            return pyarrow.array(_encodable(texts), kind)
-
-    def flush() -> None:
-        writer.write_table(pyarrow.table(list(map(column, types, schema.types)), schema=schema))
-        waiting.clear()
-
-    def write(row: dict[str, Any]) -> None:
-        waiting.append(row)
-        if len(waiting) == _ROWS_PER_GROUP:
-            flush()
-
-    with parquet.ParquetWriter(file, schema) as writer:
-        yield write
-        if waiting:
-            flush()
-
-
-def _encodable(value: Any) -> Any:
-    """A file's name may hold bytes that are not UTF-8."""
-    if isinstance(value, dict):
-        return {_encodable(name): _encodable(inner) for name, inner in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_encodable, value))
-    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
