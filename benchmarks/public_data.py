@@ -9,7 +9,7 @@ import time
 from contextlib import redirect_stdout
 from pathlib import Path
 
-ROOT, RELEASE = Path(__file__).resolve().parents[1], "4a901b2"
+ROOT, RELEASE = Path(__file__).resolve().parents[1], "441e5bb"
 SHARED = Path(os.environ.get("CLIPVQA_SHARED", ROOT.parent / "shared")).absolute()
 VQA = SHARED / "data" / "vqa"
 TRIAL = os.environ.get("CLIPVQA_BENCHMARK_TRIAL")  # a folder for the results of a run at a tiny size
@@ -90,11 +90,12 @@ def whole(*arguments: object, checkout: Path | str = ROOT, **environment: str) -
 
 
 def released(folder: Path) -> Path:
-    """A checkout of the first release, from git."""
-    if not TRIAL:
+    """A checkout of the last release, from git."""
+    if not TRIAL and not folder.exists():
         folder.mkdir()
         subprocess.run(
             ["tar", "x"], cwd=folder, input=subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT), check=True
         )
+    if not TRIAL:
         subprocess.run([sys.executable, "-m", "compileall", "-q", folder / "clipvqa", ROOT / "clipvqa"], check=True)
     return folder

@@ -30,14 +30,14 @@ from clipvqa.prompting.query import read_templates
 from clipvqa.prompting.rewriter import Rewriter
 from clipvqa.prompting.t5 import T5
 from clipvqa.prompting.templater import Templater
-from clipvqa.results import Answer, Statement, answers_of, failed_answer, photo_cells, statement_of
+from clipvqa.results import Answer, Statement, answers_of, failed_answer, statement_of
 from clipvqa.scoring.compiled import CompiledQuestion, Scores
 from clipvqa.scoring.engine import score, score_rows
 from clipvqa.scoring.profile import bundled_profile, is_literal, read_profile
 from clipvqa.scoring.registry import find_recipe
 from clipvqa.store.cache import Cache
 from clipvqa.store.provenance import provenance_of
-from clipvqa.store.views import photo_blocks
+from clipvqa.store.views import photo_blocks, photo_cells
 from clipvqa.tables.items import Item, names_a_file, read_questions
 from clipvqa.tables.predictions import LABELLED, TUNED
 from clipvqa.tables.result_files import ResultFile
@@ -236,7 +236,8 @@ class Pipeline:
                 own = [n for n, embedder in enumerate(embedders) if embedder.photos is source]
                 images.update(zip(own, source.of([pictures[n] for n in own]).vectors, strict=True))
             vectors = [images[n] for n in range(len(items))]
-            return list(map(Scored, pictures, vectors, score_rows(self.compile(items), vectors)))
+            scores = score_rows(self.compile(items), vectors, [picture.digest for picture in pictures])
+        return list(map(Scored, pictures, vectors, scores))
 
     def compile_for_scan(self, questions: Sequence[Item]) -> list[CompiledQuestion]:
         """An unusable question would fail for every photo, so it is refused here."""

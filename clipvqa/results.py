@@ -1,13 +1,12 @@
 """Results: in columns for files, and as objects for Python callers."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
 from clipvqa.base.arrays import Array, softmax
-from clipvqa.photos.fingerprints import LENGTH, PREFIX
 from clipvqa.prompting.query import Query
 from clipvqa.prompting.template import as_typed
 from clipvqa.scoring.compiled import Scores
@@ -19,7 +18,7 @@ from clipvqa.tables.wide import ASKED, check_names, is_question
 
 Columns = dict[str, list[Any]]
 
-_DIGITS = 6
+DIGITS = 6
 _OPTIONAL_COLUMNS = ("id", "choices", "learned")  # only where they have a value
 _COLUMNS = ("id", "image", "question", "choices", "answer", "confidence", "candidates", "template", "error")
 _OF_THE_PHOTO = ("fingerprint", "learned")
@@ -124,7 +123,7 @@ def result_columns(items: Sequence[Item], explain: bool, adapted: bool = False) 
 def wide_columns(questions: Sequence[Item], adapted: bool = False) -> dict[str, object]:
     """A photo's row has an answer and a confidence for each question."""
     columns: dict[str, object] = {"image": str}
-    check_names(names := list(map(_column_name, questions)))
+    check_names(names := list(map(column_name, questions)))
     for name in names:
         columns |= {name: str, f"{name} confidence": float}
     return columns | {"error": str} | _last_columns(adapted)
@@ -139,27 +138,11 @@ def wide_notes(questions: Sequence[Item]) -> dict[str, Any]:
     """What the columns' names leave out of their questions. The first row holds it, so that the table reads back."""
     notes: dict[str, Any] = {}
     for asked in questions:
-        name, parts = _column_name(asked), {part: getattr(asked, part) for part in ASKED}
+        name, parts = column_name(asked), {part: getattr(asked, part) for part in ASKED}
         parts["choices"] = list(map(cell_text, cell_list(asked.choices))) or None
         parts["question"] = None if name == asked.question and is_question(name) else asked.question
         notes |= {f"{name} {part}": value for part, value in parts.items() if not is_blank(value)}
     return notes
-
-
-def photo_cells(digests: Sequence[str], learned: Mapping[str, str]) -> Columns:
-    """What results say of their photos. `learned` has those that an adapter learned from, by their digest."""
-    return {"fingerprint": [PREFIX + own[:LENGTH] for own in digests], "learned": list(map(learned.get, digests))}
-
-
-def wide_cells(questions: Sequence[Item], scored: Sequence[Scores], min_confidence: float) -> Columns:
-    """A row for each photo of a block."""
-    found: Columns = {}
-    for name, scores in zip(map(_column_name, questions), scored, strict=False):
-        best, answers = scores.best, np.array([*scores.question.answers, CANNOT_TELL], object)
-        confidences = scores.confidences[np.arange(len(best)), best].round(_DIGITS)
-        found[name] = answers[np.where(confidences >= min_confidence, best, -1)].tolist()
-        found[f"{name} confidence"] = confidences.tolist()
-    return found
 
 
 def long_cells(item: Item, scores: Scores, top_k: int, min_confidence: float, explain: bool) -> Columns:
@@ -169,7 +152,7 @@ def long_cells(item: Item, scores: Scores, top_k: int, min_confidence: float, ex
     def ranked(array: Array) -> list[list[Any]]:
         return list(np.take_along_axis(np.broadcast_to(array, scores.log_probs.shape), ranking, 1).tolist())
 
-    parts = {"answer": ranked(np.array(kept.answers, object)), "confidence": ranked(scores.confidences.round(_DIGITS))}
+    parts = {"answer": ranked(np.array(kept.answers, object)), "confidence": ranked(scores.confidences.round(DIGITS))}
     said = statement_of(item, question.query)
     shared = {"id": item.id, "question": item.question, "choices": list(question.query.choices) or None}
     shared |= {"template": said.template, "negated": said.negated if explain or said.source == "user" else None}
@@ -177,11 +160,11 @@ def long_cells(item: Item, scores: Scores, top_k: int, min_confidence: float, ex
     if explain:
         prompts = zip(ranking.tolist(), ranked(scores.shortlisted), strict=True)
         parts["prompt"] = [list(map(question.prompt, *row)) for row in prompts]
-        parts["prior"] = ranked(softmax(kept.log_priors).round(_DIGITS) if kept.log_priors else np.array(None))
-        parts["image_score"] = ranked(scores.cosines.round(_DIGITS))
+        parts["prior"] = ranked(softmax(kept.log_priors).round(DIGITS) if kept.log_priors else np.array(None))
+        parts["image_score"] = ranked(scores.cosines.round(DIGITS))
         shared |= {name: getattr(said, name) for name in ("kind", "source", "decided_by")}
         shared["logic"] = str(question.query.sought or "") or None
-        seen = scores.found.astype(float).round(_DIGITS).tolist()
+        seen = scores.found.astype(float).round(DIGITS).tolist()
         found["sought"] = [
             [_match(question.matcher, *own) for own in zip(question.things, row, strict=True)] for row in seen
         ]
@@ -224,10 +207,10 @@ def statement_of(item: Item, query: Query) -> Statement:
     text, negated = template.text, template.negated
     if template.source != "user":
         text, negated = as_typed(text, item.question), negated and as_typed(negated, item.question)
-    confidence = round(template.confidence, _DIGITS) if template.source == "t5" else None
+    confidence = round(template.confidence, DIGITS) if template.source == "t5" else None
     kind, decider = query.question.kind.value, template.decided_by or template.source
     return Statement(item.question, kind, text, template.source, negated, confidence, decided_by=decider)
 
 
-def _column_name(asked: Item) -> str:
+def column_name(asked: Item) -> str:
     return asked.question if asked.id is None else str(asked.id)

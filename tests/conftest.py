@@ -144,7 +144,7 @@ def cli(monkeypatch, capsys):
 
 
 def base(model, **options):
-    return Pipeline(model=model, t5=SMALL_T5, precision="fp32", **options)
+    return Pipeline(model=model, t5=SMALL_T5, **{"precision": "fp32"} | options)
 
 
 def tensors(adapter):

@@ -20,7 +20,7 @@ RUNS = {  # each with the file that it writes
     "folder_job.py": "folder_job.json",
     "gpu.py tower scan tune": "gpu.json",
     "heat_map.py --questions 2": "heat_map.json",
-    "index_speed.py --scale 0.002": None,
+    "index_speed.py --scale 0.0002": "index_speed.json",
     "label_loop.py waste shapes --seeds 1": "label_loop.json",
     "memory.py batch eval photos awkward": "memory.json",
     "peers.py --photos 20 clipvqa plain_siglip": "peers.json",

@@ -6,23 +6,27 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from clipvqa.base.text import PathLike, user_path
 from clipvqa.photos.folders import Listing
 from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
 from clipvqa.results import (
+    DIGITS,
     Columns,
+    column_name,
     failed_answer,
     long_cells,
-    photo_cells,
     result_columns,
-    wide_cells,
     wide_columns,
     wide_notes,
 )
+from clipvqa.scoring.compiled import Scores
 from clipvqa.scoring.engine import score
-from clipvqa.store.views import Tick, photo_blocks
+from clipvqa.store.views import Tick, photo_blocks, photo_cells
 from clipvqa.tables.items import Item, path_from
 from clipvqa.tables.output import writing_columns
+from clipvqa.tables.result_files import CANNOT_TELL
 
 if TYPE_CHECKING:
     from clipvqa.research.tta.adaptive import Adaptive
@@ -57,6 +61,7 @@ def write_scan(
     shown = Path(path_from(photos.top, output) if relative else photos.top, "_").as_posix()[:-1]
     start, least, learned = len(str(photos.top / "_")) - 1, pipeline.min_confidence, pipeline.learned()
     failed: list[dict[str, Any]] = [{}] if wide else [failed_answer(item, "").to_dict(explain) for item in asked]
+    headers = list(map(column_name, asked))
     with writing_columns(output, types, len(photos.paths) * len(failed)) as write:
         questions = pipeline.compile_for_scan(asked)
         prepare()
@@ -70,7 +75,7 @@ def write_scan(
                 scored = score(questions, block.views)  # for each question, [photos, answers]
                 scored = adapt(block, scored) if adapt and scored else scored
             if wide:
-                parts = [wide_cells(asked, scored, least)]
+                parts = [_wide_cells(headers, scored, least)]
             else:
                 parts = [long_cells(*own, top_k, least, explain) for own in zip(asked, scored, strict=False)]
             of_photos = photo_cells(block.digests, learned)
@@ -81,6 +86,17 @@ def write_scan(
                 columns[name][0] = first.pop(name)
             write(columns)
             yield block.errors
+
+
+def _wide_cells(names: Sequence[str], scored: Sequence[Scores], min_confidence: float) -> Columns:
+    """A row for each photo of a block."""
+    found: Columns = {}
+    for name, scores in zip(names, scored, strict=False):
+        best, answers = scores.best, np.array([*scores.question.answers, CANNOT_TELL], object)
+        confidences = scores.confidences[np.arange(len(best)), best].round(DIGITS)
+        found[name] = answers[np.where(confidences >= min_confidence, best, -1)].tolist()
+        found[f"{name} confidence"] = confidences.tolist()
+    return found
 
 
 def _in_order(

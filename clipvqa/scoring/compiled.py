@@ -15,7 +15,7 @@ from clipvqa.prompting.prompts import Wordings, captioned, filled, styled
 from clipvqa.prompting.query import Query, is_yes_no
 from clipvqa.prompting.question import Kind
 from clipvqa.scoring.confidence import Calibration
-from clipvqa.scoring.matching import LOGIT_SCALE, Detection, Embed, Evidence, Matcher, Text
+from clipvqa.scoring.matching import LOGIT_SCALE, Detection, Embed, Evidence, Matcher, Text, view_matches
 from clipvqa.scoring.profile import Profile
 from clipvqa.tables.answers import count_of
 
@@ -189,6 +189,14 @@ class CompiledQuestion:
         xp = namespace(images)
         against = xp.max(views - self.matcher.background(images), axis=1) if contrast else 0 * views[:, 0]
         return Matches(views[:, 0], xp.max(views, axis=1), against)
+
+    def whole_matches(self, images: Array) -> Array:
+        """Of the whole image alone with each statement, [photos, candidates]."""
+        return view_matches(images[:, :1], self._statement_vectors)[:, 0]
+
+    @cached_property
+    def _statement_vectors(self) -> Array:
+        return self.embed(self.statements)
 
     def statement_matches(self, images: Array, shortlist: NDArray[np.bool_], contrast: bool = False) -> Matches:
         """A statement that no photo shortlists is not embedded, and its column means nothing."""

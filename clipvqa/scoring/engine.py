@@ -24,7 +24,9 @@ def score(questions: Sequence[CompiledQuestion], views: Mapping[ViewSource, View
     return [found[question] for question in questions if views]
 
 
-def score_rows(questions: Sequence[CompiledQuestion], images: Sequence[Array]) -> list[Scores]:
+def score_rows(
+    questions: Sequence[CompiledQuestion], images: Sequence[Array], digests: Sequence[str] = ()
+) -> list[Scores]:
     """Each question with its own photo. One question's photos make a block, and all statements share batches."""
     places: dict[CompiledQuestion, list[int]] = defaultdict(list)
     for n, question in enumerate(questions):
@@ -35,6 +37,10 @@ def score_rows(questions: Sequence[CompiledQuestion], images: Sequence[Array]) -
         needed[question.embed] += question.texts(question.shortlist(block))
     for embed, statements in needed.items():
         embed(statements)
-    scored = {question: question.score(block) for question, block in blocks.items()}
-    found = {n: scored[question][at] for question, own in places.items() for at, n in enumerate(own)}
+    found = {}
+    for question, own in places.items():
+        views = Views([digests[n] for n in own], blocks[question]) if digests else None
+        question.matcher.meet(blocks[question], views, ())
+        scores = question.score(blocks[question])
+        found |= {n: scores[at] for at, n in enumerate(own)}
     return [found[n] for n in range(len(questions))]

@@ -59,7 +59,7 @@ class Matcher:
         self._views: Views | None = None
         self._last: tuple[Array, Array] = (None, None)
 
-    def meet(self, images: Array, views: Views, wanted: Iterable[tuple[Embed, Text]]) -> None:
+    def meet(self, images: Array, views: Views | None, wanted: Iterable[tuple[Embed, Text]]) -> None:
         """Match these texts with a block all at once, since a product's cost lies in reading the block."""
         if list(self._rows) != (distinct := list(dict.fromkeys(wanted))):
             self._rows = {key: n for n, key in enumerate(distinct)}
@@ -73,6 +73,10 @@ class Matcher:
             self._products = (LOGIT_SCALE * like(images, self._texts)) @ namespace(images).permute_dims(
                 images, (1, 2, 0)
             )
+
+    def views_of(self, images: Array) -> Views | None:
+        """Which photos these are, if they are the block that it met last."""
+        return self._views if images is self._images else None
 
     def matches(self, images: Array, embed: Embed, texts: Sequence[Text]) -> Array:
         """100 x each view's cosine with each text, [photos, views, texts]."""
@@ -91,7 +95,7 @@ class Matcher:
             return TEMPERATURE * xp.log(xp.mean(xp.exp(view_matches(block, self._background)), axis=2))
 
         if (last := self._last)[0] is not images:
-            views = self._views if self._views and images is self._views.vectors else None
+            views = self.views_of(images) if isinstance(images, np.ndarray) else None
             last = self._last = images, (views.derived(self._name, compute) if views else compute(images))[..., None]
         return last[1]
 

@@ -47,7 +47,7 @@ class PresenceQuestion(CompiledQuestion):
         log_probs = log_of(
             xp.stack([{"yes": yes, "no": 1 - yes}.get(a.lower(), 0 * yes) for a in self.answers], axis=1)
         )
-        whole = view_matches(images[:, :1], self.embed(self.statements))[:, 0]
+        whole = self.whole_matches(images)
         return self.scores(log_probs, whole, np.ones(whole.shape, bool), found=found)
 
 
@@ -70,7 +70,7 @@ class CatchAllQuestion(CompiledQuestion):
         present = xp.stack([found[thing or self.things[0]].probability for thing in self._thing_of], axis=1)
         absent = [not thing for thing in self._thing_of]
         log_probs = with_absence(log_of(present) - log_of(1 - present), absent, xp.max(present, axis=1))
-        whole = view_matches(images[:, :1], self.embed(self.statements))[:, 0]
+        whole = self.whole_matches(images)
         return self.scores(log_probs, whole, np.ones(whole.shape, bool), found=found)
 
     @cached_property
@@ -96,6 +96,6 @@ class QualityQuestion(CompiledQuestion):
         return {"caption": view_matches(images[:, :1], self.embed(self.texts(None)))[:, 0] @ like(images, means)}
 
     def forward(self, images: Array) -> Scores:
-        whole = view_matches(images[:, :1], self.embed(self.statements))[:, 0]
+        whole = self.whole_matches(images)
         logits = self.weigh("quality", self.evidence(images), images)
         return self.scores(log_softmax(logits), whole, np.ones(whole.shape, bool))

@@ -3,24 +3,25 @@
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from clipvqa.base.arrays import Floats
+from clipvqa.base.arrays import Array, Floats
 from clipvqa.base.batches import batched, results_or_errors
 from clipvqa.base.digests import digest
 from clipvqa.errors import RowError
+from clipvqa.photos.fingerprints import LENGTH, PREFIX
 from clipvqa.photos.folders import Listing
 from clipvqa.photos.images import ImageInput, Picture, open_picture
 from clipvqa.store.cache import Cache, NoCache, Stage
 from clipvqa.store.catalog import Catalog
 from clipvqa.store.index import ABSENT_DAYS, FolderIndex, indexed_folders
-from clipvqa.store.segments import Embedded, Halves, widened
+from clipvqa.store.segments import Embedded, widened
 
 VERSION = 3  # of the vectors. It names the indexes, so raising it costs users their first scan again.
 BLOCK = 256  # photos that are scored together
@@ -51,7 +52,7 @@ class Views:
 
     digests: Sequence[str]
     vectors: Floats  # [photos, views, width], of length 1
-    boxes: Halves  # [photos, views, 4], as in `Embedded`
+    boxes: Array = None  # [photos, views, 4], as in `Embedded`
     index: Catalog | None = None  # if it holds them
 
     @classmethod
@@ -189,6 +190,11 @@ def photo_blocks(
         yield _block(paths, {s: s.indexed(index, paths, tick) for s, index in indexes.items()}, is_indexed=True)
     for index in indexes.values():
         index.finish(photos.paths, days)
+
+
+def photo_cells(digests: Sequence[str], learned: Mapping[str, str]) -> dict[str, list[Any]]:
+    """What results say of their photos. `learned` has those that an adapter learned from, by their digest."""
+    return {"fingerprint": [PREFIX + own[:LENGTH] for own in digests], "learned": list(map(learned.get, digests))}
 
 
 def index_folder(cache: Cache, settings: object) -> Path:

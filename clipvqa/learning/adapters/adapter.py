@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import combinations
+
+import numpy as np
 
 from clipvqa.encoders.embedder import Embedder, Weights
 from clipvqa.errors import ClipVQAError
+from clipvqa.learning.adapters.corrected import Taught
 from clipvqa.learning.adapters.head import Head
 from clipvqa.learning.adapters.probe import Probe
 from clipvqa.learning.adapters.scope import Scope
@@ -36,17 +40,23 @@ class Adapter:
     parents: dict[str, str] = field(default_factory=dict)  # the adapters whose answers it corrects: digest to name
     name: str = ""  # as the user gave it
     digest: str = ""  # of its files
+    has_other_precision: bool = False  # than the vectors that it is given
 
     def apply(self, question: CompiledQuestion) -> CompiledQuestion:
         """What it adds to a question that its own recipe compiled."""
         text = question.query.question.text
         if text in self.probes:
-            return self.probes[text].apply(question)
+            return replace(self.probes[text].apply(question), taught=self._taught)
         if self.head:
-            return self.head.apply(question, calibration=self.calibration)
+            return replace(self.head.apply(question, calibration=self.calibration), taught=self._taught)
         labelled = [] if question.query.fixed_answers else self.answers.get(text, [])
         fitting = [answer for answer in labelled if question.form == "open" or count_of(answer) is not None]
         return replace(question, candidates=question.candidates.with_answers(fitting), calibration=self.calibration)
+
+    @cached_property
+    def _taught(self) -> Taught | None:
+        wholes = [probe.photos for probe in self.probes.values()] + ([self.head.labels.images] if self.head else [])
+        return Taught(self.photos, np.concatenate(wholes)) if self.has_other_precision else None
 
     def without(self, questions: set[str], families: set[str]) -> "Adapter":
         """These keep their base's answers."""

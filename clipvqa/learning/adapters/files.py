@@ -163,6 +163,7 @@ def read_adapter(path: PathLike, recipe: Recipe, profile: Profile | None = None)
             dict(content.get("beneath", {})),
             os.fspath(path),
             digest(content),
+            "--precision" in others,
         )
 
 
