@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from experiments import compared, once, points, share_frozen_blocks, tuned
-from public_data import ROOT, labelled, released, save_result, sized, whole
+from public_data import ROOT, labelled, save_result, sized, whole
 from shifts import rows_of
 
 from clipvqa import Pipeline
@@ -55,7 +55,7 @@ def cost() -> None:
                         "answer": label.answers[0],
                     }
                 )
-        runs = {"head": (ROOT, "--method", "head"), "binor": (ROOT,), "binor, release": (released(Path(name, "old")),)}
+        runs = {"head": (ROOT, "--method", "head"), "binor": (ROOT,)}
         for run, (checkout, *options) in runs.items():
             whole("batch", table, "-o", Path(name, "warm.jsonl"), checkout=checkout)
             found[run] = whole("tune", table, "-o", Path(name, run), "--force", *options, checkout=checkout)

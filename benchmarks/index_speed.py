@@ -33,10 +33,11 @@ def sample(count: int) -> list[Path]:
     return sorted((VQA / "images").glob("*.jpg"))[:count]
 
 
-def generated(folder: Path, count: int, cache: Path = CACHE) -> Path:
+def generated(count: int) -> Path:
     """A folder of small distinct files, indexed."""
+    folder = WORK / f"{count} photos"
     source, random = (
-        (pipeline := Pipeline(cache_dir=cache, precision="fp32")).recipe.embedder.photos,
+        (pipeline := Pipeline(cache_dir=CACHE, precision="fp32")).recipe.embedder.photos,
         np.random.default_rng(0),
     )
     real = pipeline.embed_images(sample(sized(100, 4)), regions=True)
@@ -74,7 +75,7 @@ def unasked() -> str:
 
 
 def warm(scale: float) -> dict:
-    folder = generated(WORK / f"{round(200_000 * scale)} photos", round(200_000 * scale))
+    folder = generated(round(200_000 * scale))
 
     def second_scan(code: Path) -> dict[str, float]:
         """The first embeds the texts, and stores each photo's background."""
@@ -93,7 +94,7 @@ def warm(scale: float) -> dict:
 
 
 def new(scale: float) -> dict:
-    folder = generated(WORK / f"{round(10_000 * scale)} photos", round(10_000 * scale))
+    folder = generated(round(10_000 * scale))
 
     def median(code: Path) -> dict[str, float]:
         runs = [scan(code, folder, [f"Is there a {unasked()}?"], "--wide", *FP32) for _ in range(sized(4, 1))]
@@ -103,7 +104,7 @@ def new(scale: float) -> dict:
 
 
 def memory(scale: float) -> dict:
-    folders = [generated(WORK / f"{round(n * scale)} photos", round(n * scale)) for n in (10_000, 100_000)]
+    folders = [generated(round(n * scale)) for n in (10_000, 100_000)]
     scan(ROOT, folders[1], QUESTIONS, "--wide", *FP32)  # after which no model loads
     scan(ROOT, folders[0], QUESTIONS, "--wide", *FP32)
     forms = {"long": FP32, "wide": ["--wide", *FP32]}

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from index_speed import scan
-from public_data import ROOT, save_result, timed
+from public_data import QUESTIONS, ROOT, save_result, timed
 from search import indexed
 
 from clipvqa.learning.labels.label_files import asked_row, write_picks
@@ -26,7 +26,7 @@ def seconds(work) -> float:
 
 def measure(top: Path, photos: int) -> dict:
     folder, cache = indexed(top, photos)
-    scan(ROOT, folder, cache)
+    scan(ROOT, folder, QUESTIONS, "--wide", f"--cache-dir={cache}")
     space = Workspace({"cache_dir": cache}, None)
     found = {"open": seconds(lambda: space.open(folder.with_suffix(".parquet")))}
     results, path = space.review.results, space.review.files.labels

@@ -2,7 +2,6 @@
 
 quality  precision in `find`'s top ten for each noun of `objects` with ten positives or more, beside the cosine of the
          whole image with "a photo of ...". Choose settings with --split train.
-speed    `find` over 200,000 generated and indexed photos, beside `cat` of the index's files.
 refit    over 100,000, `tune` on 50 labels and a scan of that question, beside a warm scan of twenty.
 
 Times are those of whole commands. Run nothing else meanwhile.
@@ -10,16 +9,13 @@ Times are those of whole commands. Run nothing else meanwhile.
 
 import argparse
 import json
-import shutil
-import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 from folder_job import wide
-from index_speed import generated, sample, scan
-from public_data import QUESTIONS, ROOT, command, save_result, sized, timed, whole
+from index_speed import FP32, generated, scan
+from public_data import QUESTIONS, ROOT, command, save_result, sized, whole
 
 from clipvqa import Pipeline, find
 from clipvqa.encoders.registry import SIGLIP
@@ -46,31 +42,10 @@ def quality(top: Path, options: argparse.Namespace) -> dict:
     return {"nouns": len(found)} | {name: round(np.mean([f[name] for f in found.values()]), 1) for name in tops}
 
 
-def indexed(top: Path, count: int) -> tuple[Path, Path]:
-    """A folder, and a cache that has its index and the questions' texts."""
-    pipeline, photos = Pipeline(), sample(min(1000, count))
-    list(pipeline.scan(photos, QUESTIONS))
-    (cache := top / "cache").mkdir()
-    shutil.copy(pipeline.recipe.embedder.cache.path, cache)
-    return generated(top / "photos", count, pipeline.embed_images(photos, regions=True), cache), cache
-
-
-def speed(top: Path, options: argparse.Namespace) -> dict:
-    folder, cache = indexed(top, round(200_000 * options.scale))
-    files = sorted(cache.glob("indexes*/*/*"))
-    reads = [timed(lambda: subprocess.run(["cat", *files], stdout=subprocess.DEVNULL, check=True))[1] for _ in range(3)]
-    found = {"index GB": round(sum(file.stat().st_size for file in files) / 1e9, 2), "cat": round(min(reads), 2)}
-    Pipeline(cache_dir=cache).embed_texts(["a crowded market street in the rain at night"])
-    time.sleep(sized(3, 0))  # files that changed just now are not yet known by their times
-    for name, query in {"thing": "dog", "description": "a crowded market street in the rain at night"}.items():
-        found[name], found[f"{name} again"] = (whole("find", folder, query, "--cache-dir", cache) for _ in range(2))
-    return found
-
-
 def refit(top: Path, options: argparse.Namespace) -> dict:
-    folder, cache = indexed(top, round(100_000 * options.scale))
-    scan(ROOT, folder, cache)
-    found, own = {"twenty questions": scan(ROOT, folder, cache)}, ["--cache-dir", cache]
+    folder, own = generated(round(100_000 * options.scale)), FP32
+    scan(ROOT, folder, QUESTIONS, "--wide", *own)
+    found = {"twenty questions": scan(ROOT, folder, QUESTIONS, "--wide", *own)}
     found["pick"] = whole("pick", folder.with_suffix(".parquet"), "-q", QUESTIONS[0], "-o", top / "picks.json", *own)
     picks = [row | {"answer": row["suggestion"]} for row in json.loads((top / "picks.json").read_text())]
     (top / "picks.json").write_text(json.dumps(picks))
@@ -79,7 +54,7 @@ def refit(top: Path, options: argparse.Namespace) -> dict:
     return found | {"one question": whole("scan", folder, *again, *own)}
 
 
-PARTS = {part.__name__: part for part in (quality, speed, refit)}
+PARTS = {part.__name__: part for part in (quality, refit)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

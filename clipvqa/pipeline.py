@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
@@ -190,8 +191,9 @@ class Pipeline:
 
     def made_with(self) -> dict[str, Any]:
         """For a file of results to keep, once its first row is scored."""
-        embedder = self.recipe.embedder
-        facts = {"model": embedder.name, "recipe": self.recipe.name, "adapters": self._adapter_names}
+        embedder, adapters = self.recipe.embedder, self._adapter_names
+        facts = {"model": embedder.name, "recipe": self.recipe.name, "adapters": list(adapters.values())}
+        facts |= {"adapter_digests": list(adapters)} if adapters else {}
         if "model" in vars(embedder):  # else no row was scored, and it may not be on disk
             facts |= {"revision": embedder.model.revision, "weights": embedder.weights_digest[:16]}
         return {"version": 1, **facts}
@@ -199,8 +201,9 @@ class Pipeline:
     def lacks(self, results: ResultFile, besides: str = "") -> str | None:
         """The options that made a file of results and that it was not given, if those are known."""
         embedder = self.recipe.embedder
-        made, own = provenance_of(results, embedder.cache), [besides, *self._adapter_names]
-        flags = [f"--adapter {name}" for name in made.get("adapters", ()) if name not in own]
+        made, own = provenance_of(results, embedder.cache), self._adapter_names
+        used = zip_longest(made.get("adapters", ()), made.get("adapter_digests", ()))
+        flags = [f"--adapter {n}" for n, d in used if n != besides and (d not in own if d else n not in own.values())]
         is_named_alike = Path(made.get("model", embedder.name)).name == Path(embedder.name).name
         if not (embedder.weights_digest.startswith(made["weights"]) if "weights" in made else is_named_alike):
             flags.append(f"--model {made.get('model')}")
@@ -213,8 +216,8 @@ class Pipeline:
         return {photo: TUNED if own.weights or own.head else LABELLED for own in each for photo in own.photos}
 
     @property
-    def _adapter_names(self) -> list[str]:
-        return [user_path(adapted.adapter.name).name for adapted in self.adapters.each]
+    def _adapter_names(self) -> dict[str, str]:
+        return {own.adapter.digest[:16]: user_path(own.adapter.name).name for own in self.adapters.each}
 
     def download(self) -> list[Path]:
         """Fetch the models that this pipeline may need, so that it works without a network."""

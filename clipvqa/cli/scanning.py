@@ -94,6 +94,8 @@ def index(
         log.warning("Dropped the index of %s. Its photos are untouched.", printable(str(folder)))
         return
     photos = list_photos(folder)
+    if prune and photos.skipped.folders:
+        raise ClipVQAError("The photos of a subfolder that can't be listed may be there. Prune when it can be.")
     summary = RunSummary(noun="photo", is_partial=bool(photos.skipped.folders))
     with progress_bar("photos", len(photos.paths)) as bar:
         for _, errors, *_ in photo_blocks(photos, [embedder.photos], days=0 if prune else ABSENT_DAYS):

@@ -1,9 +1,11 @@
 """Pictures of a learning curve and of reliability."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from PIL import Image
 
 from clipvqa.base.text import PathLike
 from clipvqa.base.writing import replacing_bytes
@@ -27,6 +29,13 @@ def draw_curve(path: Path, curve: Sequence[tuple[int, float]], unit: str, title:
             axes.legend()
         axes.set(xlabel=unit, ylabel="held-out accuracy, %", title=title)
         axes.xaxis.get_major_locator().set_params(integer=True)
+
+
+def is_curve(path: Path) -> bool:
+    """Whether `draw_curve` made it, and no other program has saved it since."""
+    with suppress(OSError), Image.open(path) as image:
+        return image.size == (600, 456) and str(image.info.get("Software")).startswith("Matplotlib")
+    return False
 
 
 def draw_reliability(path: PathLike, found: Reliability) -> None:

@@ -1,5 +1,6 @@
 """A photo's content as a table names it, so that a row follows its photo and never passes to another."""
 
+import re
 from contextlib import suppress
 
 from clipvqa.base.digests import digest
@@ -14,8 +15,8 @@ def fingerprint_of(file_digest: str) -> str:
 
 
 def marks_of(fingerprint: str | None) -> set[str]:
-    """A fingerprint is one mark or several. Two are of one photo if they share any."""
-    return set((fingerprint or "").lower().split())
+    """A fingerprint is one mark or several. Two are of one photo if they share any. A user's own column has none."""
+    return set(re.findall(rf"\b(?:{PREFIX}[0-9a-f]{{{LENGTH}}}|px[0-9a-f]{{12}})\b", (fingerprint or "").lower()))
 
 
 def file_mark(path: str) -> str | None:

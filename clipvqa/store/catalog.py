@@ -30,7 +30,7 @@ _SCHEMA = [
 _DERIVED = (
     "CREATE TABLE derived (name TEXT, digest TEXT, checksum INT, value BLOB, PRIMARY KEY (name, digest)) WITHOUT ROWID"
 )
-_CLAIMED = "digest IN (SELECT digest FROM files) OR NOT EXISTS (SELECT 1 FROM folders)"
+_CLAIMED = "digest IN (SELECT digest FROM files)"
 _UNUSED = "digest NOT IN (SELECT digest FROM files) AND digest NOT IN unclaimed"
 _LEFT = "(SELECT count(*) FROM vectors WHERE segment = name)"
 _THINNED = f"SELECT name FROM segments WHERE rows > {_LEFT} ORDER BY {_LEFT}"  # the empty first, which need no room
@@ -44,14 +44,15 @@ class Catalog(Database):
     def vectors(self, digests: Sequence[str]) -> dict[str, Embedded]:
         """Those that are there and sound."""
         found: dict[str, Embedded] = {}
-        wanted: dict[str, set[str]] = defaultdict(set)
+        wanted, damaged = defaultdict[str, set[str]](set), list[tuple[str, str]]()
         if digests and self.path.exists():
             with self.guard(), self.transaction() as database:
                 for digest, segment in among(database, "SELECT digest, segment FROM vectors WHERE digest", digests):
                     wanted[str(segment)].add(digest)
                 for segment, own in wanted.items():
-                    found |= read_segment(self.folder / segment, own)
-        if damaged := [(digest, segment) for segment, own in wanted.items() for digest in own if digest not in found]:
+                    found |= (read := read_segment(self.folder / segment, own))
+                    damaged += [(digest, segment) for digest in own - read.keys()]
+        if damaged:
             self.notice("is damaged, so some photos are embedded again")
             with self.guard(), self.transaction("IMMEDIATE") as database:
                 database.executemany("DELETE FROM vectors WHERE digest = ? AND segment = ?", damaged)

@@ -141,6 +141,7 @@ def _drop(catalog: Catalog, path: bytes) -> bool:
             with catalog.transaction("IMMEDIATE") as database:
                 database.execute(f"DELETE FROM files WHERE folder IN {own}", [path])
                 database.execute("DELETE FROM folders WHERE path = ?", [path])
+                database.execute("DELETE FROM unclaimed WHERE NOT EXISTS (SELECT 1 FROM folders)")
             catalog.tidy()
             with catalog.guard(), catalog.transaction() as database:
                 database.executescript("VACUUM")

@@ -34,7 +34,7 @@ class Outputs:
         if looks_unedited(place, cache):
             return Output(path, digest, keeps_it=True)
         raise InTheWay(
-            f"{path} exists, and is not as clipvqa wrote it, so it may hold your work. "
+            f"{path} exists, and is not known to be clipvqa's own and unedited, so it may hold your work. "
             "Give another name, or add --overwrite."
         )
 

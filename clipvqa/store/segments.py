@@ -1,5 +1,6 @@
 """An index's vectors on disk: Arrow files that are written once, with a row for each distinct photo."""
 
+import errno
 import secrets
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from zlib_ng.zlib_ng import crc32
 
 from clipvqa.base.arrays import Floats
+from clipvqa.errors import first_line
 
 Halves = NDArray[np.float16]
 _WIDENED_TOGETHER = 8  # photos, which stay in a core's own cache
@@ -58,7 +60,9 @@ def read_segment(path: Path, wanted: set[str] | None = None) -> dict[str, Embedd
             stacked, stored = batch[field].to_numpy_ndarray(), batch[checksum].to_pylist()
             found.append([stacked[n] for n in rows])
             sound &= np.equal([stored[n] for n in rows], _checksums(digests, found[-1]))
-    except (OSError, ValueError, TypeError, KeyError, AttributeError, pyarrow.ArrowException):
+    except (OSError, ValueError, TypeError, KeyError, AttributeError, pyarrow.ArrowException) as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None) not in (None, errno.ENOENT):
+            raise OSError(first_line(error)) from error  # the machine's fault, and no damage
         return {}
     return {
         digest: Embedded(*own)

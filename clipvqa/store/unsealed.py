@@ -15,6 +15,8 @@ _RECORDS = json_stage("provenance", 1)
 _RESULT = {*"id image question choices answer confidence candidates template error".split()}
 _RESULT |= {*"kind source negated logic sought decided_by".split()}
 _EXPORT = {*"id image question choices answer source confidence model_answer error".split()}
+_PICKS = {*"id image question choices template negated picked_from suggestion confidence".split()}
+_PICKS |= {"stratum", "stratum_size", "chance"}
 _REPORT = b".trust { background: #f1f4f8; padding: .6rem 1rem; border-radius: 6px }"
 
 
@@ -29,7 +31,7 @@ def looks_unedited(path: Path, cache: Cache) -> bool:
         with path.open("rb") as file:
             return _REPORT in file.read(2000)
     has_records = _RECORDS.name in cache.usage()  # and then it would know unedited results
-    kinds = {"search", "export", *["results"] * (not has_records)}
+    kinds = {"picks", "export", *["results"] * (not has_records)}
     with suppress(ClipVQAError):
         return bool(
             kinds.intersection(*{frozenset(_kinds_of(row)) for row in rows_of(path, ["image"], keeps_all=True)})
@@ -39,8 +41,8 @@ def looks_unedited(path: Path, cache: Cache) -> bool:
 
 def _kinds_of(row: Row) -> set[str]:
     """The tables that could hold this row as it is."""
-    if row.keys() == {"image", "score"}:
-        return {"search"}
+    if "suggestion" in row:
+        return {"picks"} if row.keys() <= _PICKS else set()
     answer, has_failed = answer_of(row), "error" in row and "answer" not in row
     if "question" in row:
         is_best = "candidates" in row and answer in ("cannot tell", (guess_of(row) or [None])[0])

@@ -17,6 +17,7 @@ from clipvqa.encoders.embedder import Embedder
 from clipvqa.encoders.transformers_encoder import TransformersEncoder
 from clipvqa.jobs import cluster
 from clipvqa.jobs.ray_session import connected
+from clipvqa.photos.folders import Listing
 from clipvqa.store.cache import Cache
 
 # Runs in each of Ray's Python processes. It notes each load of a model, and stops any call to another machine.
@@ -141,7 +142,7 @@ def test_a_worker_whose_model_has_other_files_adds_nothing(models, swatches, har
     monkeypatch.setattr(cluster, "connected", lambda: nullcontext(ray))
     monkeypatch.setattr(cluster, "_dataset", lambda *given: (OnAnotherMachine(*given), len(swatches)))
     with pytest.raises(ClipVQAError, match="has other files than on this machine"):
-        cluster.fill_index(Embedder(str(model), Cache(tmp_path), hardware), swatches[0][0].parent, 36, "cpu")
+        cluster.fill_index(Embedder(str(model), Cache(tmp_path), hardware), Listing.of(swatches[0][0].parent), "cpu")
     assert not list(tmp_path.rglob("*.arrow"))
 
 

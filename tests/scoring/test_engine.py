@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import ROOT, SMALL_T5, base, read_rows, write_rows
+from PIL import Image
 
 from clipvqa import Item, tune
 from clipvqa.jobs.scan import list_photos, write_scan
@@ -110,3 +111,14 @@ def test_a_warm_block_runs_few_files(models, folder, tmp_path, monkeypatch):
         str(Path(name).relative_to(ROOT / "clipvqa")) for name in files if name.startswith(str(ROOT / "clipvqa"))
     )
     assert len(ours) <= 12, ours
+
+
+def test_a_label_never_passes_to_the_next_frame_of_a_fixed_camera(models, swatches, folder):
+    frame, pipeline = Image.open(folder / "20.png").convert("RGB"), base(models["siglip"])
+    frame.save("rated.bmp")
+    frame.paste("gray", (0, 0, 1, 1))
+    frame.save("next.png")
+    images = ["photos/20.png", "rated.bmp", "next.png"]
+    assert (pipeline.embed_images(images) @ pipeline.embed_images(images[0])[0]).min() > 0.999
+    tune([(Item(images[0], BALL), "yes"), *labels(swatches)], "fixes", pipeline=pipeline, method="head", force=True)
+    assert [a.confidence == 1 for (a,) in pipeline.with_adapter("fixes").scan(images, BALL)] == [True, True, False]

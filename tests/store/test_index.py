@@ -312,3 +312,17 @@ def test_a_subfolder_that_vanishes_during_a_scan_fails_its_rows(job, monkeypatch
         TransformersEncoder, "encode_views", lambda e, x: shutil.rmtree(job.folder / "nas", True) or encode(e, x)
     )
     assert (job.scan()["far.bmp"], job.last.status) == ([], 3)
+
+
+def test_neither_a_lost_catalog_nor_a_busy_machine_costs_vectors(job, tmp_path, monkeypatch):
+    def too_many_files(_):
+        raise OSError(24, "Too many open files")
+
+    job.scan()
+    next(job.cache.glob("*/*/*.sqlite")).unlink()
+    (tmp_path / "mount").mkdir()
+    assert not list(base(job.model, cache_dir=job.cache).scan(tmp_path / "mount", ["Which? | red, blue"]))
+    with monkeypatch.context() as patch:
+        patch.setattr("pyarrow.memory_map", too_many_files)
+        job.scan()
+    assert ("damaged" in job.last.err, len(job.scan()), job.passes) == (False, PHOTOS, [])

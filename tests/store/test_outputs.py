@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from conftest import QUESTION, ROOT, SMALL_T5, base, write_rows
@@ -69,6 +70,13 @@ def test_a_filled_in_audit_and_the_files_of_an_adapter_stay(run, tmp_path):
     assert run("tune audit.csv --method head --force -o fixes").status == 0
     done = run("scan photos --questions q.jsonl --adapter fixes -o fixes/adapter.json --overwrite")
     assert (done.status, "checksum" in (tmp_path / "fixes" / "adapter.json").read_text()) == (2, True)
+
+
+def test_a_picture_in_the_place_of_the_learning_curve_stays(run, tmp_path):
+    mine = Path(shutil.copy("photos/0.png", "fixes.curve.png"))
+    assert (run("tune items.jsonl --method head --force -o fixes").status, mine.stat().st_size < 2000) == (2, True)
+    mine.unlink()
+    assert [run("tune items.jsonl --method head --force -o fixes").status for _ in range(2)] == [0, 0]
 
 
 def test_an_edit_during_the_work_is_kept_and_so_is_the_work(tmp_path):

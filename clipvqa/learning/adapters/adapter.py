@@ -9,7 +9,7 @@ import numpy as np
 
 from clipvqa.encoders.embedder import Embedder, Weights
 from clipvqa.errors import ClipVQAError
-from clipvqa.learning.adapters.corrected import Taught
+from clipvqa.learning.adapters.corrected import SAME_PHOTO, Taught
 from clipvqa.learning.adapters.head import Head
 from clipvqa.learning.adapters.probe import Probe
 from clipvqa.learning.adapters.scope import Scope
@@ -56,7 +56,8 @@ class Adapter:
     @cached_property
     def _taught(self) -> Taught | None:
         wholes = [probe.photos for probe in self.probes.values()] + ([self.head.labels.images] if self.head else [])
-        return Taught(self.photos, np.concatenate(wholes)) if self.has_other_precision else None
+        least = 0.9 if self.has_other_precision else SAME_PHOTO
+        return Taught(self.photos, np.concatenate(wholes), least) if self.photos else None
 
     def without(self, questions: set[str], families: set[str]) -> "Adapter":
         """These keep their base's answers."""

@@ -1,6 +1,5 @@
 """What a compiled question with a head or a probe on top of it has in common."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,6 +8,7 @@ import numpy as np
 from clipvqa.base.arrays import Array, Floats, like, softmax, to_numpy
 from clipvqa.scoring.compiled import CompiledQuestion, Scores
 from clipvqa.scoring.matching import Embed, Text
+from clipvqa.store.views import Views
 
 SAME_PHOTO = 0.999  # a cosine that only copies of one photo reach
 RECALL = 30.0  # a logit that nothing outweighs
@@ -16,16 +16,23 @@ RECALL = 30.0  # a logit that nothing outweighs
 
 @dataclass(frozen=True, eq=False)
 class Taught:
-    """An adapter's labelled photos, where another precision moves their vectors further than SAME_PHOTO allows."""
+    """An adapter's labelled photos. Only its content tells one from the next frame of a fixed camera."""
 
     digests: frozenset[str]
     wholes: Floats  # [labels, width]
+    least: float  # the cosine that one of them keeps with its own vector, in today's precision
 
-    def as_labelled(self, wholes: Array, digests: Sequence[str]) -> Array:
-        """A photo whose content is among them takes the vector that it had then, which is the nearest."""
-        nearest = self.wholes[(to_numpy(wholes) @ self.wholes.T).argmax(1)]
-        is_taught = like(wholes, [[digest in self.digests] for digest in digests])
-        return is_taught * like(wholes, nearest) + (1 - is_taught) * wholes
+    def among(self, labelled: Floats, views: Views) -> Array:
+        """[photos, labelled]: whether it is that photo. Other metadata give another digest, but the same vector."""
+        wholes = views.vectors[:, 0]
+        nearest = self.wholes[(2 * wholes @ self.wholes.T - (self.wholes**2).sum(1)).argmax(1)]
+        is_known = np.array([digest in self.digests for digest in views.digests]) & (
+            (nearest * wholes).sum(1) > self.least
+        )
+        found = np.zeros((len(wholes), len(labelled)))
+        for n in np.flatnonzero(is_known | (nearest == wholes).all(1)):
+            found[n] = (labelled == nearest[n]).all(1)
+        return found
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -43,9 +50,9 @@ class CorrectedQuestion(CompiledQuestion):
     def recalled(self, images: Array) -> Array:
         """[photos, candidates]: the targets of labels for these very photos."""
         photos, targets = (like(images, part) for part in self.labelled)
-        views = self.matcher.views_of(images)
-        wholes = self.taught.as_labelled(images[:, 0], views.digests) if self.taught and views else images[:, 0]
-        return like(images, wholes @ photos.T > SAME_PHOTO) @ targets
+        if self.taught and (views := self.matcher.views_of(images)):
+            return like(images, self.taught.among(self.labelled[0], views)) @ targets
+        return like(images, images[:, 0] @ photos.T > SAME_PHOTO) @ targets
 
     def score(self, images: Array) -> Scores:
         """A photo's own label leaves no doubt."""

@@ -10,7 +10,7 @@ from typing import Any
 from clipvqa.base.progress import log
 from clipvqa.base.terminal import amount, printable
 from clipvqa.base.text import PathLike, user_path
-from clipvqa.base.writing import check_writable
+from clipvqa.base.writing import check_writable, digest_at
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation import plots
 from clipvqa.evaluation.marks import as_meant
@@ -72,7 +72,10 @@ def tune(
     settings, pipeline = Settings(**options).toward(target is not None), pipeline or Pipeline()
     check_destination(output)
     folder, faults = user_path(output).absolute(), Faults()
-    check_writable(folder.with_name(f"{folder.name}.curve.png"))
+    for curve in (folder.with_name(f"{folder.name}{part}.curve.png") for part in ("", ".withheld")):
+        check_writable(curve)
+        if digest_at(curve) and not plots.is_curve(curve):
+            raise ClipVQAError(f"{curve} is no learning curve of clipvqa's. Rename it, or name the adapter otherwise.")
     _check_parents(pipeline, settings, folder)
     state, toward = folder.with_name(f".{folder.name}.resume"), _read_target(target, target_images)
     if results and settings.method != "head":
