@@ -14,7 +14,7 @@ from clipvqa.jobs.summary import facts_of, trust_of
 from clipvqa.results import wide_notes
 from clipvqa.tables.cells import Row, cell_list, cell_text
 from clipvqa.tables.items import path_from
-from clipvqa.tables.output import writing_rows
+from clipvqa.tables.output import writing_columns
 from clipvqa.tables.wide import check_names
 from clipvqa.tables.workbooks import Extras
 
@@ -36,10 +36,10 @@ def write_table(final: Final, output: PathLike, wide: bool, made: Mapping[str, A
     columns |= {name: str for name in _OF_THE_PHOTO if any(row.get(name) for row in final.results.rows)}
     columns |= {"made_with": str} if made else {}
     about = Extras("image", {"About": _about(final, made)})
-    with writing_rows(output, columns, count, about, for_spreadsheet=True) as write:
+    with writing_columns(output, columns, count, about, for_spreadsheet=True) as write:
         for number, row in enumerate(rows):
             row["made_with"] = None if number else json.dumps(made)
-            write({name: row.get(name) for name in columns})
+            write({name: [row.get(name)] for name in columns})
     return count
 
 

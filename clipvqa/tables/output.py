@@ -1,13 +1,12 @@
-"""Writing rows in the format that a file's extension names."""
+"""Writing a table, a block of columns at a time, in the format that a file's extension names."""
 
-import csv
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import chain, repeat
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from clipvqa.base.text import PathLike
 from clipvqa.base.writing import replacing, replacing_bytes
@@ -15,22 +14,27 @@ from clipvqa.errors import ClipVQAError
 from clipvqa.tables import workbooks
 from clipvqa.tables.cells import Row, guarded
 
-_ROWS_PER_GROUP = 10_000
-Write = Callable[[Row], None]
+Block = Mapping[str, Sequence[Any]]
+Types = Mapping[str, object]  # each is str, int or float, a list that holds one type, or a dict of types
+Write = Callable[[Block], None]
+
+_ROWS_PER_BLOCK, _BYTES_PER_GROUP = 1000, 1 << 23
+_ABSENT = object()  # a key that a row of JSON lacks
+_ENCODER = json.JSONEncoder(ensure_ascii=False, default=str)
 
 
 @contextmanager
-def writing_rows(
+def writing_columns(
     path: PathLike,
-    columns: Sequence[str] | Mapping[str, object],
+    columns: Sequence[str] | Types,
     count: int = 0,
     extras: workbooks.Extras | None = None,
     *,
     for_spreadsheet: bool = False,
 ) -> Iterator[Write]:
-    """A function that writes one row. The file appears, whole, when the block ends without an error.
+    """A function that writes some rows, given as a list for each column. The file appears, whole, at the end.
 
-    Columns may come with their types for Parquet, or else are text. `count` is the number of rows, if it is known.
+    Columns may come with their types, or else are text. `count` is the number of rows, if it is known.
     Only a workbook has `extras`. CSV and TSV `for_spreadsheet` get the byte order mark by which Excel knows UTF-8.
     """
     suffix = check_format(path)
@@ -46,17 +50,25 @@ def writing_rows(
 
 
 @contextmanager
-def writing_columns(
-    path: PathLike, types: Mapping[str, object], count: int = 0
-) -> Iterator[Callable[[Mapping[str, Sequence[Any]]], None]]:
-    """As `writing_rows`, for a block of rows at a time."""
-    with writing_rows(path, types, count) as write:
+def writing_rows(
+    path: PathLike, columns: Sequence[str] | Types, count: int = 0, *, for_spreadsheet: bool = False
+) -> Iterator[Callable[[Row], None]]:
+    """As `writing_columns`, for one row at a time. In JSON, each row keeps its own keys."""
+    waiting, gap = list[Row](), _ABSENT if check_format(path).startswith(".json") else None
 
-        def write_block(columns: Mapping[str, Sequence[Any]]) -> None:
-            for row in zip(*columns.values(), strict=True):
-                write(dict(zip(columns, row, strict=True)))
+    def flush() -> None:
+        names = dict.fromkeys(chain(columns, *waiting)) if gap else columns
+        write({name: [row.get(name, gap) for row in waiting] for name in names})
+        waiting.clear()
 
-        yield write_block
+    def add(row: Row) -> None:
+        waiting.append(row)
+        if len(waiting) == _ROWS_PER_BLOCK:
+            flush()
+
+    with writing_columns(path, columns, count, for_spreadsheet=for_spreadsheet) as write:
+        yield add
+        flush()
 
 
 def check_format(path: PathLike, *others: str) -> str:
@@ -75,39 +87,98 @@ def picture_format(path: Path) -> str:
 
 
 @contextmanager
-def _json_lines(path: PathLike, _types: Mapping[str, object]) -> Iterator[Write]:
+def _json_lines(path: PathLike, _types: Types) -> Iterator[Write]:
     with replacing(path) as file:
-        yield lambda row: print(_json(row), file=file)
+        yield lambda block: file.writelines(f"{row}\n" for row in _objects(block))
 
 
 @contextmanager
-def _json_list(path: PathLike, _types: Mapping[str, object]) -> Iterator[Write]:
+def _json_list(path: PathLike, _types: Types) -> Iterator[Write]:
     with replacing(path) as file:
         separators = chain(["\n"], repeat(",\n"))
         file.write("[")
-        yield lambda row: print(next(separators) + _json(row), end="", file=file)
+        yield lambda block: file.writelines(next(separators) + row for row in _objects(block))
         file.write("\n]\n")
 
 
 @contextmanager
-def _delimited(path: PathLike, types: Mapping[str, object], marked: bool) -> Iterator[Write]:
+def _delimited(path: PathLike, types: Types, marked: bool) -> Iterator[Write]:
+    """Arrow's own writer would put every text in quotation marks."""
+    import pyarrow
+    from pyarrow import compute
+
+    separator, join = "\t" if Path(path).suffix.lower() == ".tsv" else ",", compute.binary_join_element_wise
+
+    def cells(values: Sequence[Any], kind: object) -> Any:
+        if kind is float:
+            with suppress(UnicodeError, pyarrow.ArrowException):
+                numbers = pyarrow.array(values, pyarrow.float64()).cast("string")
+                return compute.if_else(compute.ascii_is_decimal(numbers), join(numbers, ".0", ""), numbers)
+        try:
+            texts = pyarrow.array(values, pyarrow.string()).dictionary_encode()
+            own = compute.replace_substring_regex(texts.dictionary, r"^('*[=+\-@\t\r])", r"'\1", max_replacements=1)
+        except (UnicodeError, pyarrow.ArrowException):
+            flat = [value if value is None else _encodable(str(guarded(_flat(value)))) for value in values]
+            own = (texts := pyarrow.array(flat, pyarrow.string()).dictionary_encode()).dictionary
+        quoted = join('"', compute.replace_substring(own, '"', '""'), '"', "")
+        needs_quotes = compute.match_substring_regex(own, f'["\r\n{separator}]')
+        return compute.if_else(needs_quotes, quoted, own).take(texts.indices)
+
+    def write(block: Block) -> None:
+        columns = (cells(block[name], kind).fill_null("") for name, kind in types.items())
+        file.write("\r\n".join([*join(*columns, separator).to_pylist(), ""]))
+
     with replacing(path) as file:
-        file.write("\ufeff" * marked)
-        table = csv.writer(file, delimiter="\t" if Path(path).suffix.lower() == ".tsv" else ",")
-        table.writerow(map(guarded, types))
-        yield lambda row: table.writerow(guarded(_flat(row.get(column))) for column in types)
-
-
-@contextmanager
-def _workbook(path: PathLike, types: Mapping[str, object], extras: workbooks.Extras | None) -> Iterator[Write]:
-    with replacing_bytes(path) as file, workbooks.writing_sheet(file, list(types), extras) as append:
-        yield lambda row: append([_flat(row.get(column)) for column in types])
-
-
-@contextmanager
-def _parquet(path: PathLike, types: Mapping[str, object]) -> Iterator[Write]:
-    with replacing_bytes(path) as file, writing_parquet(file, types, lambda value: str(_flat(value))) as write:
+        file.write("\ufeff" * marked + separator.join(cells(list(types), str).to_pylist()) + "\r\n")
         yield write
+
+
+@contextmanager
+def _workbook(path: PathLike, types: Types, extras: workbooks.Extras | None) -> Iterator[Write]:
+    def write(block: Block) -> None:
+        for row in zip(*(map(_flat, block[name]) for name in types), strict=True):
+            append(row)
+
+    with replacing_bytes(path) as file, workbooks.writing_sheet(file, list(types), extras) as append:
+        yield write
+
+
+@contextmanager
+def _parquet(path: PathLike, types: Types) -> Iterator[Write]:
+    import pyarrow
+    from pyarrow import parquet
+
+    def arrow(kind: Any) -> Any:
+        if isinstance(kind, list):
+            return pyarrow.list_(arrow(kind[0]))
+        if isinstance(kind, Mapping):
+            return pyarrow.struct({_encodable(name): arrow(inner) for name, inner in kind.items()})
+        return {str: pyarrow.string(), int: pyarrow.int64(), float: pyarrow.float64()}[kind]
+
+    def column(values: Sequence[Any], kind: Any) -> Any:
+        try:
+            return pyarrow.array(values, kind)
+        except (UnicodeError, pyarrow.ArrowTypeError):
+            texts = [value if value is None or kind != "string" else str(_flat(value)) for value in values]
+            return pyarrow.array(_encodable(texts), kind)
+
+    def flush() -> None:
+        if any(waiting):
+            writer.write_table(pyarrow.Table.from_batches(waiting))
+        waiting.clear()
+
+    def write(block: Block) -> None:
+        nonlocal size
+        columns = map(column, (block[name] for name in types), schema.types)
+        waiting.append(pyarrow.record_batch(list(columns), schema=schema))
+        if (size := size + waiting[-1].get_total_buffer_size()) >= _BYTES_PER_GROUP:
+            size = 0
+            flush()
+
+    schema, waiting, size = pyarrow.schema(arrow(types)), list[Any](), 0
+    with replacing_bytes(path) as file, parquet.ParquetWriter(file, schema) as writer:
+        yield write
+        flush()
 
 
 FORMATS: dict[str, Callable[..., AbstractContextManager[Write]]] = {
@@ -120,10 +191,15 @@ FORMATS: dict[str, Callable[..., AbstractContextManager[Write]]] = {
 }
 
 
+def _objects(block: Block) -> Iterator[str]:
+    for row in zip(*block.values(), strict=True):
+        yield _json({name: value for name, value in zip(block, row, strict=True) if value is not _ABSENT})
+
+
 def _json(value: object) -> str:
     # These three end a line for str.splitlines, and JSON leaves them as they are.
-    text = json.dumps(value, ensure_ascii=False, default=str)
-    return re.sub("[\x85\u2028\u2029]", lambda m: f"\\u{ord(m[0]):04x}", text)
+    text = _ENCODER.encode(value)
+    return text if text.isascii() else re.sub("[\x85\u2028\u2029]", lambda m: f"\\u{ord(m[0]):04x}", text)
 
 
 def _flat(value: object) -> object:
@@ -131,47 +207,6 @@ def _flat(value: object) -> object:
     if isinstance(value, list | tuple | dict):
         return _json(value)
     return value if value is None or isinstance(value, int | float) else str(value)
-
-
-@contextmanager
-def writing_parquet(
-    file: BinaryIO, types: Mapping[str, object], as_text: Callable[[object], str]
-) -> Iterator[Callable[[dict[str, Any]], None]]:
-    """A column's type is str, int or float, a list that holds one type, or a dict of types."""
-    import pyarrow
-    from pyarrow import parquet
-
-    def arrow(kind: Any) -> Any:
-        if isinstance(kind, list):
-            return pyarrow.list_(arrow(kind[0]))
-        if isinstance(kind, Mapping):
-            return pyarrow.struct({_encodable(name): arrow(inner) for name, inner in kind.items()})
-        return {str: pyarrow.string(), int: pyarrow.int64(), float: pyarrow.float64()}[kind]
-
-    schema = pyarrow.schema(arrow(types))
-    waiting: list[dict[str, Any]] = []
-
-    def column(name: str, kind: Any) -> Any:
-        values = [row.get(name) for row in waiting]
-        try:
-            return pyarrow.array(values, kind)
-        except (UnicodeError, pyarrow.ArrowTypeError):
-            texts = [value if value is None or types[name] is not str else as_text(value) for value in values]
-            return pyarrow.array(_encodable(texts), kind)
-
-    def flush() -> None:
-        writer.write_table(pyarrow.table(list(map(column, types, schema.types)), schema=schema))
-        waiting.clear()
-
-    def write(row: dict[str, Any]) -> None:
-        waiting.append(row)
-        if len(waiting) == _ROWS_PER_GROUP:
-            flush()
-
-    with parquet.ParquetWriter(file, schema) as writer:
-        yield write
-        if waiting:
-            flush()
 
 
 def _encodable(value: Any) -> Any:

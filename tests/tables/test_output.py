@@ -1,4 +1,7 @@
+import csv
 import datetime
+import io
+import json
 
 import openpyxl
 import pyarrow
@@ -8,8 +11,9 @@ from pyarrow import parquet
 from clipvqa import Answer, Candidate, ClipVQAError, Item
 from clipvqa.research.entailment.pairs import read_labelled_pairs
 from clipvqa.results import result_columns
+from clipvqa.tables.cells import guarded
 from clipvqa.tables.items import read_items, read_labelled, read_labels, read_questions
-from clipvqa.tables.output import FORMATS, writing_rows
+from clipvqa.tables.output import FORMATS, writing_columns, writing_rows
 from clipvqa.tables.predictions import guess_of
 from clipvqa.tables.reading import read_table
 
@@ -36,6 +40,34 @@ def test_results_read_back_as_they_were_written(tmp_path, suffix):
     assert [row["answer"] for row in rows] == TEXTS
     assert [guess_of(row) for row in rows] == [guess_of(answer.to_dict()) for answer in answers]
     assert (failed["error"], failed.get("answer"), guess_of(failed)) == ("Gone.", None, None)
+
+
+@pytest.mark.parametrize(("suffix", "separator"), [(".csv", ","), (".tsv", "\t")])
+def test_a_block_is_written_as_pythons_csv_writes_its_rows(tmp_path, suffix, separator):
+    texts = [*TEXTS, "\ta", "a\rb", "a\n=b", "--", " ", "", None]
+    block = {"=a,b": texts, "mixed": [-5, *texts[1:]], "name": ["caf\udce9", *texts[1:]]}
+    block["number"] = [0.0, 1.0, -0.5, None, *(n / 7 for n in range(len(texts) - 4))]
+    with writing_columns(tmp_path / f"t{suffix}", dict.fromkeys(block, str) | {"number": float}) as write:
+        write(block)
+    rows = [block, *zip(*block.values(), strict=True)]
+    csv.writer(wanted := io.StringIO(), delimiter=separator).writerows(map(guarded, row) for row in rows)
+    assert (tmp_path / f"t{suffix}").read_bytes() == wanted.getvalue().encode(errors="backslashreplace")
+
+
+def test_small_blocks_share_a_large_row_group(tmp_path):
+    with writing_columns(tmp_path / "t.parquet", ["text"]) as write:
+        for _ in range(200):
+            write({"text": ["x" * 1000] * 64})
+    found = parquet.read_metadata(tmp_path / "t.parquet")
+    assert (found.num_rows, found.num_row_groups) == (12_800, 2)
+
+
+def test_each_row_of_json_keeps_its_own_keys(tmp_path):
+    rows = [{"a": n, "b": None} if n % 3 else {"a": n, "c": [1]} for n in range(2500)]
+    with writing_rows(tmp_path / "t.json", ["a", "b"]) as write:
+        for row in rows:
+            write(row)
+    assert json.loads((tmp_path / "t.json").read_text()) == rows
 
 
 def test_no_text_becomes_a_formula_in_a_workbook(tmp_path):
