@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from clipvqa.base.arrays import Floats
+from clipvqa.base.arrays import Array, Floats
 from clipvqa.base.digests import digest
 from clipvqa.base.progress import log
 from clipvqa.encoders.base import GRID, Encoder
 from clipvqa.encoders.checkpoints import file_digest, loading, tower_files, weight_files
 from clipvqa.encoders.device import Hardware, dtype_of
 from clipvqa.encoders.feeding import feed
-from clipvqa.encoders.passes import Passes
+from clipvqa.encoders.passes import Passes, within_memory
 from clipvqa.encoders.registry import Model, find_model, known_models
+from clipvqa.encoders.text_tower import TextTower, is_siglip_2
 from clipvqa.errors import ClipVQAError, NotFinite, RowError
 from clipvqa.photos.images import Picture, changed_decoding
 from clipvqa.store.cache import Cache, NoCache, json_stage, vector_stage
@@ -84,6 +85,16 @@ class Embedder:
         encoder.pack(self.hardware.int8)
         return encoder
 
+    @cached_property
+    def _text_tower(self) -> TextTower | None:
+        is_usable = "text" not in self.weights.digests and is_siglip_2(self.model.path, self.frozen.cache)
+        return TextTower(self.model.path, self.hardware) if is_usable else None
+
+    @property
+    def _reader(self) -> Encoder | TextTower:
+        """Of texts. A few are not worth loading the whole model for."""
+        return vars(self).get("encoder") or self._text_tower or self.encoder
+
     def load(self) -> Encoder:
         """A copy of the model that is the caller's own."""
         with loading(self.name):
@@ -140,15 +151,15 @@ class Embedder:
     def tokens(self, texts: Sequence[str]) -> list[list[int]]:
         """What the model sees of each text, after its own cleaning."""
         return self.frozen.cache.through(
-            _TOKENS, self.model.revision, texts, lambda batch: [self.encoder.tokenize(t) for t in batch], batch_size=512
+            _TOKENS, self.model.revision, texts, lambda batch: [self._reader.tokenize(t) for t in batch], batch_size=512
         )
 
     def check_lengths(self, texts: Sequence[str]) -> None:
         for text in texts:
-            if (length := len(self.encoder.tokenize(text))) > self.encoder.context_length:
+            if (length := len(self._reader.tokenize(text))) > self._reader.context_length:
                 raise RowError(
                     f"The prompt {text[:40]!r}... has {length} tokens, and {self.name} reads at most "
-                    f"{self.encoder.context_length}. Shorten the question or the choices."
+                    f"{self._reader.context_length}. Shorten the question or the choices."
                 )
 
     def check_same_model(self, what: str, name: str, revision: str, weights_digest: str) -> None:
@@ -192,11 +203,16 @@ class Embedder:
 
     def _encode_texts(self, texts: list[str]) -> list[Floats]:
         self.check_lengths(texts)
+        if isinstance(self._reader, TextTower) and len(texts) < _TEXTS_STORED_TOGETHER:  # else more are to come
+            with within_memory(self.name):
+                return self._unit_vectors(self._reader.encode_text(texts))
         size = _CPU_TEXTS if self.hardware.device.type == "cpu" else len(texts)
         return self._passes["text"].run(lambda part: self._unit_vectors(self.encoder.encode_text(part)), texts, size)
 
-    def _unit_vectors(self, features: "Tensor") -> list[Floats]:
-        vectors = (features.float() / features.float().norm(dim=-1, keepdim=True)).cpu().numpy()
+    def _unit_vectors(self, features: Array) -> list[Floats]:
+        found = features if isinstance(features, np.ndarray) else features.float().cpu().numpy()
+        with np.errstate(all="ignore"):
+            vectors = found / np.linalg.norm(found, axis=-1, keepdims=True)
         if not np.isfinite(vectors).all():
             raise NotFinite(f"{self.name} gave a vector that is not finite. Check its weights, or use fp32.")
         return list(vectors)

@@ -26,7 +26,7 @@ class PackedLinear(nn.Module):
 
 def pack_linears(model: nn.Module) -> None:
     """Pack every plain linear layer, if the model is on an x86 processor that is native in its precision."""
-    weight = next(model.parameters())
+    *_, weight = model.parameters()  # the first may be a table of tokens, in another precision
     native = weight.dtype == torch.float32 or (weight.dtype == torch.bfloat16 and has_bf16(weight.device))
     if native and has_onednn(weight.device):
         replace_linears(model, PackedLinear)

@@ -1,32 +1,26 @@
 """CLIP and SigLIP checkpoints in the transformers format."""
 
-import hashlib
+import threading
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from PIL.Image import Image
-from sentencepiece import SentencePieceProcessor
-from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
+from transformers import AutoModel, AutoTokenizer
 
 from clipvqa.encoders.base import whole_views
-from clipvqa.encoders.checkpoints import Checkpoint, load_whole, pins
+from clipvqa.encoders.checkpoints import Checkpoint, load_whole, loading
 from clipvqa.encoders.int8 import quantise_linears
 from clipvqa.encoders.packing import PackedLinear, pack_linears
 from clipvqa.encoders.regions import pool_views
+from clipvqa.encoders.text_tower import published_tokenizer
 
 
 def _tokenizer(checkpoint: Checkpoint) -> tuple[Callable[[str], list[int]], int]:
-    """What gives a text's tokens, and the token that pads them.
-
-    transformers takes seconds to build SigLIP 2's tokenizer, so sentencepiece stands in, but only for the published
-    files. Saved again, they keep their special and added tokens where sentencepiece doesn't look.
-    """
-    published = pins()["google/siglip2-base-patch16-224"].files
-    files = [checkpoint.path / name for name in ("tokenizer_config.json", "tokenizer.model")]
-    if all(file.exists() and hashlib.sha256(file.read_bytes()).hexdigest() == published[file.name] for file in files):
-        own = SentencePieceProcessor(model_proto=files[1].read_bytes(), add_eos=True)
+    """What gives a text's tokens, and the token that pads them."""
+    if (own := published_tokenizer(checkpoint.path)) is not None:
         return own.encode, own.pad_id()
     tokenizer = AutoTokenizer.from_pretrained(checkpoint.path)
     return lambda text: list(tokenizer(text, verbose=False).input_ids), tokenizer.pad_token_id
@@ -51,7 +45,8 @@ class TransformersEncoder:
     def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> None:
         self.model = _load(checkpoint, device, dtype)
         self._encode, self._padding = _tokenizer(checkpoint)
-        self.processor = AutoImageProcessor.from_pretrained(checkpoint.path, backend="pil")
+        self._checkpoint, self._lock = checkpoint, threading.Lock()
+        self._to_pack: dict[torch.nn.Module, bool] = {}  # towers, and whether in int8
         self.context_length: int = self.model.config.text_config.max_position_embeddings
         self._causal = self.model.config.model_type == "clip"
         if not self._causal:
@@ -59,6 +54,13 @@ class TransformersEncoder:
             # Only the last token is read, so the last feed-forward layer can skip the others.
             last = self.model.text_model.encoder.layers[-1]
             last.mlp.register_forward_pre_hook(lambda _, inputs: inputs[0][:, -1:])
+
+    @cached_property
+    def processor(self) -> Any:
+        with loading(self._checkpoint.name):
+            from transformers import AutoImageProcessor
+
+            return AutoImageProcessor.from_pretrained(self._checkpoint.path, backend="pil")
 
     def tokenize(self, text: str) -> list[int]:
         return self._encode(text.lower())
@@ -77,6 +79,7 @@ class TransformersEncoder:
         return torch.from_numpy(pixels)
 
     def encode_text(self, texts: Sequence[str]) -> torch.Tensor:
+        self._ready(self.model.text_model)
         rows = [self.tokenize(text) for text in texts]
         # A causal tower never sees its padding. SigLIP does: it was trained on full rows, with no attention mask.
         length = max(map(len, rows)) if self._causal else self.context_length
@@ -84,6 +87,7 @@ class TransformersEncoder:
         return torch.as_tensor(self.model.get_text_features(input_ids=ids.to(self.model.device)).pooler_output)
 
     def encode_views(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        self._ready(self.model.vision_model)
         pixels = pixels.to(self.model.device, self.model.dtype)
         output = self.model.get_image_features(pixel_values=pixels)
         if self._causal:
@@ -91,10 +95,20 @@ class TransformersEncoder:
         return pool_views(self.model.vision_model.head, output.last_hidden_state)
 
     def pack(self, int8: bool) -> None:
-        if int8:
-            quantise_linears(self.model.vision_model.encoder)
-            _use_exact_gelu(self.model.vision_model.encoder)
-        _pack(self.model)
+        self._to_pack = {self.model.vision_model: int8, self.model.text_model: False}
+        if self._causal:
+            pack_linears(both := torch.nn.ModuleList([self.model.visual_projection, self.model.text_projection]))
+            self.model.visual_projection, self.model.text_projection = both
+
+    def _ready(self, tower: Any) -> None:
+        """A tower is packed when it first runs, since many commands need only one."""
+        with self._lock:
+            if tower in self._to_pack:
+                if self._to_pack[tower]:
+                    quantise_linears(tower.encoder)
+                    _use_exact_gelu(tower.encoder)
+                _pack(tower)
+                del self._to_pack[tower]
 
     def prepare_training(self, frozen: Sequence[torch.nn.Module]) -> None:
         for block in frozen:

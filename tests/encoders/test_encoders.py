@@ -161,6 +161,25 @@ def test_a_transformers_clip_is_cut_at_its_end_token_without_change(cache, hardw
     np.testing.assert_allclose(clip.embed_texts(TEXTS), expected, atol=1e-5)
 
 
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-6), ("bf16", 3e-3)])
+def test_a_few_texts_load_no_model_and_get_the_vectors_of_transformers(cache, precision, tolerance):
+    embedder, texts = Embedder(DEFAULT_MODEL, cache, Hardware(cache, "cpu", precision)), ["A café's 猫", "cat " * 62]
+    texts = texts if precision == "fp32" else texts[:1]  # bf16 may be emulated
+    found = embedder._encode_texts(texts)
+    with pytest.raises(ClipVQAError, match="at most 64"):
+        embedder.embed_texts(["cat " * 64])
+    assert "encoder" not in vars(embedder)
+    assert embedder.encoder.context_length == 64
+    np.testing.assert_allclose(found, embedder._encode_texts(texts), atol=tolerance)
+
+
+def test_only_the_tower_that_runs_is_packed(models, hardware):
+    embedder = Embedder(models["siglip"], NoCache(), hardware)
+    embedder.embed_texts(TEXTS)
+    assert list(embedder.encoder._to_pack) == [embedder.encoder.model.vision_model]
+    assert "processor" not in vars(embedder.encoder)
+
+
 def test_siglip_2s_tokens_are_those_of_transformers(cache, hardware):
     embedder = Embedder(DEFAULT_MODEL, cache, hardware)
     tokenizer = AutoTokenizer.from_pretrained(embedder.model.path)
