@@ -1,13 +1,15 @@
 """Paths and text files: the user's, and those that ship with the package."""
 
 import gzip
+import io
 import os
 import re
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 from math import inf
 from pathlib import Path
+from typing import Any, BinaryIO
 from unicodedata import normalize
 
 import charset_normalizer
@@ -15,6 +17,9 @@ import charset_normalizer
 from clipvqa.errors import ClipVQAError, first_line
 
 PathLike = str | os.PathLike[str]
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_BLOCK = 1 << 20  # bytes
 
 
 def user_path(path: PathLike) -> Path:
@@ -54,14 +59,33 @@ def bundled(folder: str) -> Path:
 
 
 def read_text(path: PathLike) -> str:
-    """A file in UTF-8, UTF-16 or Windows-1252, unzipped if its name ends in .gz."""
+    return "".join(read_lines(path))
+
+
+def read_lines(path: PathLike) -> Iterator[str]:
+    """With their ends, from a file in UTF-8, UTF-16 or Windows-1252, which is unzipped if its name ends in .gz."""
     path = user_path(path)
     try:
-        data = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
+        with path.open("rb") as stored:
+            file: Any = stored if stored.seekable() else io.BytesIO(stored.read())
+            file = gzip.GzipFile(fileobj=file) if path.suffix.lower() == ".gz" else file
+            matches = charset_normalizer.from_bytes(_telling_block(file), cp_isolation=_ENCODINGS, threshold=inf)
+            match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)  # it fits most bytes
+            if match is None:
+                raise UnicodeError
+            file.seek(0)
+            with io.TextIOWrapper(file, match.encoding.replace("utf_8", "utf_8_sig"), newline="") as text:
+                yield from text
+    except UnicodeError as error:
+        raise ClipVQAError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.") from error
     except (OSError, EOFError, zlib.error) as error:
         raise ClipVQAError(f"Can't read {path}: {first_line(error)}. Check the path and the file.") from error
-    matches = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=inf)
-    match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)  # which fits almost any bytes
-    if match is None:
-        raise ClipVQAError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return str(match)
+
+
+def _telling_block(file: BinaryIO) -> bytearray:
+    """The first that is not all ASCII. It ends in two ASCII bytes, and so never inside a character."""
+    while (block := bytearray(file.read(_BLOCK))) and block.isascii():
+        pass
+    while not block[-2:].isascii() and (pair := file.read(2)):
+        block += pair
+    return block

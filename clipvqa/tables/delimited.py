@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 from clipvqa.base.progress import log
@@ -20,7 +20,6 @@ from clipvqa.tables.wide import is_question, written_columns
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # rows that a title and notes may take
 _HEADER_LINES = 1000  # that the line breaks in a header's cells may spread it over
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum)(?: \(\w+\))?[\s:=]*(?:\d+(?: \w+)?)?", re.IGNORECASE)
 _MARKUP = re.compile(r"(?:```\w*|sep=.?)\s*$")  # a code fence, or Excel's hint at the separator
 _FIGURE = re.compile(rf"[\d\s.,%]+(?: [a-z]+)?|{UNSAVED}")
@@ -38,7 +37,7 @@ def delimited_rows(
         is_a_word = needs[0] == "answer" != column_name(found[2][0])  # "label" and "truth" may be answers
         found = None if is_a_word or not _has_a_title(top[: found[0] - 1], needs[0], path) else found
     if found is None:
-        listed = list(lines)
+        listed = list(lines) if or_lines else top
         filled = [line.strip() for line in listed if line.strip() and not _is_a_note([line], needs[:1], path)]
         first = max((_first_record(filled or [""], mark)[0] for mark in _SEPARATORS), key=len)
         # A table whose header is merely unknown must not pass for a list.
@@ -55,10 +54,6 @@ def delimited_rows(
     if repeated := [name for name, count in Counter(column_names(cells)).items() if name and count > 1]:
         raise ClipVQAError(f"{path} has two columns named {repeated[0]}. Rename or delete one.")
     return _records(islice(lines, start, None), start, separator, cells, path)
-
-
-def lines_of(text: str) -> Iterator[str]:
-    return (line[0] for line in _LINE.finditer(text))
 
 
 def sheet_as_csv(path: Path, needs: Sequence[str]) -> Iterator[str]:
@@ -193,7 +188,7 @@ def _records(lines: Iterable[str], start: int, separator: str, titles: list[str]
                 cell == name or column_name(cell) in ("", name) for name, cell in zip(header, cells, strict=False)
             )
             if not is_header or header == ["answer"]:  # joined files repeat theirs
-                yield {name: unguarded(cell) for name, cell in zip(header, cells, strict=False) if name}
+                yield {name: unguarded(cell) for name, cell in zip_longest(header, cells, fillvalue="") if name}
     except csv.Error as error:
         raise ClipVQAError(
             f"Can't read line {start + reader.line_num} of {path}: {error}. "

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from clipvqa.base.progress import log
 from clipvqa.errors import ClipVQAError, first_line
 
-_ROWS_PER_GROUP = 10_000
+_BLOCK = 1024  # rows
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -29,28 +29,42 @@ def read_parquet(path: Path) -> Iterator[dict[str, Any]]:
     import pyarrow
     from pyarrow import parquet
 
+    parts, left_out = parquet_parts(path) or [path], set[str]()
     try:
-        parts = []
-        for part in parquet_parts(path) or [path]:
+        empty = dict.fromkeys(name for part in parts for name in _column_names(part))
+        for part in parts:
+            folders = (folder.partition("=") for folder in part.relative_to(path).parts[:-1])  # Spark's partitions
+            named = {name: None if value == _NULL_PARTITION else unquote(value) for name, _, value in folders if value}
             with part.open("rb") as file:
-                parts.append(_with_doubles(parquet.read_table(file)))
-            for name, _, value in (folder.partition("=") for folder in part.relative_to(path).parts[:-1]):
-                if value and name not in parts[-1].column_names:  # Spark keeps such a column in the folders' names
-                    cells = [None if value == _NULL_PARTITION else unquote(value)] * len(parts[-1])
-                    parts[-1] = parts[-1].append_column(name, pyarrow.array(cells, "string"))
-        table = pyarrow.concat_tables(parts, promote_options="permissive")
+                blocks = parquet.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
+                for block in blocks.iter_batches(_BLOCK, use_threads=False):
+                    rows = _rows(_with_doubles(block), left_out, path)
+                    yield from (empty | named | row for row in rows) if part != path else rows
     except (OSError, pyarrow.ArrowException) as error:
         raise ClipVQAError(f"Can't read {path}: {first_line(error)}. Check the path, or save it again.") from error
+
+
+def _column_names(part: Path) -> list[str]:
+    from pyarrow import parquet
+
+    with part.open("rb") as file:
+        return list(parquet.read_schema(file).names)
+
+
+def _rows(block: Any, left_out: set[str], path: Path) -> list[dict[str, Any]]:
+    import pyarrow
+
     columns = {}
-    for name, column in zip(table.column_names, table.columns, strict=True):
+    for name, column in zip(block.column_names, block.columns, strict=True):
         as_text = pyarrow.types.is_temporal(column.type) or column.type in (pyarrow.binary(), pyarrow.large_binary())
         try:
-            columns[name] = column.cast(pyarrow.large_string()) if as_text else column
+            if name not in left_out:
+                columns[name] = column.cast(pyarrow.large_string()) if as_text else column
         except (ValueError, OverflowError, pyarrow.ArrowException):
+            left_out.add(name)
             log.warning("The column %r of %s is left out: it holds %s data, not text.", name, path, column.type)
     try:
-        for batch in pyarrow.table(columns).to_batches(_ROWS_PER_GROUP):
-            yield from batch.to_pylist()
+        return list(pyarrow.table(columns).to_pylist())
     except (ValueError, OverflowError, pyarrow.ArrowException) as error:
         raise ClipVQAError(f"Can't read {path}: {first_line(error)}. Save it with text and numbers alone.") from error
 

@@ -2,16 +2,19 @@
 
 import json
 import re
+import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
+from logging import LogRecord
 from pathlib import Path, PureWindowsPath
 
-from clipvqa.base.text import PathLike, read_text, user_path
+from clipvqa.base.progress import log
+from clipvqa.base.text import PathLike, read_lines, user_path
 from clipvqa.errors import ClipVQAError
 from clipvqa.photos.image_formats import photo_suffixes
 from clipvqa.tables.cells import UNSAVED, Row, cell_text, confidence_of, is_blank
-from clipvqa.tables.delimited import delimited_rows, lines_of, sheet_as_csv
+from clipvqa.tables.delimited import delimited_rows, sheet_as_csv
 from clipvqa.tables.headers import (
     column_name,
     column_names,
@@ -23,9 +26,10 @@ from clipvqa.tables.headers import (
 )
 from clipvqa.tables.json_rows import json_rows
 from clipvqa.tables.parquet import parquet_parts, read_parquet
-from clipvqa.tables.wide import WideColumn, is_long, is_question, question_columns, written_columns
+from clipvqa.tables.wide import WideColumn, is_long, is_question, lacks_notes, question_columns, written_columns
 
 _UNREAD = (".xls", ".xlsb", ".ods", ".numbers")
+_WORKBOOKS, _WITH_HEADER = (".xlsx", ".xlsm"), (".csv", ".tsv", ".parquet")
 _SAMPLE = 500  # the first rows, which show what the columns are
 
 
@@ -54,23 +58,60 @@ def rows_of(
     return _checked((column.cell(row) for row in rows for column in columns) if columns else rows, path, needs)
 
 
-def read_long_or_wide(path: PathLike, needs: Sequence[str]) -> tuple[list[Row], list[WideColumn]]:
+def read_long_or_wide(path: PathLike, needs: Sequence[str]) -> tuple[Iterator[Row], list[WideColumn]]:
     """A long table's rows and no columns, or a wide one's rows and question columns. `needs` is the long form's."""
     rows, columns = _long_or_wide(path, needs)
-    return list(rows if columns else _checked(rows, path, needs)), columns
+    return rows if columns else _checked(rows, path, needs), columns
 
 
-def _long_or_wide(path: PathLike, needs: Sequence[str]) -> tuple[Iterable[Row], list[WideColumn]]:
-    names, named = _named_rows(user_path(path), needs if "image" in "".join(needs) else [*needs, "image"], False)
+def _long_or_wide(path: PathLike, needs: Sequence[str]) -> tuple[Iterator[Row], list[WideColumn]]:
+    """A wide table is looked through beforehand if its notes are not in its first rows, or if it has no header."""
+    file, needs = user_path(path), needs if "image" in "".join(needs) else [*needs, "image"]
+    names, rest = _named_rows(file, needs, False)
     if is_long(names):
-        return named, []
-    rows = list(named)  # millions of cells are slow to tidy, so they stay as they are until they are looked at
-    if not (columns := question_columns(list(dict.fromkeys(chain.from_iterable(rows))), rows, path)):
-        return rows, []
-    rows = [row for row in rows if not all(map(is_blank, row.values()))]
+        return rest, []
+    is_read_once = _suffix(file) in _WORKBOOKS or not (file.is_file() or file.is_dir())  # such as a pipe
+    top, first = list(islice(rest, None if is_read_once else _SAMPLE)), Row()
+
+    def look_at(row: Row) -> None:
+        for name, cell in row.items():
+            if first.get(name) is None:
+                first[name] = None if cell in ("", []) else cell
+
+    for row in top:
+        look_at(row)
+    if not is_read_once and len(top) == _SAMPLE and (lacks_notes(first) or _suffix(file) not in _WITH_HEADER):
+        with _without_notices():
+            for row in _named_rows(file, needs, False)[1]:
+                look_at(row)
+    columns = question_columns(first, path)
+    return _wide_rows(chain(top, rest), columns, path) if columns else chain(top, rest), columns
+
+
+def _wide_rows(rows: Iterable[Row], columns: Sequence[WideColumn], path: PathLike) -> Iterator[Row]:
+    """Millions of cells are slow to tidy, so they stay as they are until they are looked at."""
+    names, is_filled = ["error", *(column.name for column in columns)], False
     for row in rows:
-        row["image"] = _tidy("image", row.get("image") or "")
-    return rows, columns
+        is_filled = is_filled or any(row.get(name) not in (None, "") for name in names)
+        if not all(map(is_blank, row.values())):
+            row["image"] = _tidy("image", row.get("image") or "")
+            yield row
+    if not is_filled:
+        raise ClipVQAError(f"No question's column of {path} is filled. Fill in the answers, and save the file.")
+
+
+@contextmanager
+def _without_notices() -> Iterator[None]:
+    thread = threading.get_ident()
+
+    def is_of_another_thread(record: LogRecord) -> bool:
+        return record.thread != thread
+
+    log.addFilter(is_of_another_thread)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_of_another_thread)
 
 
 def _checked(
@@ -185,15 +226,19 @@ def _is_percent(rows: Sequence[Row], key: str) -> bool:
     return 2 * len(over_one) > len(cells)
 
 
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 def _raw_rows(path: Path, needs: Sequence[str], or_lines: bool) -> Iterator[Row]:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    suffix = _suffix(path)
     if suffix in _UNREAD:
         raise ClipVQAError(f"Can't read {suffix} files such as {path}. Save it as xlsx or CSV.")
     if suffix == ".parquet" or parquet_parts(path):
         return read_parquet(path)
-    if suffix in (".xlsx", ".xlsm"):
+    if suffix in _WORKBOOKS:
         return delimited_rows(sheet_as_csv(path, needs), path, needs, or_lines, is_table=True)
-    text, is_table = read_text(path), suffix in (".csv", ".tsv")
-    if suffix in (".json", ".jsonl", ".ndjson") or (not is_table and re.match(r'\s*\[?\s*\{\s*"', text)):
-        return json_rows(text, path, needs[0] if or_lines else None)
-    return delimited_rows(lines_of(text), path, needs, or_lines, is_table)
+    top, is_table = list(islice(rest := read_lines(path), _SAMPLE)), suffix in (".csv", ".tsv")
+    if suffix in (".json", ".jsonl", ".ndjson") or (not is_table and re.match(r'\s*\[?\s*\{\s*"', "".join(top))):
+        return json_rows(chain(top, rest), path, needs[0] if or_lines else None)
+    return delimited_rows(chain(top, rest), path, needs, or_lines, is_table)

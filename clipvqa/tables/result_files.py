@@ -113,7 +113,8 @@ def made_with_of(cell: object) -> dict[str, Any]:
 class ResultFile:
     def __init__(self, path: PathLike, images: PathLike | None = None) -> None:
         self.path, self.images = user_path(path).absolute(), images
-        rows, wide = read_long_or_wide(path, ["image", "question", "answer|error"])
+        read, wide = read_long_or_wide(path, ["image", "question", "answer|error"])
+        rows = list(read)
         self.folder = items_of([row for row in rows if "image" in row][:1], self.path, images)[0].folder or Path()
         if notes := [row for row in rows if self._is_a_note(row)]:
             log.warning("Rows of %s that name no photo are left out, such as %r.", path, notes[0].get("image", ""))

@@ -73,12 +73,18 @@ def is_long(columns: Collection[str]) -> bool:
     )
 
 
-def question_columns(columns: Sequence[str], rows: Sequence[Row], path: PathLike) -> list[WideColumn]:
-    """None unless the table is wide.
+def lacks_notes(first: Row) -> bool:
+    """Whether a column such as `NAME question` has no cell yet."""
+    found = (_COMPANION.fullmatch(name) for name, cell in first.items() if cell is None)
+    return any(part and part[2].lower() in ASKED for part in found)
+
+
+def question_columns(first: Row, path: PathLike) -> list[WideColumn]:
+    """None unless the table is wide. `first` has each column's first filled cell, or None.
 
     A column counts if its header is a question, or if it has a confidence beside it, as `scan --wide` writes an id's.
     """
-    if is_long(columns):
+    if is_long(columns := list(first)):
         return []
     known, written = set(columns), written_columns(columns)
     found = (_COMPANION.fullmatch(name) for name in columns if name not in written)
@@ -99,12 +105,9 @@ def question_columns(columns: Sequence[str], rows: Sequence[Row], path: PathLike
     used = {*names, *parts, *OF_THE_ROW}
     if others := [name for name in columns if name not in used]:
         log.warning("These columns of %s are ignored, since they are no questions: %r.", path, ", ".join(others))
-    if not any(row.get(name) not in (None, "") for row in rows for name in (*names, "error")):
-        raise ClipVQAError(f"No question's column of {path} is filled. Fill in the answers, and save the file.")
 
     def asked(name: str) -> Row:
-        own = {part: companions[name, part] for part in ASKED if (name, part) in companions}
-        given = {part: next(filter(None, (row.get(column) for row in rows)), None) for part, column in own.items()}
+        given = {part: first[companions[name, part]] for part in ASKED if (name, part) in companions}
         return {"question": name} | {part: value for part, value in given.items() if value}
 
     def column(name: str) -> WideColumn:
