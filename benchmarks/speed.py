@@ -69,7 +69,7 @@ def add_caption_vectors(pipeline: Pipeline) -> None:
     recipe, usual = pipeline.recipe, Pipeline().recipe.embedder
     captions = [captioned(recipe.wordings.answer, a) for a in recipe.answer_filter.vocabulary[: sized(None, 9)]]
     copy = lambda texts: usual.embed_texts(texts)  # noqa: E731
-    recipe.embedder.cache.through(TEXT_VECTORS, usual._settings["text"][0], captions, copy, batch_size=len(captions))
+    recipe.embedder.cache.through(TEXT_VECTORS, usual._settings["text"], captions, copy, batch_size=len(captions))
 
 
 def main() -> None:
