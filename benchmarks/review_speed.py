@@ -33,7 +33,7 @@ def measure(top: Path, photos: int) -> dict:
     labelled = [
         (column, n) for column in results.columns for n in random.Random(0).sample(range(photos), photos // 200 or 1)
     ]
-    write_picks(path, [asked_row(results, column, n, path) | {"answer": column.answers[n]} for column, n in labelled])
+    write_picks(path, [asked_row(results, column, n, path) | {"answer": column.answer(n)} for column, n in labelled])
     rows = iter(range(photos))
 
     def listed(show: str, column: int | None) -> None:

@@ -84,5 +84,5 @@ def _audit(columns: list[Column], count: int, each: bool, done: Done, seed: int)
     for column, own in zip(columns, counts, strict=True):
         for draw in draw_audit(column, own, random):
             n, design = draw.place, {"stratum": draw.stratum, "stratum_size": draw.size, "chance": draw.chance}
-            shown = {"suggestion": column.guesses[n], "confidence": float(column.confidences[n])}
+            shown = {"suggestion": column.guess(n), "confidence": column.confidence(n)}
             yield column, n, design | shown | {"answer": done[column].get(n, "")}

@@ -70,4 +70,4 @@ def export(
     elif written:
         rows = write_table(final, written, file.is_wide if wide is None else wide, made)
     copies = copy_photos(final.items(), file.top, user_path(copy_to)) if copy_to else (0, 0, {})
-    return Export(list(map(os.path.normpath, final.photos)), final.label_count, rows, *copies)
+    return Export([os.path.normpath(file.photos.path(code)) for code in final.photos], final.label_count, rows, *copies)

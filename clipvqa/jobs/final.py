@@ -1,9 +1,13 @@
 """Final answers: the model's, overridden by the user's labels."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
+
+from clipvqa.base.arrays import Array
 from clipvqa.base.progress import log
 from clipvqa.base.terminal import printable
 from clipvqa.errors import ClipVQAError
@@ -14,32 +18,59 @@ from clipvqa.tables.answers import answer_key
 from clipvqa.tables.cells import cell_list, cell_text
 from clipvqa.tables.items import Item, Label, asked_key
 from clipvqa.tables.predictions import is_given_back
-from clipvqa.tables.result_files import CANNOT_TELL, Column, ResultFile
+from clipvqa.tables.result_columns import CANNOT_TELL, Answers, Column
+from clipvqa.tables.result_files import ResultFile
 
 LABEL, MODEL = "label", "model"
 
 Where = str | Iterable[str] | Mapping[str, object]
 
 
+class FinalAnswers:
+    """They are worked out for the rows that are asked for, and not kept."""
+
+    def __init__(self, part: Answers, labels: Mapping[int, str], min_confidence: float) -> None:
+        self.part, self._least = part, min_confidence
+        self._labelled: Array = np.array([*sorted(labels), np.iinfo(np.int64).max])
+        self._labels = np.array([labels.get(row) for row in self._labelled.tolist()], object)
+        self._earlier = np.where(part.is_label, part.by_code(lambda row: row.get("model_answer")), part.answers)
+
+    def cells(self, rows: Array) -> dict[str, Array]:
+        """For these rows of the file. An empty cell is None."""
+        codes, confidences = self.part.said.codes[rows], self.part.confidences(rows)
+        answers, at = self.part.answers[codes], self._labelled.searchsorted(rows)
+        is_label = self.part.is_label[codes] | (is_new := self._labelled[at] == rows)
+        sources = np.array([None, MODEL, LABEL])[np.where(is_label, 2, answers.astype(bool))]
+        answers[(confidences < self._least) & (sources == MODEL)] = CANNOT_TELL
+        answers[is_new], confidences[is_label] = self._labels[at[is_new]], 1
+        shown = np.where(np.isnan(confidences), np.array(None), confidences)
+        return {"answer": answers, "confidence": shown, "source": sources, "model_answer": self._earlier[codes]}
+
+
 @dataclass(frozen=True)
 class FinalColumn:
     column: Column
-    answers: list[str | None]
-    labelled: set[int]  # the rows whose answer is a label
-    kept: list[int]  # the rows whose photos match
+    answers: FinalAnswers
+    matching: Array  # for each photo's code, whether it meets the conditions
     audit: Audit | None
 
-    def source(self, n: int) -> str | None:
-        return LABEL if n in self.labelled else MODEL if self.answers[n] else None
-
-    def confidence(self, n: int) -> float | None:
-        value = float(self.column.confidences[n])
-        return 1.0 if n in self.labelled else value if value >= 0 else None
+    @property
+    def kept(self) -> Array:
+        """The places of the rows whose photos match."""
+        return np.flatnonzero(self.matching[self.column.photos.codes[self.column.rows]])
 
     @property
+    def cells(self) -> dict[str, Array]:
+        return self.answers.cells(self.column.rows[self.kept])
+
+    @cached_property
+    def label_count(self) -> int:
+        return int((self.cells["source"] == LABEL).sum())
+
+    @cached_property
     def counts(self) -> list[tuple[str | None, int]]:
         """The commonest answer first, but yes before all. None counts the rows that failed."""
-        counts = Counter(self.answers[n] for n in self.kept).most_common()
+        counts = Counter[str | None](self.cells["answer"]).most_common()
         return sorted(counts, key=lambda pair: (pair[0] != "yes", pair[0] in (None, CANNOT_TELL)))
 
 
@@ -47,26 +78,29 @@ class FinalColumn:
 class Final:
     results: ResultFile
     columns: list[FinalColumn]
-    photos: list[str]  # the paths of those that match, in the order of the results
-    total: int  # photos of the results
+    first: Array  # for each photo's code, the first one with its path
+    matching: Array
     conditions: list[str]
     min_confidence: float
 
+    @cached_property
+    def photos(self) -> Array:
+        """The codes of those that match, in the order of the results."""
+        return np.unique(self.first[self.matching])
+
+    @property
+    def total(self) -> int:
+        return len(np.unique(self.first))
+
     @property
     def label_count(self) -> int:
-        return sum(len(own.labelled.intersection(own.kept)) for own in self.columns)
+        return sum(own.label_count for own in self.columns)
 
     def items(self) -> list[Item]:
         """The photos that match, each with its fingerprint."""
-        columns = self.columns[:1] if self.results.is_wide else self.columns
-        marks = {own.column.photo(n): own.column.rows[n].get("fingerprint") for own in columns for n in own.kept}
-        return [Item(photo, "", fingerprint=cell_text(marks[photo]) or None) for photo in self.photos]
-
-    def rows(self) -> Iterator[tuple[FinalColumn, int]]:
-        """In the order of the results."""
-        order = {id(row): n for n, row in enumerate(self.results.rows)}
-        every = ((own, n) for own in self.columns for n in own.kept)
-        return iter(sorted(every, key=lambda pair: order[id(pair[0].column.rows[pair[1]])]))
+        photos, codes = self.results.photos, np.flatnonzero(self.matching).tolist()
+        marks = {self.first[code]: mark for code in codes if (mark := cell_text(photos.values[code][1]))}
+        return [Item(photos.path(code), "", fingerprint=marks.get(code)) for code in self.photos]
 
 
 def final_answers(
@@ -74,35 +108,27 @@ def final_answers(
 ) -> Final:
     if not 0 <= min_confidence <= 1:
         raise ClipVQAError(f"A confidence lies between 0 and 1, so {min_confidence} can't be the least. Try 0.5.")
-    labels, answers, own_rows = _matched(results, labelled), {}, {}
-    for column in results.columns:
-        own_rows[column] = set(filter(column.is_label, range(len(column)))) | set(labels[column])
-        unsure = (column.confidences < min_confidence).tolist()
-        answers[column] = [CANNOT_TELL if low and a else a for a, low in zip(column.answers, unsure, strict=True)]
-        spelled = {answer_key(answer): answer for answer in labels[column].values()}
-        spelled |= {answer_key(answer) + end: answer for end in (".", "") for answer in _known(column)}
-        for n, label in labels[column].items():
-            answers[column][n] = spelled[answer_key(label)]
-    shared = results.is_wide and list(map(results.columns[0].photo, range(len(results.rows))))
-    paths = {column: shared or list(map(column.photo, range(len(column)))) for column in results.columns}
-    by_row = {
-        id(row): path
-        for c in results.columns[: 1 if shared else None]
-        for row, path in zip(c.rows, paths[c], strict=True)
-    }
-    every = list(dict.fromkeys(by_row[id(row)] for row in results.rows))
-    matching, conditions = set(every), _conditions(where)
+    labels = {part: dict[int, str]() for part in results.parts}
+    for column, own in _matched(results, labelled).items():
+        spelled = {answer_key(answer): answer for answer in own.values()}
+        spelled |= {answer_key(answer) + end: answer for end in (".", "") * bool(own) for answer in _known(column)}
+        labels[column.part] |= {int(column.rows[n]): spelled[answer_key(label)] for n, label in own.items()}
+    answers = {part: FinalAnswers(part, own, min_confidence) for part, own in labels.items()}
+    paths = np.fromiter(map(hash, results.photos.paths()), np.int64)
+    first = np.take(*np.unique(paths, return_index=True, return_inverse=True)[1:])
+    matching, conditions = np.ones(len(first), bool), _conditions(where)
     for question, answer in conditions:
-        wanted = {column: _wanted(column, answer, answers[column]) for column in results.named(question)}
-        pairs = ((c, path, given) for c in wanted for path, given in zip(paths[c], answers[c], strict=True))
-        matching &= {path for column, path, given in pairs if given and answer_key(given) == wanted[column]}
+        meets = np.zeros(len(first), bool)
+        for column in results.named(question):
+            given = answers[column.part].cells(column.rows)["answer"].tolist()
+            wanted = _wanted(column, answer, given)
+            rows = column.rows[[bool(own) and answer_key(own) == wanted for own in given]]
+            meets[first[results.photos.codes[rows]]] = True
+        matching &= meets[first]
     audits = _audits(results, labelled)
-    columns = [
-        FinalColumn(c, answers[c], own_rows[c], [n for n, p in enumerate(paths[c]) if p in matching], audits.get(c))
-        for c in results.columns
-    ]
+    columns = [FinalColumn(c, answers[c.part], matching, audits.get(c)) for c in results.columns]
     said = [f"{question} = {answer}" for question, answer in conditions]
-    return Final(results, columns, [path for path in every if path in matching], len(every), said, min_confidence)
+    return Final(results, columns, first, matching, said, min_confidence)
 
 
 def _matched(results: ResultFile, labelled: Sequence[tuple[Item, Label]]) -> dict[Column, dict[int, str]]:
@@ -146,7 +172,7 @@ def _conditions(where: Where) -> list[tuple[str, str]]:
 
 def _wanted(column: Column, answer: str, given: Sequence[str | None]) -> str:
     """A slip in the answer would match no photo, and look like a finding."""
-    key = answer_key(answers_as_meant([column.asked], [answer])[0] or "")
+    key = answer_key(answers_as_meant([column.asked], [answer], [Label(())])[0] or "")
     known = [*YES_NO * is_polar(column.asked), *_known(column), *filter(None, set(given))]
     if key not in map(answer_key, [*known, CANNOT_TELL]):
         listed = ", ".join(sorted(set(known))[:30])
@@ -160,6 +186,6 @@ def _audits(results: ResultFile, labelled: Sequence[tuple[Item, Label]]) -> dict
     rows: dict[Column, list[Audited]] = {}
     for (item, label), places in zip(drawn, results.places(item for item, _ in drawn), strict=True):
         for column, n in places[:1]:
-            said = column.answers[n], column.confidences[n], is_given_back(column.row(n))
+            said = column.answer(n), column.confidence(n), is_given_back(column.row(n))
             rows.setdefault(column, []).append(Audited(item, label, *said))
     return {c: audits_of(own, {asked_key(own[0].item): len(c.sound)})[0] for c, own in rows.items()}

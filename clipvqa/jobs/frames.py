@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import asdict, is_dataclass
 from typing import Any
 
-from clipvqa.base.text import PathLike
+from clipvqa.base.text import PathLike, user_path
 from clipvqa.errors import ClipVQAError
 from clipvqa.results import Answer
-from clipvqa.tables.cells import Row, cell_list, cell_text, confidence_of
-from clipvqa.tables.result_files import ResultFile
+from clipvqa.tables.cells import Row, cell_list, cell_text, confidence_of, is_blank
+from clipvqa.tables.result_blocks import result_rows
 
 
 def to_pandas(results: PathLike | Answer | Iterable[Any]) -> Any:
@@ -18,7 +18,7 @@ def to_pandas(results: PathLike | Answer | Iterable[Any]) -> Any:
         import pandas
     except ImportError as error:
         raise ClipVQAError("to_pandas needs pandas. Run: pip install pandas") from error
-    return pandas.DataFrame(_of_file(ResultFile(results)) if isinstance(results, str | os.PathLike) else _rows(results))
+    return pandas.DataFrame(_of_file(results) if isinstance(results, str | os.PathLike) else _rows(results))
 
 
 def _rows(results: Any) -> list[Row]:
@@ -31,16 +31,16 @@ def _rows(results: Any) -> list[Row]:
     return [row for part in results for row in _rows(part)]
 
 
-def _of_file(file: ResultFile) -> list[Row]:
+def _of_file(path: PathLike) -> list[Row]:
     """Long, whatever the file's form. Answers stay text, where pandas itself would read "None" or "007" otherwise."""
-    rows = [c.row(n) for n in range(len(file.rows)) for c in file.columns] if file.is_wide else file.rows
+    rows, wide = result_rows(path, user_path(path).parent)
     return [
         {
             name: cell_list(value) if name in ("candidates", "choices") else value
             for name, value in row.items()
-            if name not in ("column", "made_with")
+            if name not in ("column", "made_with") and not is_blank(value)
         }
         | {"answer": cell_text(row.get("answer")) or None, "confidence": confidence_of(row.get("confidence"))}
-        | {"error": row.get("error")}
-        for row in rows
+        | {"error": row.get("error") or None}
+        for row in ((column.cell(row) for row in rows for column in wide) if wide else rows)
     ]

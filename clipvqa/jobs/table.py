@@ -1,65 +1,94 @@
 """Final answers as a table, long or wide."""
 
 import json
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from clipvqa.base.arrays import Array
 from clipvqa.base.text import PathLike
-from clipvqa.jobs.final import Final, FinalColumn
+from clipvqa.jobs.final import Final
 from clipvqa.jobs.summary import facts_of, trust_of
 from clipvqa.results import wide_notes
 from clipvqa.tables.cells import Row, cell_list, cell_text
 from clipvqa.tables.items import path_from
 from clipvqa.tables.output import writing_columns
+from clipvqa.tables.result_columns import Answers
 from clipvqa.tables.wide import check_names
 from clipvqa.tables.workbooks import Extras
 
 _ANSWERS_LISTED = 20
-_OF_THE_PHOTO = ("fingerprint", "learned")
+_ANSWERS, _FEWEST_PHOTOS = 20_000, 500  # in a block
+
+Stored = Callable[[Answers, str, Array], Array]  # the cells of one name that some rows of the results have
+Blocks = Iterator[tuple[Array, dict[str, Array]]]  # for each new row, a row of the results with its photo; and cells
 
 
 def write_table(final: Final, output: PathLike, wide: bool, made: Mapping[str, Any]) -> int:
     """The number of rows. Their image paths start from the table's folder, as those of a scan do."""
-    parent = lru_cache(maxsize=None)(lambda folder: path_from(folder, output))
+    photos, part = final.results.photos, final.results.parts[0]
+    by_code = cache(lambda part, name: part.by_code(lambda row: _cell(row, name)))
 
-    def named(own: FinalColumn, n: int) -> str:
-        photo = Path(own.column.photo(n))
-        is_absolute = Path(str(own.column.rows[n].get("image"))).is_absolute()
-        return str(photo) if is_absolute else Path(parent(photo.parent), photo.name).as_posix()
+    def stored(part: Answers, name: str, rows: Array) -> Array:
+        return by_code(part, name)[part.said.codes[rows]]
 
-    columns, rows = (_wide if wide else _long)(final, named)
+    @cache
+    def start(folder: str, is_absolute: bool) -> str:
+        return (str(Path(folder, "_")) if is_absolute else Path(path_from(folder, output), "_").as_posix())[:-1]
+
+    def of_photo(code: int) -> tuple[str, object]:
+        (folder, name), (image, fingerprint) = os.path.split(photos.path(code)), photos.values[code]
+        return start(folder, os.path.isabs(str(image))) + name, fingerprint or None  # noqa: PTH117
+
+    columns, first, blocks = (_wide if wide else _long)(final, stored)
     count = len(final.photos) if wide else sum(len(own.kept) for own in final.columns)
-    columns |= {name: str for name in _OF_THE_PHOTO if any(row.get(name) for row in final.results.rows)}
-    columns |= {"made_with": str} if made else {}
-    about = Extras("image", {"About": _about(final, made)})
+    has = {"fingerprint": any(mark for _, mark in photos.values), "learned": any(by_code(part, "learned"))}
+    columns |= {name: str for name, is_filled in (has | {"made_with": bool(made)}).items() if is_filled}
+    first["made_with"] = json.dumps(made)
+    about = Extras("image", {"About": _about(final, made)}) if Path(output).suffix.lower() == ".xlsx" else None
     with writing_columns(output, columns, count, about, for_spreadsheet=True) as write:
-        for number, row in enumerate(rows):
-            row["made_with"] = None if number else json.dumps(made)
-            write({name: [row.get(name)] for name in columns})
+        for rows, cells in blocks:
+            codes, like = np.unique(photos.codes[rows], return_inverse=True)
+            cells["image"], cells["fingerprint"] = np.array(list(map(of_photo, codes.tolist())), object)[like].T
+            cells["learned"] = stored(part, "learned", rows)
+            block = {name: cells[name].tolist() if name in cells else [None] * len(rows) for name in columns}
+            for name in first.keys() & block.keys():
+                block[name][0] = first.pop(name)
+            write(block)
     return count
 
 
-def _long(final: Final, named: Callable[[FinalColumn, int], str]) -> tuple[dict[str, object], Iterator[Row]]:
-    has = {
-        "id": any("id" in row for row in final.results.rows),
-        "choices": any(o.column.asked.choices for o in final.columns),
-    }
+def _cell(row: Row, name: str) -> object:
+    return list(map(cell_text, cell_list(row.get(name)))) or None if name == "choices" else row.get(name)
+
+
+def _long(final: Final, stored: Stored) -> tuple[dict[str, object], Row, Blocks]:
+    """Its columns, what its first row alone has, and its blocks."""
+    results, parts = final.results, list(dict.fromkeys(own.answers for own in final.columns))
+    ids = np.fromiter((own for (own,) in parts[0].part.ids.values), object)
+    has = {"id": any(own is not None for own in ids), "choices": any(c.asked.choices for c in results.columns)}
     names = "id", "image", "question", "choices", "answer", "source", "confidence", "model_answer", "error"
 
-    def row(own: FinalColumn, n: int) -> Row:
-        given = own.column.row(n)
-        choices = list(map(cell_text, cell_list(given.get("choices")))) or None
-        return given | _cells(own, n) | {"image": named(own, n), "choices": choices}
+    def blocks() -> Blocks:
+        for start in range(0, results.size, step := 1 + _ANSWERS // len(parts)):
+            if len(rows := start + np.flatnonzero(final.matching[results.photos.codes[start : start + step]])):
+                each = [
+                    own.cells(rows) | {name: stored(own.part, name, rows) for name in ("question", "choices", "error")}
+                    for own in parts
+                ]
+                cells = {name: np.stack([own[name] for own in each], 1).ravel() for name in each[0]}
+                yield rows.repeat(len(parts)), cells | ({"id": ids[parts[0].part.ids.codes[rows]]} if has["id"] else {})
 
-    columns: dict[str, object] = {n: float if n == "confidence" else str for n in names if has.get(n, True)}
-    return columns, (row(own, n) for own, n in final.rows())
+    return {n: float if n == "confidence" else str for n in names if has.get(n, True)}, {}, blocks()
 
 
-def _wide(final: Final, named: Callable[[FinalColumn, int], str]) -> tuple[dict[str, object], Iterator[Row]]:
+def _wide(final: Final, stored: Stored) -> tuple[dict[str, object], Row, Blocks]:
     seen, names = Counter[str](), list[str]()
     for own in final.columns:  # one question may have been asked with two sets of choices
         seen[own.column.name] += 1
@@ -74,22 +103,26 @@ def _wide(final: Final, named: Callable[[FinalColumn, int], str]) -> tuple[dict[
     columns: dict[str, object] = {"image": str}
     columns |= {name + end: float if part == "confidence" else str for name in names for part, end in endings.items()}
 
-    def rows() -> Iterator[Row]:
-        found: dict[str, Row] = {photo: {} for photo in final.photos}
-        for own, name in zip(final.columns, names, strict=True):
-            for n in own.kept:
-                row = found[own.column.photo(n)]
-                row |= {} if row else {"image": named(own, n)} | {k: own.column.rows[n].get(k) for k in _OF_THE_PHOTO}
-                row |= {name + endings[part]: value for part, value in _cells(own, n).items()}
-                row["error"] = row.get("error") or own.column.rows[n].get("error") or None
-        return (row if number else row | notes for number, row in enumerate(found.values()))
+    def rows_of(rows: Array) -> Array:
+        """For each photo, the last of these rows that has it, or -1."""
+        found = np.full(len(final.first), -1, np.int32)
+        found[final.first[final.results.photos.codes[rows]]] = rows
+        return found[final.photos]
 
-    return columns | dict.fromkeys(["error", *notes], str), rows()
+    def blocks() -> Blocks:
+        shared = {id(own.column.rows): own.column.rows for own in final.columns}  # by a wide table's columns
+        places = {key: rows_of(rows) for key, rows in shared.items()}
+        for start in range(0, len(final.photos), step := max(_FEWEST_PHOTOS, _ANSWERS // len(names))):
+            each = [places[id(own.column.rows)][start : start + step] for own in final.columns]
+            cells = {"error": np.full(len(each[0]), None)}
+            for own, name, rows in zip(final.columns, names, each, strict=True):
+                found = own.answers.cells(rows) | {"error": stored(own.column.part, "error", rows)}
+                found = {part: np.where(rows < 0, np.array(None), values) for part, values in found.items()}
+                cells |= {name + end: found[part] for part, end in endings.items()}
+                cells["error"] = np.where(cells["error"].astype(bool), cells["error"], found["error"])
+            yield np.max(each, axis=0), cells
 
-
-def _cells(own: FinalColumn, n: int) -> Row:
-    earlier = own.column.row(n).get("model_answer") if own.column.is_label(n) else own.column.answers[n]
-    return {"answer": own.answers[n], "confidence": own.confidence(n), "source": own.source(n), "model_answer": earlier}
+    return columns | dict.fromkeys(["error", *notes], str), notes, blocks()
 
 
 def _about(final: Final, made: Mapping[str, Any]) -> list[list[object]]:
@@ -99,6 +132,6 @@ def _about(final: Final, made: Mapping[str, Any]) -> list[list[object]]:
     for own in final.columns:
         counts = ", ".join(f"{answer or 'failed'}: {count:,}" for answer, count in own.counts[:_ANSWERS_LISTED])
         first, *more = trust_of(own)
-        rows.append([own.column.asked.question, counts, len(own.labelled.intersection(own.kept)), first])
+        rows.append([own.column.asked.question, counts, own.label_count, first])
         rows += [[None, None, None, line] for line in more]
     return rows

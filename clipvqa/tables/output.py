@@ -165,17 +165,16 @@ def _parquet(path: PathLike, types: Types) -> Iterator[Write]:
     def flush() -> None:
         if any(waiting):
             writer.write_table(pyarrow.Table.from_batches(waiting))
-        waiting.clear()
+        del waiting[:], sizes[:]
 
     def write(block: Block) -> None:
-        nonlocal size
         columns = map(column, (block[name] for name in types), schema.types)
         waiting.append(pyarrow.record_batch(list(columns), schema=schema))
-        if (size := size + waiting[-1].get_total_buffer_size()) >= _BYTES_PER_GROUP:
-            size = 0
+        sizes.append(waiting[-1].get_total_buffer_size())
+        if sum(sizes) >= _BYTES_PER_GROUP:
             flush()
 
-    schema, waiting, size = pyarrow.schema(arrow(types)), list[Any](), 0
+    schema, waiting, sizes = pyarrow.schema(arrow(types)), list[Any](), list[int]()
     with replacing_bytes(path) as file, parquet.ParquetWriter(file, schema) as writer:
         yield write
         flush()

@@ -4,6 +4,7 @@ import heapq
 from collections import Counter
 from contextlib import suppress
 from dataclasses import asdict
+from itertools import chain
 
 import numpy as np
 
@@ -33,14 +34,16 @@ def rows(
     every = review.results.columns
     columns, shown = every if column is None else [every[column]], {Place(every[c], n) for c, n in have}
     passing = review.select(columns, "unlabelled" if show == "next" else show, at_most)
-    counts = Counter(review.current[c].answers[n] for c, own in passing.items() for n in own)
+    counts = Counter(chain.from_iterable(review.current[c].answer(own) for c, own in passing.items()))
     if show == "next" and not answer and at_most >= 1 and space.picker:
         places = space.picker.next_rows(columns, shown, PAGE)
     else:
-        now = review.current
-        listed = (Place(c, n) for c, own in passing.items() for n in own if answer in ("", now[c].answers[n]))
-        left = (place for place in listed if place not in shown)
-        places = heapq.nsmallest(PAGE, left, key=lambda place: now[place.column].confidences[place.row])
+        now, listed = review.current, list[Place]()
+        for c, own in passing.items():
+            own = own[now[c].answer(own) == np.array(answer, object)] if answer else own
+            least = own[np.argsort(now[c].confidences[own], kind="stable")[: PAGE + len(shown)]]
+            listed += [place for n in least.tolist() if (place := Place(c, n)) not in shown]
+        places = heapq.nsmallest(PAGE, listed, key=lambda place: now[place.column].confidence(place.row))
     numbers = {own: n for n, own in enumerate(every)}
     return {
         "rows": [_row(space, review, place) | {"id": [numbers[place.column], place.row]} for place in places],
@@ -118,9 +121,9 @@ def _row(space: Workspace, review: Review, place: Place) -> Reply:
         "question": column.asked.question,
         "photo": space.token(column.photo(n)),
         "name": space.name_of(column.photo(n)),
-        "answer": now.answers[n],
-        "confidence": float(now.confidences[n]),
-        "first": {"answer": column.answers[n], "confidence": float(np.nan_to_num(column.confidences[n]))},
+        "answer": now.answer(n),
+        "confidence": now.confidence(n),
+        "first": {"answer": column.answer(n), "confidence": float(np.nan_to_num(column.confidence(n)))},
         "label": review.labels[column].get(n),
         "candidates": review.candidates(column, n)[:200],
     }

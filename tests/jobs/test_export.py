@@ -8,6 +8,8 @@ import pytest
 from conftest import read_rows, write_rows
 
 from clipvqa import ClipVQAError, export, to_pandas
+from clipvqa.jobs import table
+from clipvqa.store.unsealed import looks_unedited
 
 DOG, ROOM = "Is there a dog?", "Which <b>room</b> is this?"
 ANSWERS = {
@@ -60,6 +62,27 @@ def test_a_wide_export_reads_back_as_the_long_one(cli, exported, tmp_path, suffi
     assert to_pandas(tmp_path / f"wide.{suffix}")["answer"].tolist()[:4] == ["no", "kitchen", "yes", "=1+1"]
 
 
+@pytest.mark.parametrize("where", [{}, {DOG: "no"}])
+def test_the_size_of_a_block_changes_nothing(results, tmp_path, monkeypatch, where):
+    def texts():
+        for source, wide in ((results, False), (results, True), (tmp_path / "True.csv", False)):
+            export(source, tmp_path / f"{wide}.csv", labels=tmp_path / "labels.csv", where=where, wide=wide)
+            yield (tmp_path / f"{wide}.csv").read_text()
+
+    whole = list(texts())
+    monkeypatch.setattr(table, "_ANSWERS", 1)
+    monkeypatch.setattr(table, "_FEWEST_PHOTOS", 1)
+    assert list(texts()) == whole
+
+
+def test_a_correction_in_an_export_outlasts_the_least_confidence(results, tmp_path):
+    export(results, tmp_path / "first.jsonl")
+    write_rows(tmp_path / "back.jsonl", [read_rows(tmp_path / "first.jsonl")[2] | {"answer": "no"}])
+    export(tmp_path / "back.jsonl", tmp_path / "final.jsonl", min_confidence=0.9)
+    (row,) = read_rows(tmp_path / "final.jsonl")
+    assert (row["answer"], row["source"], row["model_answer"]) == ("no", "label", "yes")
+
+
 def test_a_workbook(cli, exported, results, tmp_path):
     cli("pick", results, "--audit", "-q", DOG, "-o", tmp_path / "audit.jsonl")
     write_rows(tmp_path / "audit.jsonl", [row | {"answer": "yes"} for row in read_rows(tmp_path / "audit.jsonl")])
@@ -67,7 +90,7 @@ def test_a_workbook(cli, exported, results, tmp_path):
     book = openpyxl.load_workbook(tmp_path / "final.xlsx")
     sheet, about = book["Answers"], "\n".join(" ".join(map(str, row)) for row in book["About"].values)
     assert (sheet.freeze_panes, sheet.auto_filter.ref) == ("A2", "A1:K6")
-    assert (sheet["A3"].hyperlink.target, sheet["E3"].value, sheet["E3"].data_type) == (
+    assert (sheet["A3"].hyperlink.target, sheet["F3"].value, sheet["F3"].data_type) == (
         "photos/a/2%20%23.png",
         "=1+1",
         "s",
@@ -82,12 +105,13 @@ def test_an_export_names_the_model_that_scanned(cli, models, results, tmp_path):
         assert f"<th>Model<td>{model}" in (tmp_path / "page.html").read_text()
 
 
-def test_a_page_holds_its_thumbnails_and_users_text_as_text(exported, tmp_path):
+def test_a_page_holds_its_thumbnails_and_users_text_as_text(exported, cache, tmp_path):
     assert exported("-o", tmp_path / "page.html", "--thumbnails", 2).status == 0
     page = (tmp_path / "page.html").read_text()
     assert ("Which &lt;b&gt;room" in page, "<b>room" in page, "up to 2 of its photos" in page) == (True, False, True)
     assert re.findall(r'(?:src|href)="(.{10})', page) == ["data:image"] * 7
     assert "<th>yes<td>2<td>40.0%" in page
+    assert not looks_unedited(tmp_path / "page.html", cache)  # which would replace a report that has been edited
 
 
 def test_copies_match_every_condition_and_replace_nothing(exported, results, tmp_path):

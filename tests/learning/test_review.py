@@ -1,5 +1,6 @@
 """Reviewing results, the heat map, and the call that stands in for transformers' pipeline."""
 
+import json
 import shutil
 
 import numpy as np
@@ -42,8 +43,8 @@ def test_filters(results):
     review = Review(results)
     red, what, _ = review.results.columns
     review.label(what, 1, "ball")
-    assert review.select([what], "all", 0.85) == {what: [1, 2]}
-    assert review.select([red, what], "unlabelled") == {red: [0, 1, 2], what: [0, 2]}
+    assert review.select([what], "all", 0.85)[what].tolist() == [1, 2]
+    assert [own.tolist() for own in review.select([red, what], "unlabelled").values()] == [[0, 1, 2], [0, 2]]
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx", "parquet", "jsonl"])
@@ -155,9 +156,10 @@ def test_teaching_changes_no_question_without_labels(cli, models, swatches, tmp_
     review = taught_with(tmp_path / name, models, lambda c, n: c.asked.question == "Which?" and n < 8 and "red")
     (first, taught), *others = review.current.items()
     assert (taught.answers[:8], taught.asked.choices) == (["red"] * 8, first.asked.choices)
-    assert [[new.row(n) for n in range(36)] for _, new in others] == [
-        [old.row(n) for n in range(36)] for old, _ in others
-    ]
+    for old, new in others:
+        assert [(new.row(n), new.candidates(n)) for n in range(36)] == [
+            (old.row(n) | ({"learned": "labelled"} if n < 8 else {}), old.candidates(n)) for n in range(36)
+        ]
     assert Review(review.files.taught).files == review.files
 
 
@@ -178,7 +180,10 @@ def test_teaching_keeps_ids_templates_a_faulty_question_and_other_choices(cli, m
     assert [(row["id"], row["template"], row["error"]) for row in after] == [
         (row["id"], row["template"], row["error"]) for row in before
     ]
-    assert after[::4] == [row | {"choices": None} for row in before[::4]]
+    assert json.loads(after[0]["made_with"])["adapters"] == ["out.adapter"]
+    assert [row | {"made_with": None} for row in after[::4]] == [
+        row | {"choices": None, "learned": "labelled", "made_with": None} for row in before[::4]
+    ]
     assert {row["answer"] for row in after[1::4] + after[2::4]} == {"blue", "teal"}
 
 

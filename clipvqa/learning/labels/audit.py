@@ -30,7 +30,7 @@ class Draw:
 def draw_audit(column: Column, count: int, random: np.random.Generator) -> list[Draw]:
     """In random order, so that the rows labelled so far are a fair sample too."""
     sound = np.array(column.sound)
-    answers = [answer_key(column.answers[n] or "") for n in sound]
+    answers = [answer_key(answer) for answer in column.answer(sound)]
     return [
         Draw(int(sound[draw.place]), draw.stratum, draw.size, draw.chance)
         for draw in stratified(answers, column.confidences[sound], count, random)

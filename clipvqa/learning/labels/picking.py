@@ -43,7 +43,7 @@ def doubts_of(column: Column, done: Collection[int], count: int, question: Compi
     for part, scores, _ in column_blocks(column, chosen, question) if question else ():
         best = zip(part, scores.best.tolist(), scores.confidences.round(6).tolist(), strict=True)
         found += [Doubt(column, n, scores.question.answers[k], confidences[k]) for n, k, confidences in best]
-    return found or [Doubt(column, n, column.guesses[n] or "", float(column.confidences[n])) for n in chosen]
+    return found or [Doubt(column, n, column.guess(n) or "", column.confidence(n)) for n in chosen]
 
 
 def pick_rows(

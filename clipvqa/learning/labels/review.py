@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clipvqa.base.arrays import Array
 from clipvqa.base.text import PathLike, user_path
 from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.evaluation.marks import as_meant
@@ -39,7 +40,7 @@ class Place(NamedTuple):
 class Review:
     def __init__(self, results: PathLike, images: PathLike | None = None) -> None:
         self.files = ReviewFiles.of(user_path(results).absolute())
-        self.results = ResultFile(self.files.results, images)
+        self.results = ResultFile(self.files.results, images, with_candidates=True)
         if not any(column.sound for column in self.results.columns):
             raise ClipVQAError(f"No row of {results} has an answer and a confidence. Give what a scan wrote.")
         self.results.require_photos()
@@ -60,7 +61,7 @@ class Review:
         self.answered = self.results
         self.is_outdated = files.has_own_adapter and files.taught != files.results
         if files.is_current:
-            taught = ResultFile(files.taught, self.results.images)
+            taught = ResultFile(files.taught, self.results.images, with_candidates=True)
             if list(map(_shape, taught.columns)) == list(map(_shape, columns)):
                 self.answered, self.is_outdated = taught, False
         self.current = dict(zip(columns, self.answered.columns, strict=True))
@@ -69,7 +70,7 @@ class Review:
     def is_taught(self) -> bool:
         return self.answered is not self.results
 
-    def select(self, columns: Sequence[Column], shown: str, at_most: float = 1.0) -> dict[Column, list[int]]:
+    def select(self, columns: Sequence[Column], shown: str, at_most: float = 1.0) -> dict[Column, Array]:
         """The rows that are in one of the states of SHOWN, and no more confident than that."""
         found = {}
         for column in columns:
@@ -78,7 +79,9 @@ class Review:
             rows = rows[now.confidences[rows] <= at_most]
             if shown in ("labelled", "unlabelled"):
                 rows = rows[np.isin(rows, list(labels), invert=shown == "unlabelled")]
-            found[column] = [n for n in rows.tolist() if shown != "changed" or now.answers[n] != column.answers[n]]
+            if shown == "changed":
+                rows = rows[now.answer(rows) != column.answer(rows)]
+            found[column] = rows
         return found
 
     def candidates(self, column: Column, n: int) -> list[str]:
@@ -87,7 +90,7 @@ class Review:
             return list(allowed)
         now = self.current[column]
         given = [answer for answer, _ in Counter(self.labels[column].values()).most_common(4)]
-        offered = [now.guesses[n] or "", *now.candidates(n)[:5], *given, *now.commonest]
+        offered = [now.guess(n) or "", *now.candidates(n)[:5], *given, *now.commonest]
         return list(distinct(answer for answer in offered if answer and answer != CANNOT_TELL))
 
     def label(self, column: Column, n: int, answer: str | None) -> None:

@@ -38,7 +38,7 @@ class Effect:
 def sample_of(column: Column, done: set[int], question: CompiledQuestion) -> Sample:
     """Columns of one length get the same rows, so that their photos are read once."""
     drawn = np.random.default_rng(0).permutation(len(column))[:SAMPLE].tolist()
-    places = sorted(n for n in drawn if column.answers[n] and n not in done)
+    places = sorted(n for n in drawn if column.answer(n) and n not in done)
     return Sample(question, column, places, sum(map(bool, column.answers)) - len(done))
 
 

@@ -1,10 +1,12 @@
 """The page's loop: the next rows to label, and Teach, which learns from the labels and answers the rows again."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
+from itertools import chain, islice
 
 from clipvqa.base.batches import results_or_errors
 from clipvqa.errors import ClipVQAError
@@ -22,12 +24,13 @@ from clipvqa.photos.fingerprints import fingerprint_of
 from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
 from clipvqa.results import long_cells, result_columns
 from clipvqa.scoring.compiled import CompiledQuestion
-from clipvqa.tables.cells import Row, confidence_of
+from clipvqa.tables.cells import Row, cell_text, confidence_of
 from clipvqa.tables.items import Item, Label, asked_key
 from clipvqa.tables.output import writing_rows
 from clipvqa.tables.result_files import Column
 
 _FEWEST_TO_STEER = 4  # labels of a question, from which they steer its picks
+_ROWS = 10_000  # that are answered again at a time
 
 
 class Picker:
@@ -43,7 +46,7 @@ class Picker:
         with self._pipeline.lock:
             questions = {column: self._learned(column, labels) for column, labels in done.items()}
             for column, n in shown:
-                done.get(column, {}).setdefault(n, column.guesses[n] or "")
+                done.get(column, {}).setdefault(n, column.guess(n) or "")
             rows = [row for c in columns for row in doubts_of(c, done[c], count, questions[c])]
             picked = pick_rows(rows, count, done, self._pipeline.recipe.embedder) if rows else []
         return [Place(row.column, row.place) for row in picked]
@@ -94,40 +97,44 @@ def apply_again(review: Review, pipeline: Pipeline) -> None:
 
 
 def write_taught(review: Review, pipeline: Pipeline) -> None:
-    """The result again, with new rows for the questions that the review's adapter answers."""
+    """The result again, a block at a time, with new rows for the questions that the review's adapter answers."""
     results, taught = review.results, pipeline.with_adapter(review.files.adapter)
     adapters = results_or_errors([column.asked for column in results.columns], taught.adapters.responsible)
     own = [c for c, adapted in zip(results.columns, adapters, strict=True) if getattr(adapted, "adapter", None)]
-    names = list(dict.fromkeys([*(name for row in results.rows for name in row), "error", "learned", "made_with"]))
-    changes: dict[int, Row] = {id(row): {"made_with": None} for row in results.rows}
+    names = list(dict.fromkeys(chain(chain.from_iterable(results.rows()), ["error", "learned", "made_with"])))
     learned = {fingerprint_of(photo): how for photo, how in taught.learned().items()}
-    for column in own:
-        places: dict[tuple[object, ...], list[int]] = {}
-        for n in column.sound:
-            places.setdefault((column.rows[n].get("template"), column.rows[n].get("negated")), []).append(n)
-        for rows in places.values():
-            (item,) = as_first_asked([column.item(rows[0])], taught)
-            (question,) = taught.compile([item])
-            for part, scores, _ in column_blocks(column, rows, question):
+    ids = [Item("", "", "a,b", id=given) for (given,) in results.parts[0].ids.values]
+    types = {part.wide.confidence: float for part in results.parts if part.wide} or result_columns(ids, "kind" in names)
+    first, stored = {"made_with": json.dumps(taught.made_with())}, results.rows()
+
+    @cache
+    def compiled(asked: Column, template: str | None, negated: str | None) -> tuple[Item, CompiledQuestion]:
+        (item,) = as_first_asked([replace(asked.asked, template=template, negated=negated)], taught)
+        return item, taught.compile([item])[0]
+
+    def answer_again(column: Column, rows: dict[int, Row], start: int) -> None:
+        places, wide = defaultdict(list), column.part.wide
+        for n in range(*column.rows.searchsorted([start, start + len(rows)])):
+            if column.answer(n) and column.confidence(n) >= 0:
+                row = column.part.cells(column.part.said.codes[column.rows[n]])
+                places[cell_text(row.get("template")) or None, cell_text(row.get("negated")) or None].append(n)
+        for templates, same in places.items():
+            item, question = compiled(column, *templates)
+            for part, scores, _ in column_blocks(column, same, question):
                 found = long_cells(item, scores, DEFAULT_TOP_K, taught.min_confidence, "kind" in names)
-                for at, n in enumerate(part):
-                    new, wide = (
-                        {name: values[at] for name, values in found.items() if name in names or column.wide},
-                        column.wide,
-                    )
-                    cells = {wide.name: new["answer"], wide.confidence: new["confidence"]} if wide else new
-                    changes[id(column.rows[n])] |= {
-                        k: v for k, v in cells.items() if k not in ("id", "image", "fingerprint")
-                    }
-    for row in results.rows:
-        changes[id(row)]["learned"] = learned.get(row.get("fingerprint", ""))
-    changes[id(results.rows[0])]["made_with"] = json.dumps(taught.made_with())
-    types = result_columns([Item("", "", "a,b", id=row.get("id")) for row in results.rows], "kind" in names)
-    types = {c.wide.confidence: float for c in results.columns if c.wide} if results.is_wide else types
-    with writing_rows(review.files.taught, {name: types.get(name, str) for name in names}, len(results.rows)) as write:
-        for row in results.rows:
-            cells = {name: row.get(name) for name in names} | changes[id(row)]
-            write(cells | {name: confidence_of(cells[name]) for name in names if types.get(name) is float})
+                found = {wide.name: found["answer"], wide.confidence: found["confidence"]} if wide else found
+                for name in found if wide else found.keys() - {"id"}:
+                    for n, cell in zip(part, found[name], strict=True):
+                        rows[column.rows[n]][name] = cell
+
+    with writing_rows(review.files.taught, {name: types.get(name, str) for name in names}, results.size) as write:
+        for start in range(0, results.size, _ROWS):
+            rows = dict(enumerate(islice(stored, _ROWS), start))
+            for column in own:
+                answer_again(column, rows, start)
+            for row in rows.values():
+                row |= {"learned": learned.get(row.get("fingerprint", "")), "made_with": first.pop("made_with", None)}
+                write({n: confidence_of(row.get(n)) if types.get(n) is float else row.get(n) for n in names})
     review.files.write_receipt()
 
 
