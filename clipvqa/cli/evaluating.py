@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
+from clipvqa.base.columns import Coder, Mapped, Numbers, coded
 from clipvqa.base.progress import log
 from clipvqa.base.terminal import amount
 from clipvqa.cli.answering import answer_rows, official_results, open_answerer, save_adapter
@@ -33,12 +35,13 @@ from clipvqa.evaluation.estimates import Audited, audits_of, audits_text
 from clipvqa.evaluation.marks import answers_as_meant, as_meant, is_polar
 from clipvqa.evaluation.metrics import evaluate, loss_by_stage
 from clipvqa.evaluation.report import report_text
-from clipvqa.learning.labels.label_files import of_present_photos, read_label_files, say_contradictions
+from clipvqa.learning.labels.label_files import of_present_photos, read_label_file, say_contradictions
 from clipvqa.learning.labels.rescoring import with_picks_as_asked
 from clipvqa.learning.labels.verdict_text import PICKED
 from clipvqa.pipeline import Pipeline
-from clipvqa.tables.items import Item, asked_key, read_annotations, read_items
-from clipvqa.tables.predictions import Guess, guess_of, is_given_back, read_predictions
+from clipvqa.tables.item_columns import asked_of
+from clipvqa.tables.items import Item, Label, asked_key, read_annotations, read_items
+from clipvqa.tables.predictions import Guess, Prediction, guess_of, is_given_back, read_predictions
 from clipvqa.tables.result_files import ResultFile
 
 
@@ -64,44 +67,52 @@ def evaluate_items(
     table, official, picture = map(outputs.optional, (output, vqa_results, plot))
     if plot:
         plots.check_name(plot)
+    rows: Sequence[Item]
     if annotations:
         rows = read_items(items, images)
         labels = as_meant(rows, read_annotations(annotations, rows))
     else:
-        pairs = read_label_files(items, images, question, blank)
-        say_contradictions(pairs := pairs if predictions else of_present_photos(pairs))
-        rows, labels = [item for item, _ in pairs], [label for _, label in pairs]
-        pairs.clear()
+        rows, labels = read_label_file(items, images, question, blank)
+        pairs: Sequence[tuple[Item, Label]] = Mapped(lambda *pair: pair, rows, labels)
+        if not predictions and any(item.replaced_by for item in rows):
+            pairs = of_present_photos(list(pairs))
+            labels = coded(label for _, label in pairs)
+        say_contradictions(pairs)
+    distinct = [label for label, _ in labels.counted()]
     summary, losses, adaptation = RunSummary(), Counter[str](), {}
     if predictions:
         if unused := [*settings.keys() - {"cache_dir"}, *adapting, *(["output"] if output else [])]:
             raise ClipVQAError(f"--{unused[0].replace('_', '-')} has no effect with --predictions. Leave out one.")
-        answers, guesses, given_back = _predicted(predictions, rows, blank)
+        answers, guesses, given_back = _predicted(predictions, rows, labels, blank)
         with official_results(official, rows) as write:
             for text in answers:
                 write(text)
     else:
-        answers, guesses, given_back = [], [], []
+        said, confidences = Coder(), Numbers("d")
         with open_answerer(settings, adapting) as answerer:
             pipeline = answerer if isinstance(answerer, Pipeline) else answerer.pipeline
-            rows = [item for item, _ in with_picks_as_asked(list(zip(rows, labels, strict=True)), pipeline)]
+            if any(label.picked for label in distinct):
+                rows = [item for item, _ in with_picks_as_asked(list(zip(rows, labels, strict=True)), pipeline)]
             for result, label in zip(answer_rows(answerer, rows, table, official), labels, strict=True):
-                answers.append(result.answer)
-                guesses.append(guess_of(row := result.to_dict()))
-                given_back.append(is_given_back(row))
+                best, confidence = guess_of(row := result.to_dict()) or (None, 0.0)
+                said.append(Prediction(result.answer, best, False, is_given_back(row)))
+                confidences.append(confidence)
                 summary.add(result.error)
                 losses.update(loss_by_stage(result, label) if label.answers else {})
+        answers, given_back = said.column.map(attrgetter("answer")), said.column.map(attrgetter("is_given_back"))
+        guesses = Mapped(lambda own, confidence: own.best and (own.best, confidence), said.column, confidences)
         if not isinstance(answerer, Pipeline):
             adaptation = {"adaptation": asdict(answerer.report)}
     report = evaluate(rows, labels, answers, losses, guesses)
-    confidences = (guess[1] if guess else 0.0 for guess in guesses)
-    sizes = _answered(predictions) if predictions and any(label.stratum for label in labels) else {}
-    audits = audits_of(map(Audited, rows, labels, answers, confidences, given_back), sizes)
+    audits = []
+    if any(label.stratum for label in distinct):
+        sure, sizes = (guess[1] if guess else 0.0 for guess in guesses), _answered(predictions) if predictions else {}
+        audits = audits_of(map(Audited, rows, labels, answers, sure, given_back), sizes)
     if (count := sum(given_back)) and not audits:
         log.warning(
             "The adapter learned from the photos of %s, which flatters it. Test on others.", amount(count, "row")
         )
-    picked = any(label.picked for label in labels if label.answers)
+    picked = any(label.picked for label in distinct if label.answers)
     more = {"picked": picked, "audit": list(map(asdict, audits))} | adaptation
     text = audits_text(audits) if audits else f"{PICKED}\n\n" * picked + report_text(report)
     print(json.dumps(asdict(report) | more) if as_json else text)
@@ -115,16 +126,14 @@ def evaluate_items(
 
 
 def _predicted(
-    path: Path, rows: Sequence[Item], blank: str | None
-) -> tuple[list[str | None], list[Guess | None], list[bool]]:
-    found, empty = read_predictions(path, rows), "no" if blank and blank.lower().strip() == "no" else None
-    given = [empty if row.is_empty and is_polar(item) else row.answer for item, row in zip(rows, found, strict=True)]
-    guesses, given_back = [row.guess for row in found], [row.is_given_back for row in found]
-    found.clear()
-    for n, meant in enumerate(answers_as_meant(rows, [guess and guess[0] for guess in guesses])):
-        if (guess := guesses[n]) and meant != guess[0]:
-            guesses[n] = meant or "", guess[1]
-    return answers_as_meant(rows, given), guesses, given_back
+    path: Path, rows: Sequence[Item], labels: Sequence[Label], blank: str | None
+) -> tuple[Sequence[str | None], Sequence[Guess | None], Sequence[bool]]:
+    found, is_no = read_predictions(path, rows), (blank or "").lower().strip() == "no"
+    both = zip(asked_of(rows), found, strict=True)
+    given = ("no" if is_no and row.is_empty and is_polar(item) else row.answer for item, row in both)
+    best = answers_as_meant(rows, (row.best for row in found), labels)
+    guesses = Mapped(lambda row, meant: row.best and (meant or "", row.confidence), found, best)
+    return answers_as_meant(rows, given, labels), guesses, Mapped(attrgetter("is_given_back"), found)
 
 
 def _answered(results: Path) -> dict[tuple[str, ...], int]:

@@ -3,13 +3,17 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import repeat
 
 import numpy as np
-from numpy.typing import NDArray
 
 from clipvqa.base.arrays import Doubles
+from clipvqa.base.columns import Coded, Numbers, blocks_of, coded
 
 _RESAMPLES, _GROUPS = 1000, 2000
+
+Scores = Doubles | Sequence[float]
 
 
 @dataclass(frozen=True)
@@ -33,24 +37,27 @@ class Resampler:
         names = sorted(set(images))
         count, random = min(len(names), _GROUPS), np.random.default_rng(0)
         groups = random.permutation(len(names)) % count if len(names) > count else np.arange(count)
-        self._image_of = groups[np.fromiter((bisect_left(names, image) for image in images), int)]
+        self._group_of = Numbers("H", map(lru_cache(1)(lambda image: groups[bisect_left(names, image)]), images))
         self._draws = np.ones((1 + _RESAMPLES, count), dtype=np.uint8)  # row 0 is the sample itself
         for row in self._draws[1:]:
             row[:] = np.bincount(random.integers(count, size=count), minlength=count)
 
-    def mean(self, scores: Doubles) -> Figure:
-        return self.figure(scores, ["all"] * len(scores), {"all": 1.0})
+    def mean(self, scores: Scores) -> Figure:
+        return self.figure(scores, Coded(["all"], Numbers("B", repeat(0, len(scores)))), {"all": 1.0})
 
-    def figure(self, scores: Doubles, types: Sequence[str], weights: dict[str, float]) -> Figure:
+    def figure(self, scores: Scores, types: Sequence[str], weights: dict[str, float]) -> Figure:
         """The weighted sum of each type's mean score."""
-        masks = {name: np.asarray(types, object) == name for name in weights}
-        values = 100 * np.sum([weight * self._means(scores, masks[name]) for name, weight in weights.items()], axis=0)
+        means, counts = zip(*(self._means(scores, coded(types).map(name.__eq__)) for name in weights), strict=True)
+        values = 100 * np.sum([weight * own for weight, own in zip(weights.values(), means, strict=True)], axis=0)
         low, high = np.nanpercentile(values, [2.5, 97.5])
-        questions = sum(int(mask.sum()) for mask in masks.values())
-        return Figure(round(float(values[0]), 2), round(float(low), 2), round(float(high), 2), questions)
+        return Figure(round(float(values[0]), 2), round(float(low), 2), round(float(high), 2), sum(counts))
 
-    def _means(self, scores: Doubles, mask: NDArray[np.bool_]) -> Doubles:
-        images, image_of = np.unique(self._image_of[mask], return_inverse=True)
-        draws = self._draws[:, images]
+    def _means(self, scores: Scores, wanted: Coded[bool]) -> tuple[Doubles, int]:
+        """In each draw; and the number of rows."""
+        sums, counts = np.zeros(self._draws.shape[1]), np.zeros(self._draws.shape[1], int)
+        for groups, earned, mask in zip(self._group_of.blocks(), blocks_of(scores), wanted.blocks(), strict=True):
+            np.add.at(sums, groups[mask], earned[mask])
+            np.add.at(counts, groups[mask], 1)
+        draws = self._draws[:, used := np.flatnonzero(counts)]
         with np.errstate(invalid="ignore"):  # a draw may miss a rare type altogether
-            return np.asarray((draws @ np.bincount(image_of, scores[mask])) / (draws @ np.bincount(image_of)))
+            return np.asarray((draws @ sums[used]) / (draws @ counts[used])), int(counts.sum())

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
+from clipvqa.base.columns import Coded, coded
 from clipvqa.base.progress import log
 from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.prompting.lexicon import default_lexicon
@@ -13,6 +14,7 @@ from clipvqa.prompting.query import is_yes_no, read_query
 from clipvqa.prompting.question import Kind
 from clipvqa.tables.answers import count_of, folded
 from clipvqa.tables.cells import cell_list, cell_text
+from clipvqa.tables.item_columns import asked_of
 from clipvqa.tables.items import Item, Label, shared_label
 
 BLANKS = ("no", "skip")
@@ -30,7 +32,7 @@ _NOT_OF_PRESENCE = frozenset(
 )
 
 
-def as_meant(items: Sequence[Item], labels: Sequence[Label], blank: str | None = "skip") -> list[Label]:
+def as_meant(items: Sequence[Item], labels: Sequence[Label], blank: str | None = "skip") -> Coded[Label]:
     """Each yes/no question's labels as yes and no. They are read together, since an x alone may mean either.
 
     `blank` is what an empty label of such a question means. With None, that must be plain from the others. What is no
@@ -38,31 +40,44 @@ def as_meant(items: Sequence[Item], labels: Sequence[Label], blank: str | None =
     """
     if blank is not None and (blank := blank.lower().strip()) not in BLANKS:
         raise ClipVQAError(f"Unknown --blank {blank!r}. Use no, or skip for a row that is not labelled.")
-    kept, voids = list(labels), []
-    for n, (item, label) in enumerate(zip(items, labels, strict=True)):
+    rows = asked_of(items).paired(coded(labels))
+    kept, voids = [label for _, label in rows.values], []
+    for n, ((item, label), count) in enumerate(rows.counted()):
         if len(label.answers) != _CROWD and (void := [own for own in label.answers if _is_no_label(own, item)]):
             kept[n] = _with_answers(label, tuple(own for own in label.answers if own not in void))
-            voids.append((n, item.question, void[0]))
+            voids.append((n, count, item.question, void[0]))
     if voids:
         log.warning(
             "Cells that hold no answer, and so are not labelled: %d. The first, of %r, is %r.",
-            len(voids),
-            *voids[0][1:],
+            sum(count for _, count, *_ in voids),
+            *voids[0][2:],
         )
-    return _as_yes_and_no(items, kept, blank, {n for n, *_ in voids if not kept[n].answers})
+    emptied = {n for n, *_ in voids if not kept[n].answers}
+    return Coded(_as_yes_and_no([item for item, _ in rows.values], kept, blank, emptied), rows.codes)
 
 
-def answers_as_meant(items: Sequence[Item], answers: Sequence[str | None]) -> list[str | None]:
-    """For predictions."""
-    labels = _as_yes_and_no(items, [shared_label((answer,) if answer else ()) for answer in answers], "skip", set())
-    return [next(iter(label.answers), None) for label in labels]
+def answers_as_meant(
+    items: Sequence[Item], answers: Iterable[str | None], labels: Sequence[Label]
+) -> Coded[str | None]:
+    """For predictions. Against a crowd's answers, which may be numbers too, a number above 1 stays one."""
+    rows = asked_of(items).paired(coded(answers).paired(coded(labels).map(_is_official)))
+    given = [shared_label((answer,) if answer else ()) for _, (answer, _) in rows.values]
+    counts = {
+        n for n, (_, (own, is_official)) in enumerate(rows.values) if is_official and (count_of(own or "") or 0) > 1
+    }
+    meant = _as_yes_and_no([item for item, _ in rows.values], given, "skip", counts)
+    return Coded([next(iter(label.answers), None) for label in meant], rows.codes)
 
 
-def say_odd_marks(labelled: Iterable[tuple[Item, Label]]) -> None:
+def say_odd_marks(items: Sequence[Item], labels: Sequence[Label]) -> None:
     """They would count as wrong without a word."""
-    few = ((item, label) for item, label in labelled if 0 < len(label.answers) < 4 and is_polar(item))
-    if odd := [(item.question, own.answers[0]) for item, own in few if not {"yes", "no"}.intersection(own.answers)]:
-        log.warning("Labels that are neither yes nor no: %d. The first, of %r, is %r.", len(odd), *odd[0])
+    if odd := [
+        (count, item.question, label.answers[0])
+        for (item, label), count in asked_of(items).paired(coded(labels)).counted()
+        if 0 < len(label.answers) < 4 and not {"yes", "no"}.intersection(label.answers) and is_polar(item)
+    ]:
+        total = sum(count for count, *_ in odd)
+        log.warning("Labels that are neither yes nor no: %d. The first, of %r, is %r.", total, *odd[0][1:])
 
 
 def is_polar(item: Item) -> bool:

@@ -1,20 +1,24 @@
 """Accuracy with intervals, by type, and the stage at which the right answer was lost."""
 
 import sys
-from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate, compress, repeat
+from typing import NamedTuple
 
 import numpy as np
 
+from clipvqa.base.columns import BLOCK, Coded, Coder, Numbers
 from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.evaluation.intervals import Figure, Resampler
 from clipvqa.evaluation.questions import Entry, Outcome, by_question
 from clipvqa.evaluation.reliability import Reliability, reliability
 from clipvqa.prompting.question import read_question
 from clipvqa.results import Answer
+from clipvqa.tables.answers import folded
+from clipvqa.tables.item_columns import asked_of, images_of
 from clipvqa.tables.items import Item, Label
 from clipvqa.tables.predictions import Guess
 from clipvqa.tables.result_files import CANNOT_TELL
@@ -39,6 +43,15 @@ class Report:
     by_question: list[Entry]
 
 
+class _Case(NamedTuple):
+    """A labelled row without its photo and its confidence. Most are like many others."""
+
+    question: str
+    label: Label
+    prediction: str | None
+    best: str | None  # the best candidate, where there is a confidence
+
+
 def evaluate(
     items: Sequence[Item],
     labels: Sequence[Label],
@@ -47,44 +60,62 @@ def evaluate(
     guesses: Sequence[Guess | None] = (),
 ) -> Report:
     """A missing prediction is wrong. A row without a label is left out. `losses` are sums over the others."""
-    rows = array("q", (n for n, label in enumerate(labels) if label.answers))
-    if not rows:
+    coder, confidences = Coder(), Numbers("d")
+    for item, label, prediction, guess in zip(
+        asked_of(items), labels, predictions, guesses or repeat(None), strict=False
+    ):
+        if label.answers:
+            coder.append((item.question, label, prediction, guess[0] if guess else None))
+            confidences.append(guess[1] if guess else 0.0)
+    if not (cases := coder.column.map(_Case._make)):
         raise ClipVQAError("No row has a label. Fill the column answer or answers.")
-    scores = np.array([score(predictions[n], labels[n]) for n in rows])
-    resampler = Resampler([str(items[n].image) for n in rows])
+    scores, counted = cases.map(lambda case: score(case.prediction, case.label)), cases.counted()
+    resampler = Resampler(images_of(items).where(label.answers for label in labels))
 
-    def by(types: Sequence[str]) -> dict[str, Figure]:
-        return {name: resampler.figure(scores, types, {name: 1.0}) for name in sorted(set(types))}
+    def by(types: Coded[str]) -> dict[str, Figure]:
+        return {name: resampler.figure(scores, types, {name: 1.0}) for name in sorted(types.values)}
 
-    answer_types = [answer_type(labels[n]) for n in rows]
+    answer_types = cases.map(lambda case: answer_type(case.label)).merged()
     return Report(
-        metric=" and ".join(sorted({"vqa" if len(labels[n].answers) >= 4 else "exact match" for n in rows})),
+        metric=" and ".join(sorted({"vqa" if len(case.label.answers) >= 4 else "exact match" for case, _ in counted})),
         overall=resampler.mean(scores),
-        mix=resampler.figure(scores, answer_types, MIX) if set(MIX) <= set(answer_types) else None,
+        mix=resampler.figure(scores, answer_types, MIX) if set(MIX) <= set(answer_types.values) else None,
         answer_types=by(answer_types),
-        question_types=by([question_type(items[n], labels[n]) for n in rows]),
-        lost={s: round(100 * losses[s] / len(rows), 2) for s in STAGES} if losses else None,
-        unanswered=sum(predictions[n] is None for n in rows),
-        unlabelled=len(labels) - len(rows),
-        abstained=sum(predictions[n] == CANNOT_TELL for n in rows),
-        calibration=_calibration(guesses, labels),
-        by_question=by_question(
-            Outcome(
-                items[n].question, commonest(labels[n]), predictions[n], guesses[n] if guesses else None, float(earned)
-            )
-            for n, earned in zip(rows, scores, strict=True)
-        ),
+        question_types=by(cases.map(lambda case: question_type(Item("", case.question), case.label)).merged()),
+        lost={s: round(100 * losses[s] / len(cases), 2) for s in STAGES} if losses else None,
+        unanswered=sum(count for case, count in counted if case.prediction is None),
+        unlabelled=len(labels) - len(cases),
+        abstained=sum(count for case, count in counted if case.prediction == CANNOT_TELL),
+        calibration=_calibration(cases, confidences, answer_types),
+        by_question=[entry for some in _outcomes(cases, confidences) for entry in by_question(some)],
     )
 
 
-def _calibration(guesses: Sequence[Guess | None], labels: Sequence[Label]) -> Reliability | None:
-    def both() -> Iterator[tuple[Guess, Label]]:
-        return ((guess, label) for guess, label in zip(guesses, labels, strict=False) if guess and label.answers)
-
-    if not (confidences := [guess[1] for guess, _ in both()]):
+def _calibration(cases: Coded[_Case], confidences: Numbers, types: Coded[str]) -> Reliability | None:
+    has_guess = cases.map(lambda case: case.best is not None)
+    if not any(has_guess.values):
         return None
-    scores = [score(guess[0], label) for guess, label in both()]
-    return reliability(confidences, scores, [answer_type(label) for _, label in both()])
+    scores = cases.map(lambda case: score(case.best, case.label)).where(has_guess)
+    return reliability(Numbers("d", compress(confidences, has_guess)), scores, types.where(has_guess))
+
+
+def _outcomes(cases: Coded[_Case], confidences: Numbers) -> Iterator[Iterator[Outcome]]:
+    """Those of a few questions at a time, since a question's confidences are ranked in memory."""
+    sizes = Counter[str]()
+    for case, count in cases.counted():
+        sizes[folded(case.question)] += count
+    turn_of = {question: rows // BLOCK for question, rows in zip(sizes, accumulate(sizes.values()), strict=True)}
+    turns = cases.map(lambda case: turn_of[folded(case.question)])
+    judged = cases.map(lambda case: (case, commonest(case.label), score(case.prediction, case.label))).values
+
+    def outcomes(turn: int) -> Iterator[Outcome]:
+        for codes, sure, own in zip(cases.codes.blocks(), confidences.blocks(), turns.blocks(), strict=True):
+            for code, confidence in zip(codes[own == turn].tolist(), sure[own == turn].tolist(), strict=True):
+                case, label, earned = judged[code]
+                guess = None if case.best is None else (case.best, confidence)
+                yield Outcome(case.question, label, case.prediction, guess, earned)
+
+    return map(outcomes, dict.fromkeys(turn_of.values()))
 
 
 @lru_cache(maxsize=4096)

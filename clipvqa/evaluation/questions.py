@@ -1,7 +1,8 @@
 """Each question by itself. Most are true of few photos, so accuracy alone would hide one that finds none."""
 
 import math
-from collections import Counter, defaultdict
+from array import array
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -26,15 +27,32 @@ class Outcome(NamedTuple):
     score: float
 
 
+class _Tally:
+    """One question's rows."""
+
+    def __init__(self, question: str) -> None:
+        self.question, self.earned, self.is_ranked = question, 0.0, False
+        self.pairs = Counter[tuple[str, str | None]]()  # of a label and a prediction
+        self.chances, self.truths = array("d"), array("B")  # of yes
+
+    def add(self, row: Outcome) -> None:
+        self.pairs[row.label, row.prediction] += 1
+        self.earned, self.is_ranked = self.earned + row.score, self.is_ranked or bool(row.guess)
+        self.chances.append(_chance_of_yes(row))
+        self.truths.append(_key(row.label) == "yes")
+
+
 def by_question(outcomes: Iterable[Outcome]) -> list[Entry]:
     """In the order of their first rows."""
-    groups = defaultdict(list)
+    tallies: dict[str, _Tally] = {}
     for outcome in outcomes:
-        groups[folded(outcome.question)].append(outcome)
-    return list(map(_entry, groups.values()))
+        if (key := folded(outcome.question)) not in tallies:
+            tallies[key] = _Tally(outcome.question)
+        tallies[key].add(outcome)
+    return list(map(_entry, tallies.values()))
 
 
-def average_precision(scores: Sequence[float], truths: Sequence[bool]) -> float:
+def average_precision(scores: Sequence[float], truths: Sequence[int]) -> float:
     """The precision at each true row's score, averaged. Rows with one score count together, whatever their order."""
     _, level = np.unique(-np.array(scores), return_inverse=True)
     hits = np.bincount(level, np.array(truths))
@@ -47,26 +65,33 @@ def wilson(hits: float, count: int) -> tuple[float, float]:
     return max(0, middle - spread) / (count + _Z**2), min(1, (middle + spread) / (count + _Z**2))
 
 
-def _entry(rows: list[Outcome]) -> Entry:
-    pairs = [(_key(row.label), _key(row.prediction or "")) for row in rows]
-    labels = Counter(label for label, _ in pairs)
-    shares = {"accuracy": (sum(row.score for row in rows), len(rows)), "majority": (max(labels.values()), len(rows))}
+def _entry(tally: _Tally) -> Entry:
+    rows, labels, given, right, wrong = (
+        len(tally.chances),
+        Counter[str](),
+        Counter[str](),
+        Counter[str](),
+        tally.pairs.copy(),
+    )
+    for (label, prediction), count in tally.pairs.items():
+        labels[_key(label)] += count
+        given[_key(prediction or "")] += count
+        if _key(label) == _key(prediction or ""):
+            right[_key(label)] += wrong.pop((label, prediction))
+    shares = {"accuracy": (tally.earned, rows), "majority": (max(labels.values()), rows)}
     extras: Entry = {}
-    if is_polar := 2 * (labels["yes"] + labels["no"]) > len(rows):  # a label such as "n/a" counts as not yes
-        hits, said, true = pairs.count(("yes", "yes")), sum(given == "yes" for _, given in pairs), labels["yes"]
+    if is_polar := 2 * (labels["yes"] + labels["no"]) > rows:  # a label such as "n/a" counts as not yes
+        hits, said, true = right["yes"], given["yes"], labels["yes"]
         shares |= {"precision": (hits, said), "recall": (hits, true), "f1": (hits, said + true - hits)}
-        chances = [_chance_of_yes(row) for row in rows]
-        ranked = true and any(row.guess for row in rows)
-        precision = average_precision(chances, [label == "yes" for label, _ in pairs]) if ranked else 0
+        ranked = true and tally.is_ranked
+        precision = average_precision(tally.chances, tally.truths) if ranked else 0
         shares["average_precision"] = precision * true, true if ranked else 0
         extras["positives"] = true
     else:
-        given = Counter(given for _, given in pairs)
-        f1s = [2 * pairs.count((label, label)) / (count + given[label]) for label, count in labels.items()]
-        wrong = Counter((row.label, row.prediction) for row, (a, b) in zip(rows, pairs, strict=True) if a != b)
+        f1s = [2 * right[label] / (count + given[label]) for label, count in labels.items()]
         confusions = [{"label": a, "answer": b, "rows": count} for (a, b), count in wrong.most_common(_CONFUSIONS)]
         extras = {"macro_f1": round(100 * float(np.mean(f1s)), 2), "confusions": confusions}
-    entry: Entry = {"question": rows[0].question, "rows": len(rows)}
+    entry: Entry = {"question": tally.question, "rows": rows}
     intervals: Entry = {}
     for name, (part, whole) in shares.items():
         values = [part / whole, *wilson(part, whole)] if whole else []

@@ -20,14 +20,16 @@ _GUARDED = re.compile(r"'*[=+\-@\t\r]")
 
 def cell_text(value: object) -> str:
     """A cell as text. A spreadsheet's 2.0 is "2"; "007" and "None" stay as they are."""
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    text = "" if value is None else str(value).strip()
+    if value is None:
+        return ""
+    text = ("yes" if value else "no") if isinstance(value, bool) else str(value).strip()
     return text[:-2] if text.endswith(".0") and text[:-2].removeprefix("-").isdecimal() else text
 
 
 def cell_list(value: object) -> list[Any]:
     """A list, a list written out by JSON, Python or NumPy, or values separated by "|", ";" or ","."""
+    if value is None:
+        return []
     if isinstance(value, str) and value.startswith('[{"'):  # a result's candidates
         with suppress(ValueError, RecursionError):
             return list(json.loads(value))

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
@@ -162,25 +162,30 @@ def read_labels(path: PathLike) -> list[Label]:
 def read_labelled(
     path: PathLike, images: PathLike | None = None, question: str | None = None
 ) -> list[tuple[Item, Label]]:
+    return list(labelled_rows(path, images, question))
+
+
+def labelled_rows(path: PathLike, images: PathLike | None, question: str | None) -> Iterator[tuple[Item, Label]]:
     """A table, or a folder with a subfolder for each answer. `question` is for the rows that have none.
 
     A table is read once, since two readings might each choose another sheet of a workbook.
     """
     if user_path(path).is_dir() and not parquet_parts(user_path(path)):
-        return _read_classes(user_path(path), question)
-    item_from, found, models = _item_reader(path, images), [], 0
+        yield from _read_classes(user_path(path), question)
+        return
+    item_from, found, models = _item_reader(path, images), False, 0
     for row in rows_of(path, [*["question"] * (not question), "image|image_id", "answers|answer"], or_wide=True):
         if is_the_models(row):
             models += 1
         else:
-            found.append((item_from({"question": question} | row if question else row), label_of(row)))
+            found = True
+            yield item_from({"question": question} | row if question else row), label_of(row)
     if models and not found:
         raise ClipVQAError(f"Every answer in {path} has the source model. Change that to label where you checked it.")
     if models:
         log.warning(
             "%d answers in %s have the source model, and are no labels unless you change that to label.", models, path
         )
-    return found
 
 
 def is_the_models(row: Row) -> bool:

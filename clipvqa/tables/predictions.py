@@ -2,68 +2,88 @@
 
 import re
 import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, lru_cache
+from itertools import chain, islice
+from typing import NamedTuple
 
+from clipvqa.base.columns import Coded, Coder, Lookup, Mapped, Numbers
 from clipvqa.base.text import PathLike, user_path
 from clipvqa.errors import ClipVQAError
 from clipvqa.photos.fingerprints import marks_of
 from clipvqa.tables.cells import Row, cell_list, cell_text, confidence_of
+from clipvqa.tables.item_columns import asked_of, images_of
 from clipvqa.tables.items import Item, asked_key, real_path
 from clipvqa.tables.reading import rows_of
 from clipvqa.tables.workbooks import MAX_COLUMNS
 
 LABELLED, TUNED = "labelled", "tuned"  # what `learned` says: the photo gets its labels back; or weights learned from it
 CERTAIN = 0.99999
+_APART = "\0"  # between an image and its question
 
 Guess = tuple[str, float]  # the best candidate and its confidence, even where the answer is "cannot tell"
 
 
-@dataclass(slots=True)
-class Prediction:
-    """All that is kept of a row."""
-
+class Prediction(NamedTuple):
     answer: str | None = None
-    guess: Guess | None = None
+    best: str | None = None  # the best candidate, where the row has a confidence
     is_empty: bool = False  # its row is there, with neither an answer nor an error
-    id: str = ""
-    image: str = ""
-    question: str | None = None
-    fingerprint: str = ""
     is_given_back: bool = False
+    confidence: float = 0.0
+
+    @property
+    def guess(self) -> Guess | None:
+        return (self.best, self.confidence) if self.best else None
 
 
-_MISSING = Prediction()
+class _Given(NamedTuple):
+    """A row of the file."""
+
+    id: str
+    image: str
+    question: str | None
+    fingerprint: str
+    prediction: Prediction
 
 
-def read_predictions(path: PathLike, items: Sequence[Item]) -> list[Prediction]:
+def read_predictions(path: PathLike, items: Sequence[Item]) -> Sequence[Prediction]:
     """Each item's, found by id where that tells the items apart, else by image and question."""
-    rows = list(_predictions(path, items))
-    if not any(row.answer for row in rows) and any(row.is_empty for row in rows):
+    asked = asked_of(items)
+    by_id, rows = _with_ids_checked(_given(path, asked), asked, path)
+    if by_id:
+        wanted, keyed = Mapped(lambda item: cell_text(item.id), asked), ((row.id, row) for row in rows)
+    else:
+        wanted = Mapped(lambda image, item: _key(image, item.question), images_of(items), asked)
+        image_in_items = _image_finder(items, path)
+        keyed = ((_key(image_in_items(row.image, row.fingerprint), row.question), row) for row in rows)
+    said, confidences, found, expected = Coder(), Numbers("d"), Lookup(), iter(wanted)
+    kinds, is_in_step, has_questions, twice = said.column.values, True, False, None
+    for key, row in keyed:
+        code, confidence = said.append(row.prediction[:-1]), row.prediction.confidence
+        confidences.append(confidence)
+        is_in_step, has_questions = is_in_step and key == next(expected, None), has_questions or bool(row.question)
+        if kinds[found.setdefault(key, code, confidence)[0]][0] != row.prediction.answer:
+            twice = twice or key
+    if not any(answer for answer, *_ in kinds) and any(Prediction(*kind).is_empty for kind in kinds):
         raise ClipVQAError(f"{path} has no answers. Give them in a column named answer.")
-    by_id = all(cell_text(item.id) for item in items) and len({cell_text(item.id) for item in items}) == len(items)
-    if by_id := by_id and _ids_name_rows(rows):
-        asked = {cell_text(item.id): item.question for item in items}
-        for row in rows:
-            if row.question and row.id in asked and _plain(asked[row.id]) != _plain(row.question):
-                raise ClipVQAError(f"The id {row.id} has another question in {path}. Give this table's predictions.")
-    elif not any(row.question for row in rows):
+    if not by_id and not has_questions:
         raise ClipVQAError(f"To match {path} by id, every row of both files needs its own. Fill in the ids.")
-
-    def key(row: Item | Prediction) -> tuple[str, ...]:
-        return (cell_text(row.id),) if by_id else (str(row.image).replace("\\", "/"), _plain(row.question or ""))
-
-    rows = rows if by_id else list(_with_images_as_in(items, rows, path))
-    if len(rows) == len(items) and all(key(row) == key(item) for row, item in zip(rows, items, strict=True)):
-        return rows
-    found: dict[tuple[str, ...], Prediction] = {}
-    for row in rows:
-        if found.setdefault(key(row), row).answer != row.answer:
-            raise ClipVQAError(f"{path} has two different answers for {', '.join(key(row))}. Keep one.")
-    if not any(key(item) in found for item in items):
-        raise ClipVQAError(f"No row of {path} matches a question by id, or by image and question. Check both files.")
-    return [found.get(key(item), _MISSING) for item in items]
+    codes = said.column.codes
+    if not is_in_step or len(codes) != len(items):
+        if twice:
+            raise ClipVQAError(f"{path} has two different answers for {twice.replace(_APART, ', ')}. Keep one.")
+        codes, confidences = Numbers("I"), Numbers("d")
+        for key in wanted:
+            code, confidence = found.get(key) or (len(kinds), 0.0)
+            codes.append(code)
+            confidences.append(confidence)
+        if all(code == len(kinds) for code in codes):
+            raise ClipVQAError(
+                f"No row of {path} matches a question by id, or by image and question. Check both files."
+            )
+    return Mapped(
+        lambda kind, sure: Prediction._make((*kind, sure)), Coded([*kinds, Prediction()[:-1]], codes), confidences
+    )
 
 
 def answer_of(row: Row) -> str | None:
@@ -94,40 +114,57 @@ def official_ids(items: Sequence[Item]) -> list[int]:
     return [int(text) for text in ids]
 
 
-def _predictions(path: PathLike, items: Sequence[Item]) -> Iterator[Prediction]:
+def _given(path: PathLike, asked: Coded[Item]) -> Iterator[_Given]:
     """A wide table may name a question by its id."""
-    by_id = {re.sub(r"[\s-]+", "_", cell_text(i.id).lower()): i.question for i in items if isinstance(i.id, str)}
-    by_id |= {str(i.id): i.question for i in items[:MAX_COLUMNS] if isinstance(i.id, int)}
+    named = (item for item, _ in asked.counted() if isinstance(item.id, str))
+    by_id = {re.sub(r"[\s-]+", "_", cell_text(item.id).lower()): item.question for item in named}
+    by_id |= {str(item.id): item.question for item in islice(asked, MAX_COLUMNS) if isinstance(item.id, int)}
     for row in rows_of(path, ["answer|error", "id|question"], or_wide=True):
-        answer, question = answer_of(row), sys.intern(cell_text(row.get("question")))
-        image = str(row.get("image") or cell_text(row.get("image_id")))
-        is_empty, asked = not answer and "error" not in row, by_id.get(question, question or None)
-        mark, given_back = sys.intern(cell_text(row.get("fingerprint")).lower()), is_given_back(row)
-        yield Prediction(answer, guess_of(row), is_empty, cell_text(row.get("id")), image, asked, mark, given_back)
+        answer, (best, confidence) = answer_of(row), guess_of(row) or (None, 0.0)
+        image, question = str(row.get("image") or cell_text(row.get("image_id"))), cell_text(row.get("question"))
+        prediction = Prediction(answer, best, not answer and "error" not in row, is_given_back(row), confidence)
+        mark = cell_text(row.get("fingerprint")).lower()
+        yield _Given(cell_text(row.get("id")), image, by_id.get(question, question or None), mark, prediction)
 
 
-def _ids_name_rows(rows: Sequence[Prediction]) -> bool:
-    """A scan's id names a question, and so comes back with every photo."""
-    images: dict[str, str] = {}
-    return all(row.id and images.setdefault(row.id, row.image) == row.image for row in rows)
+def _with_ids_checked(rows: Iterator[_Given], asked: Coded[Item], path: PathLike) -> tuple[bool, Iterable[_Given]]:
+    """Whether ids name the rows of both. A scan's id names a question, and so comes back with every photo."""
+    questions = {cell_text(item.id): item.question for item, _ in asked.counted()}
+    if "" in questions or len(questions) < len(asked):
+        return False, rows
+    seen, images = [], dict[str, str]()
+    for row in rows:
+        seen.append(row)
+        if not row.id or images.setdefault(row.id, row.image) != row.image:
+            return False, chain(seen, rows)
+    for row in seen:
+        if row.question and row.id in questions and _plain(questions[row.id]) != _plain(row.question):
+            raise ClipVQAError(f"The id {row.id} has another question in {path}. Give this table's predictions.")
+    return True, seen
 
 
-def _with_images_as_in(items: Sequence[Item], rows: Sequence[Prediction], path: PathLike) -> Iterator[Prediction]:
+def _image_finder(items: Sequence[Item], path: PathLike) -> Callable[[str, str], str]:
     """`batch` repeats the items' paths, but `scan` starts them from its output's folder."""
-    named, folder = {str(item.image): item for item in items}, user_path(path).parent
-    by_file = cache(lambda: {real_path(item): image for image, item in named.items()})
+    named, folder = Lookup((image, n) for n, image in enumerate(images_of(items))), user_path(path).parent
+    by_file = cache(lambda: Lookup((real_path(items[n]), n) for n in named.numbers()))
+    by_mark = Lookup((mark, n) for n in named.numbers() for mark in marks_of(items[n].fingerprint))
 
     @lru_cache(maxsize=16)
-    def in_items(image: str) -> str:
-        return by_file().get(real_path(Item(image, "", folder=folder)), image)
+    def in_items(image: str, fingerprint: str) -> str:
+        there = named.get(image) or by_file().get(real_path(Item(image, "", folder=folder)))
+        item = items[there[0]] if there else Item(image, "")
+        marks = marks_of(item.fingerprint)
+        if not fingerprint or fingerprint in marks:
+            return str(item.image)
+        if moved := by_mark.get(fingerprint):
+            return str(items[moved[0]].image)
+        return f"another photo at {item.image!s}" if marks else str(item.image)
 
-    by_mark = {mark: image for image, item in named.items() for mark in marks_of(item.fingerprint)}
-    for row in rows:
-        image = row.image if row.image in named else in_items(row.image)
-        marks = marks_of(named[image].fingerprint) if image in named else set()
-        if row.fingerprint and row.fingerprint not in marks:  # the photo has moved, or another has taken its path
-            image = by_mark.get(row.fingerprint, f"another photo at {image}" if marks else image)
-        yield row if image == row.image else replace(row, image=image)
+    return in_items
+
+
+def _key(image: str, question: str | None) -> str:
+    return image.replace("\\", "/") + _APART + _plain(question or "")
 
 
 @lru_cache(maxsize=4096)

@@ -136,7 +136,9 @@ def _checked(
 
 def _is_filled(name: str, value: object) -> bool:
     """A label that a formula has yet to give is not an empty one, which may mean no."""
-    return not is_blank(value) and value != [] and (value != UNSAVED or name in ("answer", "answers"))
+    if isinstance(value, str):
+        return bool(value.strip()) and (value != UNSAVED or name in ("answer", "answers"))
+    return value is not None and not is_blank(value) and value != []
 
 
 def _tidy(name: str, value: object) -> object:

@@ -3,10 +3,12 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from math import ceil
 from pathlib import Path
 
 import numpy as np
 
+from clipvqa.base.columns import BLOCK, Coded, Numbers
 from clipvqa.base.progress import log
 from clipvqa.base.terminal import printable
 from clipvqa.base.text import PathLike, user_path
@@ -15,8 +17,8 @@ from clipvqa.evaluation.marks import as_meant, say_odd_marks
 from clipvqa.photos.fingerprints import file_mark, marks_of, pixel_mark
 from clipvqa.tables.answers import answer_key
 from clipvqa.tables.cells import Row
-from clipvqa.tables.items import Item, Label, identity, image_path_from, path_from, read_labelled
-from clipvqa.tables.locating import located
+from clipvqa.tables.item_columns import Items, in_columns
+from clipvqa.tables.items import Item, Label, identity, image_path_from, labelled_rows, path_from
 from clipvqa.tables.output import writing_rows
 from clipvqa.tables.result_files import Column, ResultFile
 
@@ -32,22 +34,30 @@ def read_label_files(
     blank: str | None = None,
     near: ResultFile | None = None,
 ) -> list[tuple[Item, Label]]:
-    """Tables or folders, each with its own marks for yes and no. A wide table's empty cells are left out.
+    """Tables or folders, each with its own marks for yes and no."""
+    tables = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [pair for path in tables for pair in zip(*read_label_file(path, images, question, blank, near), strict=True)]
+
+
+def read_label_file(
+    path: PathLike, images: PathLike | None, question: str | None, blank: str | None, near: ResultFile | None = None
+) -> tuple[Items, Coded[Label]]:
+    """A wide table's empty cells are left out.
 
     A photo that is not at its path is sought, first among those of the results that are `near`.
     """
-    found = []
-    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        pairs = read_labelled(path, images, question)
-        items, labels = [item for item, _ in pairs], [label for _, label in pairs]
-        pairs.clear()
-        items = located(items, (lambda: near.top) if near else None)
-        for item, label in zip(items, as_meant(items, labels, blank), strict=True):
-            if label.answers or not label.is_cell:
-                results = label.results and str(user_path(path).parent / label.results.replace("\\", "/"))
-                found.append((item, replace(label, results=results) if results else label))
-    say_odd_marks(found)
-    return found
+
+    def with_whole_path(label: Label) -> Label:
+        results = label.results and str(user_path(path).parent / label.results.replace("\\", "/"))
+        return replace(label, results=results) if results else label
+
+    items, labels = in_columns(labelled_rows(path, images, question))
+    items = items.located((lambda: near.top) if near else None)
+    labels = as_meant(items, labels, blank).map(with_whole_path)
+    keeps = labels.map(lambda label: label.answers or not label.is_cell)
+    items, labels = items.where(keeps), labels.where(keeps)
+    say_odd_marks(items, labels)
+    return items, labels
 
 
 def of_present_photos(labelled: list[tuple[Item, Label]]) -> list[tuple[Item, Label]]:
@@ -64,10 +74,13 @@ def of_present_photos(labelled: list[tuple[Item, Label]]) -> list[tuple[Item, La
 
 def say_contradictions(labelled: Sequence[tuple[Item, Label]]) -> None:
     """Rows that give one photo and question two labels."""
-    keys = np.fromiter((hash((str(item.image), item.question.casefold())) for item, _ in labelled), np.int64)
-    values, counts = np.unique(keys, return_counts=True)
+    keys = Numbers("q", (hash((str(item.image), item.question.casefold())) for item, _ in labelled))
+    repeated = set[int]()
+    for part in range(parts := ceil(len(keys) / BLOCK)):
+        own = np.sort(np.concatenate([block[block % parts == part] for block in keys.blocks()]))
+        repeated.update(own[1:][own[1:] == own[:-1]].tolist())
     seen, found = dict[tuple[str, ...], str](), []
-    for item, label in (labelled[n] for n in np.flatnonzero(np.isin(keys, values[counts > 1])).tolist()):
+    for item, label in (labelled[n] for n, key in enumerate(keys) if key in repeated):
         if len(label.answers) == 1 and answer_key(
             first := seen.setdefault(identity(item), label.answers[0])
         ) != answer_key(label.answers[0]):
