@@ -1,12 +1,10 @@
-"""Peak memory and awkward files, on Linux: python benchmarks/memory.py batch | eval | photos | awkward ...
+"""Peak memory and awkward files, on Linux: python benchmarks/memory.py batch | photos | awkward ...
 
 batch    answers the first 64 rows of vqa/val from an empty cache: two chunks, with every model and the parser loaded.
-eval     scores the predictions of a long CSV for 10,000 photos, and for 100,000.
 photos   decodes an ordinary photo, a JPEG of 200 megapixels and a PNG of 170, without a model.
 awkward  compares the vector of each file in `awkward` with plain.jpg's, and asks what the white drawing is.
 """
 
-import random
 import subprocess
 import sys
 import tempfile
@@ -16,7 +14,6 @@ from PIL import Image
 from public_data import SHARED, VQA, save_result, sized, whole
 
 from clipvqa import Pipeline
-from clipvqa.tables.output import writing_rows
 
 DECODE = """import re, sys
 from clipvqa.photos.images import open_picture
@@ -27,20 +24,6 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])"""
 def batch(top: Path) -> dict:
     (top / "items.jsonl").write_text("".join((VQA / "val.jsonl").read_text().splitlines(True)[: sized(64, 2)]))
     return whole("batch", top / "items.jsonl", "-o", top / "out.jsonl", "--images", VQA, "--cache-dir", top)
-
-
-def evaluation(top: Path) -> dict:
-    found, rng = {}, random.Random(0)
-    for count in sized((10_000, 100_000), (10,)):
-        for name, more in {"labels": [], "results": ["confidence", "candidates", "template"]}.items():
-            with writing_rows(top / f"{name}.csv", ["image", "question", "answer", *more]) as write:
-                for n in range(count):
-                    (answer, other), sure = rng.sample(["yes", "no"], 2), round(rng.uniform(0.5, 1), 6)
-                    both = [{"answer": answer, "confidence": sure}, {"answer": other, "confidence": round(1 - sure, 6)}]
-                    row = {"image": f"photos/IMG_{n:06}.jpg", "question": "Is there a dog?", "answer": answer}
-                    write(row | {"confidence": sure, "candidates": both, "template": "There is a dog."})
-        found[str(count)] = whole("eval", top / "labels.csv", "--predictions", top / "results.csv", "--json")
-    return found
 
 
 def photos(top: Path) -> dict:
@@ -64,6 +47,6 @@ def awkward(_: Path) -> dict:
 if __name__ == "__main__":
     for part in sys.argv[1:] or sys.exit(__doc__):
         with tempfile.TemporaryDirectory() as folder:
-            result = {"batch": batch, "eval": evaluation, "photos": photos, "awkward": awkward}[part](Path(folder))
+            result = {"batch": batch, "photos": photos, "awkward": awkward}[part](Path(folder))
         save_result("memory.json", part, result)
         print(part, result)
