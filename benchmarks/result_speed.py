@@ -85,13 +85,14 @@ def generated(photos: int, form: str, labels: bool = False) -> Path:
 
 
 def run(part: str, photos: int, form: str, code: Path = ROOT) -> dict[str, float]:
-    results, written = generated(photos, form), ["-o", WORK / "out.csv", "--overwrite", f"--cache-dir={WORK / 'cache'}"]
+    results = generated(photos, form)
     if part == "eval":
         return whole("eval", generated(photos, form, labels=True), "--predictions", results, "--json")
-    if part == "pick":
-        whole("pick", results, *written)
     command = {"export": ["export"], "pick": ["pick"], "audit": ["pick", "--audit", "-n", 100, "--each"]}[part]
-    return whole(*command, results, *written, checkout=code)
+    for _ in range(1 + (part == "pick")):  # the first fills the index
+        (output := WORK / f"{part}.csv").unlink(missing_ok=True)
+        found = whole(*command, results, "-o", output, f"--cache-dir={WORK / 'cache'}", checkout=code)
+    return found
 
 
 def speed() -> dict:
