@@ -43,7 +43,7 @@ def from_bytes(data: bytes) -> Embedded:
     return Embedded(rows[:, :-4].copy(), rows[:, -4:].copy())
 
 
-IMAGE_VIEWS = Stage("image views", VERSION, to_bytes, from_bytes)
+IMAGE_VIEWS = Stage("image vectors", VERSION + 1, to_bytes, from_bytes)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ import os
 import pytest
 from conftest import ROOT, python, read_rows, write_rows
 
-FIELDS = ["image", "question", "answer", "confidence", "candidates", "template", "error"]
+FIELDS = ["image", "question", "answer", "confidence", "candidates", "template", "error", "fingerprint"]
 WITHOUT_TORCH = """
 import atexit, sys
 atexit.register(lambda: print("torch" in sys.modules, file=sys.stderr))
@@ -73,7 +73,7 @@ def test_batch_keeps_order_and_reports_failed_rows(cli, small, photos, tmp_path)
         assert (run.status, run.out) == (3, "")
         assert "row 2" in run.err
     results = read_rows(tmp_path / "out.jsonl")
-    assert list(results[0]) == ["id", *FIELDS]
+    assert list(results[0]) == ["id", *FIELDS, "made_with"]
     assert [(r["id"], r["image"], r["answer"]) for r in results] == [
         (0, "bus.png", "red"),
         (1, "gone.png", None),
@@ -110,7 +110,7 @@ def test_cache_info_and_clear(cli, photos, tmp_path):
     cli("answer", photos / "cat.jpg", "What is it?", "--choices", "cat,dog", "--template", "A [mask].", *where)
     assert cli("cache", "info", "--json", *where).json["stages"]["image vectors"] == {
         "entries": 1,
-        "bytes": 1 + 17 * 768 * 2,
+        "bytes": 1 + 17 * (768 + 4) * 2,
     }
     assert cli("cache", "clear", *where).status == 0
     assert cli("cache", "info", "--json", *where).json["stages"] == {}

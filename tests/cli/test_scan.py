@@ -112,7 +112,10 @@ def test_the_wide_form_has_a_row_for_a_bad_photo(cli, small, folder, tmp_path):
     cat, broken, bus = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
     assert run.status == 3
     assert list(cat)[:6] == ["image", "color", "color confidence", CAT, f"{CAT} confidence", "error"]
-    assert (list(cat)[6:], cat["color question"]) == (["color question", "color choices"], COLOR)
+    assert (list(cat)[6:], cat["color question"]) == (
+        ["fingerprint", "made_with", "color question", "color choices"],
+        COLOR,
+    )
     assert (cat[CAT], bus["color"], broken["color"]) == ("yes", "red", "")
     assert broken["error"].count("not an image") == 1
 
@@ -149,6 +152,6 @@ def test_an_unusable_scan_leaves_the_old_output(cli, folder, tmp_path, place, op
     (tmp_path / "documents").mkdir()
     (tmp_path / "documents" / "a.pdf").touch()
     (tmp_path / "out.csv").write_text("old")
-    run = cli("scan", tmp_path / place, "-o", tmp_path / "out.csv", *options)
+    run = cli("scan", tmp_path / place, "-o", tmp_path / "out.csv", "--overwrite", *options)
     assert (run.status, (tmp_path / "out.csv").read_text()) == (2, "old")
     assert re.search(cause, run.err)

@@ -153,7 +153,7 @@ def test_the_default_model_stays_when_another_program_moves_main(cache, hardware
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
     embedder = Embedder(DEFAULT_MODEL, cache, hardware)
     assert embedder.model.path.resolve() == real.resolve()
-    assert embedder._catalog.folder.name == "23443b85cf4ce2bb"  # as in release 441e5bb
+    assert embedder.photos.catalog.folder.name == "23443b85cf4ce2bb"  # as in release 441e5bb
     assert find_checkpoint(f"{DEFAULT_MODEL}@main", cache).revision == "0" * 40
 
 
