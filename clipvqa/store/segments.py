@@ -83,7 +83,7 @@ def _checksums(digests: Sequence[str], rows: Sequence[Halves] | Halves) -> list[
 
 def widened(rows: Sequence[Halves]) -> Floats:
     """Finite halves as one array of floats. Moving the bits is exact, and three times as quick as NumPy's cast."""
-    floats = np.empty((len(rows), *rows[0].shape), np.float32)
+    floats = np.empty((len(rows), *(rows[0].shape if rows else (0, 0))), np.float32)
     for at in range(0, len(rows), _WIDENED_TOGETHER):
         own = floats[at : at + _WIDENED_TOGETHER]
         bits = np.stack([row.view(np.int16) for row in rows[at : at + len(own)]], out=own.view(np.int32))
