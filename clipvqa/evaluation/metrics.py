@@ -67,7 +67,7 @@ def evaluate(
         if label.answers:
             coder.append((item.question, label, prediction, guess[0] if guess else None))
             confidences.append(guess[1] if guess else 0.0)
-    if not (cases := coder.column.map(_Case._make)):
+    if not (cases := coder.column.map(lambda parts: _Case(*parts))):
         raise ClipVQAError("No row has a label. Fill the column answer or answers.")
     scores, counted = cases.map(lambda case: score(case.prediction, case.label)), cases.counted()
     resampler = Resampler(images_of(items).where(label.answers for label in labels))

@@ -81,9 +81,8 @@ def read_predictions(path: PathLike, items: Sequence[Item]) -> Sequence[Predicti
             raise ClipVQAError(
                 f"No row of {path} matches a question by id, or by image and question. Check both files."
             )
-    return Mapped(
-        lambda kind, sure: Prediction._make((*kind, sure)), Coded([*kinds, Prediction()[:-1]], codes), confidences
-    )
+    column = Coded([*kinds, Prediction()[:-1]], codes)
+    return Mapped(lambda kind, sure: Prediction(kind[0], kind[1], kind[2], kind[3], sure), column, confidences)
 
 
 def answer_of(row: Row) -> str | None:
