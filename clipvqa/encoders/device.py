@@ -4,7 +4,7 @@ import os
 import platform
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
@@ -41,6 +41,14 @@ class Hardware:
     def int8(self) -> bool:
         """Whether the image tower's blocks multiply in integers. All else keeps `precision`."""
         return self.wanted_precision == "int8"
+
+    def others(self) -> dict[str, "Hardware"]:
+        """What `auto` goes on in, for an index that was begun in it. Emulated bf16 or fp16 would be too slow."""
+        if self.wanted_precision != "auto":
+            return {}
+        rounded = Hardware(self.cache, "cpu", "int8")
+        vars(rounded)["stored_precision"] = self.stored_precision
+        return {"fp32": replace(self, wanted_precision="fp32")} | ({"int8": rounded} if _is_x86() else {})
 
     @cached_property
     def stored_precision(self) -> str:
@@ -144,8 +152,11 @@ def has_bf16(device: "torch.device") -> bool:
 def has_onednn(device: "torch.device") -> bool:
     import torch
 
-    on_x86 = device.type == "cpu" and platform.machine().lower() in ("x86_64", "amd64")
-    return bool(on_x86 and torch.backends.mkldnn.is_available())
+    return bool(device.type == "cpu" and _is_x86() and torch.backends.mkldnn.is_available())
+
+
+def _is_x86() -> bool:
+    return platform.machine().lower() in ("x86_64", "amd64")
 
 
 def dtype_of(precision: str) -> "torch.dtype":

@@ -108,7 +108,7 @@ class Embedder:
 
     def unload(self) -> None:
         """Give the model's memory back. It loads again when a vector is missing."""
-        if vars(self).pop("encoder", None):
+        if [own for own in (self, *vars(self).get("_others", {}).values()) if vars(own).pop("encoder", None)]:
             gc.collect()
 
     @cached_property
@@ -116,9 +116,26 @@ class Embedder:
         """One for all the embedders that share an image tower."""
         if (own := self.tower("image")) is not self:
             return own.photos
+        source = self._source(self.hardware.int8)
+        each = {name: other.photos for name, other in self._others.items()} | {source.precision: source}
+        source.choices = [each[name] for name in sorted(each)]  # which leaves int8 last
+        return source
+
+    @cached_property
+    def _others(self) -> dict[str, "Embedder"]:
+        """Under `auto`, this model in each precision that a folder's index may have."""
+        found = {}
+        for name, hardware in self.hardware.others().items():
+            other = Embedder(self.name, self.cache, hardware)
+            other.model = self.model
+            found[name] = other.tuned(self.weights) if self.weights.digests else other
+        return {} if isinstance(self.cache, NoCache) else found
+
+    def _source(self, int8: bool) -> ViewSource:
         name = self.name + f" with adapter {self.weights.digests['image'][:8]}" if self.weights.digests else self.name
-        precision = "int8" if self.hardware.int8 else self.hardware.stored_precision
-        return ViewSource(self.cache, self._settings["image"], self._encode_images, name, precision)
+        content, floats, *tuned = self._settings["image"]
+        settings = [content, floats, *["int8"] * int8, *tuned]
+        return ViewSource(self.cache, settings, self._encode_images, name, "int8" if int8 else floats)
 
     def embed_texts(self, texts: Sequence[str]) -> Floats:
         """[texts, width]"""
@@ -182,12 +199,9 @@ class Embedder:
 
     @cached_property
     def _settings(self) -> dict[str, list[str]]:
-        """What each tower's vectors depend on."""
-        found = {}
-        for tower in _TOWERS:
-            int8, tuned = ["int8"] * (tower == "image" and self.hardware.int8), self.weights.digests.get(tower)
-            found[tower] = [self.content(tower), self.hardware.stored_precision, *int8, *([tuned] if tuned else [])]
-        return found
+        """What each tower's vectors depend on, besides int8."""
+        tuned, floats = self.weights.digests, self.hardware.stored_precision
+        return {own: [self.content(own), floats, *filter(None, [tuned.get(own)])] for own in _TOWERS}
 
     def _encode_pixels(self, pixels: list["Tensor"]) -> list[Embedded]:
         import torch

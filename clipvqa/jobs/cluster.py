@@ -51,14 +51,16 @@ def check_usable(device: str) -> None:
 
 def fill_index(embedder: Embedder, photos: Listing, device: str) -> None:
     """Embed what the index lacks, on the cluster at RAY_ADDRESS or else on a Ray instance that lasts as long."""
-    own, hardware, index = embedder.tower("image"), embedder.hardware, embedder.photos.index(photos.top)
-    missing = _missing(own.photos, index, photos)
+    own, hardware = embedder.tower("image"), embedder.hardware
+    source = own.photos.of_folder(photos.top)
+    missing = _missing(source, index := source.index(photos.top), photos)
     first = list(islice(missing, SEGMENT))
     if len(first) < SEGMENT and not any(map(_is_readable, first)):  # a faulty photo is never in the index
         return
-    how = ("cpu", "int8") if hardware.int8 else (device, hardware.precision)
+    floats = "fp32" if source.precision == "fp32" else hardware.precision
+    how = ("cpu", "int8") if source.precision == "int8" else (device, floats)
     cache_dir = own.cache.path.parent.absolute()
-    tower = _Tower(_absolute(own.name), own.content("image"), own.weights, cache_dir, *how, hardware.precision)
+    tower = _Tower(_absolute(own.name), own.content("image"), own.weights, cache_dir, *how, floats)
     unread = 0
     with connected() as ray:
         try:

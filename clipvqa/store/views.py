@@ -77,7 +77,8 @@ class ViewSource:
     """The views that one image tower gives. `settings` are all that they depend on besides the photo."""
 
     def __init__(self, cache: Cache, settings: object, encode: Encode, model: str, precision: str) -> None:
-        self._cache, self._settings, self.encode, self._shown = cache, settings, encode, (model, precision)
+        self._cache, self._settings, self.encode, self._model = cache, settings, encode, model
+        self.precision, self.choices = precision, [self]  # the precisions whose index a folder keeps, the best first
         self._step = 2 * _FEWEST  # photos between two writes
 
     @cached_property
@@ -85,18 +86,39 @@ class ViewSource:
         return Catalog(index_folder(self._cache, self._settings))
 
     def index(self, folder: Path) -> FolderIndex:
-        return FolderIndex(self.catalog, folder, *self._shown)
+        return FolderIndex(self.catalog, folder, self._model, self.precision)
+
+    def of_folder(self, folder: Path) -> "ViewSource":
+        """The one whose index has this folder, one around it, or one inside it."""
+        top, folders = os.path.join(os.path.realpath(folder), ""), self._folders()  # noqa: PTH118
+        near = [*filter(top.startswith, folders), *(own for own in folders if own.startswith(top))]
+        return folders[near[0]] if near else self
+
+    def _folders(self) -> dict[str, "ViewSource"]:
+        """Each indexed one, the deepest first."""
+        found = {os.path.join(top, ""): own for own in self.choices[::-1] for top in indexed_folders(own.catalog)}  # noqa: PTH118
+        return {top: found[top] for top in sorted(found, key=len, reverse=True)}
 
     def of(self, pictures: Sequence[Picture]) -> Views:
         """A faulty one raises its error. What no index holds goes to the stage cache."""
-        digests = [picture.digest for picture in pictures]
-        found = {} if isinstance(self._cache, NoCache) else self.catalog.vectors(digests)
+        folders, groups = self._folders() if len(self.choices) > 1 else {}, defaultdict(list)
+        for picture in pictures:
+            path = os.path.realpath(picture.source) if folders and isinstance(picture.source, Path) else ""
+            groups[folders.get(next(filter(path.startswith, folders), ""))].append(picture)
+        found: dict[str, Embedded] = {}
+        for source, part in groups.items():  # outside any indexed folder, a copy in any precision will do
+            found |= (source or self)._by_content(part, [source] if source else self.choices)
+        return Views.of(digests := [picture.digest for picture in pictures], [found[own] for own in digests])
+
+    def _by_content(self, pictures: list[Picture], sources: list["ViewSource"]) -> dict[str, Embedded]:
+        found: dict[str, Embedded] = {}
+        for own in () if isinstance(self._cache, NoCache) else sources:
+            found |= own.catalog.vectors([picture.digest for picture in pictures if picture.digest not in found])
         rest = [picture for picture in pictures if picture.digest not in found]
         fresh = self._cache.through(
             IMAGE_VIEWS, self._settings, rest, self.encode, content=lambda p: p.digest, batch_size=_LOOSE
         )
-        found.update(zip((picture.digest for picture in rest), fresh, strict=True))
-        return Views.of(digests, [found[own] for own in digests])
+        return found | dict(zip((picture.digest for picture in rest), fresh, strict=True))
 
     def cached(self, pictures: Sequence[Picture]) -> dict[str, Embedded]:
         return self._cache.peek(IMAGE_VIEWS, self._settings, [picture.digest for picture in pictures])
@@ -119,7 +141,7 @@ class ViewSource:
 
     def listed(self, images: Sequence[ImageInput]) -> list["_Found"]:
         """Any images. A file in an indexed folder is known by its size and times, and is not read."""
-        folders, real = [os.path.join(own, "") for own in indexed_folders(self.catalog)], lru_cache(os.path.realpath)  # noqa: PTH118
+        folders, real = self._folders(), lru_cache(os.path.realpath)
         by_folder: dict[str, dict[int, str]] = defaultdict(dict)
         for n, image in enumerate(images):
             parent, name = os.path.split(image) if isinstance(image, str) and "\0" not in image else ("", "")
@@ -128,7 +150,8 @@ class ViewSource:
         loose = list(by_folder.pop("", ()))
         found = dict(zip(loose, results_or_errors([images[n] for n in loose], self._opened), strict=True))
         for folder, own in by_folder.items():
-            found.update(zip(own, self.indexed(self.index(Path(folder)), list(own.values())), strict=True))
+            source = folders[folder]
+            found.update(zip(own, source.indexed(source.index(Path(folder)), list(own.values())), strict=True))
         return [found[n] for n in range(len(images))]
 
     def _opened(self, images: list[ImageInput]) -> list[tuple[str, Embedded]]:
@@ -182,12 +205,13 @@ def photo_blocks(
     if not isinstance(photos, Listing):
         is_paths = isinstance(photos, Sequence) and all(isinstance(photo, str) for photo in photos)
         for images in batched(photos, BLOCK if is_paths else _LOOSE):
-            yield _block(images, {source: source.listed(images) for source in sources}, is_indexed=False)
+            yield _block(images, {source: source.listed(images) for source in sources}, {})
         return
-    indexes = {source: source.index(photos.top) for source in sources}
+    chosen = {source: source.of_folder(photos.top) for source in sources}
+    indexes = {source: own.index(photos.top) for source, own in chosen.items()}
     for at in range(0, len(photos.paths), BLOCK):
         paths = photos.paths[at : at + BLOCK]
-        yield _block(paths, {s: s.indexed(index, paths, tick) for s, index in indexes.items()}, is_indexed=True)
+        yield _block(paths, {s: chosen[s].indexed(index, paths, tick) for s, index in indexes.items()}, indexes)
     for index in indexes.values():
         index.finish(photos.paths, days)
 
@@ -211,7 +235,9 @@ def lacking(paths: Sequence[str], digests: Sequence[str | RowError], done: set[s
     return [Picture(path, own, Path(path)) for own, path in left.items()]
 
 
-def _block(images: Sequence[ImageInput], found: dict[ViewSource, list[_Found]], is_indexed: bool) -> PhotoBlock:
+def _block(
+    images: Sequence[ImageInput], found: dict[ViewSource, list[_Found]], indexes: dict[ViewSource, FolderIndex]
+) -> PhotoBlock:
     errors: list[str | None] = [None] * len(images)
     for own in found.values():
         errors = [
@@ -223,5 +249,5 @@ def _block(images: Sequence[ImageInput], found: dict[ViewSource, list[_Found]], 
             entry for entry, error in zip(own, errors, strict=True) if not error and not isinstance(entry, str)
         ]:
             digests, photos = zip(*sound, strict=True)
-            views[source] = Views.of(digests, photos, source.catalog if is_indexed else None)
+            views[source] = Views.of(digests, photos, indexes[source].catalog if indexes else None)
     return PhotoBlock(images, errors, views)

@@ -260,7 +260,7 @@ def test_when_the_gpu_is_gone_the_models_compute_in_fp32_and_its_index_stays_in_
     before, after = (Embedder(models["clip"], Cache(tmp_path), Hardware(Cache(tmp_path))) for _ in range(2))
     vars(before.hardware)["device"] = torch.device("cuda")
     assert before.hardware.precision == "bf16"
-    assert (after._catalog.folder, "device" in vars(after.hardware)) == (before._catalog.folder, False)
+    assert (after.photos.catalog.folder, "device" in vars(after.hardware)) == (before.photos.catalog.folder, False)
     assert {parameter.dtype for parameter in after.load().model.parameters()} == {torch.float32}
     assert after.hardware.t5_precision == "fp32"
 
