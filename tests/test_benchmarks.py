@@ -24,6 +24,7 @@ RUNS = {  # each with the file that it writes
     "label_loop.py waste shapes --seeds 1": "label_loop.json",
     "memory.py batch eval photos awkward": "memory.json",
     "peers.py --photos 20 clipvqa plain_siglip": "peers.json",
+    "result_speed.py": "result_speed.json",
     "results_table.py --slow-questions 12 fused tapc": "accuracy.json",
     "review_speed.py --photos 20": None,
     "search.py --scale 0.0002": None,

@@ -119,10 +119,14 @@ def _seal(output: Output, partial: Path, place: Path) -> None:
     if old and not is_ours and old != output.replaces:
         _set_aside(partial, place, "was changed meanwhile", "Keep the one that you want")
     if old and output.keeps_it:
-        shutil.copyfile(place, kept := _beside(place, "earlier"))
-        log.warning("An earlier release wrote %s. In case it was edited, it is kept as %s.", place.name, kept.name)
+        keep_a_copy(place)
     with suppress(ClipVQAError), replacing(_seal_of(place)) as file:  # without it, the next run only asks
         print(content_digest(partial), *[old] * is_ours, file=file)
+
+
+def keep_a_copy(place: Path) -> None:
+    shutil.copyfile(place, kept := _beside(place, "earlier"))
+    log.warning("%s is replaced. In case it was edited, it is kept as %s.", printable(place.name), printable(kept.name))
 
 
 def _seal_of(place: Path) -> Path:

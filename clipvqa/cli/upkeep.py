@@ -1,6 +1,7 @@
 """The commands that prepare and tidy: download, vocab and cache."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -42,7 +43,7 @@ def build(
     log.warning("Wrote %s: %d answers.", printable(str(output)), len(answers))
 
 
-def _without_errors(labels: list[Label]) -> list[Label]:
+def _without_errors(labels: list[Label]) -> Sequence[Label]:
     """A spreadsheet's #N/A is no answer, whatever the question."""
     return as_meant([Item("", "What?")] * len(labels), labels)
 

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
@@ -26,9 +27,6 @@ _NO_LABEL = re.compile(
     r"\?+|#{3,}|Err:\d{3}"
     r"|#(?:(?i:N/[ADB])|NV|GETTING_DATA|[¡¿]?[A-ZÄÖÜÉ][A-ZÄÖÜÉ_/0]+[!?])"  # a spreadsheet's error values
     r"|=(?:[A-Z.]+\(|\$?[A-Z]{1,3}\$?\d).*"  # a formula, as CSV holds it
-)
-_NOT_OF_PRESENCE = frozenset(
-    "no not without more fewer less least most only exactly all every both several many".split()
 )
 
 
@@ -116,9 +114,13 @@ def _is_no_label(answer: str, item: Item) -> bool:
 
 @lru_cache(maxsize=4096)
 def _takes_counts(question: str) -> bool:
-    """A count answers "Is there a zebra?", but neither "Is there no zebra?" nor "Are there more than five?"."""
-    words = re.findall(r"\w+", re.sub(r"n\Wt\b", " not", question.lower()))
-    return not any(word in _NOT_OF_PRESENCE or count_of(word) is not None for word in words)
+    """A count answers "Is there a zebra?", but neither "Is there no zebra?" nor "Is it blurry?"."""
+    with suppress(RowError):
+        sought = read_query(Item("", question), {}, default_lexicon()).sought
+        return bool(
+            sought and all(part.operator == "thing" for part in sought.parts) and sought.operator in ("thing", "or")
+        )
+    return False
 
 
 def _meanings(question: str, labels: Sequence[Label], blank: str | None) -> dict[str, str]:

@@ -37,7 +37,7 @@ def score_rows(
         needed[question.embed] += question.texts(question.shortlist(block))
     for embed, statements in needed.items():
         embed(statements)
-    found = {}
+    found: dict[int, Scores] = {}
     for question, own in places.items():
         views = Views([digests[n] for n in own], blocks[question]) if digests else None
         question.matcher.meet(blocks[question], views, ())

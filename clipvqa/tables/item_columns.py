@@ -18,9 +18,9 @@ class Items(Mapped[Item]):
     def where(self, keeps: Sequence[object]) -> "Items":
         return Items(self.photos.where(keeps), self.asked.where(keeps))
 
-    def located(self, near: Callable[[], Path] | None) -> "Items":
+    def located(self, near: Callable[[], Path] | None, is_named: bool) -> "Items":
         before, first = self.photos.values, self.asked.values[0]
-        found = map(_photo, located(Mapped(lambda photo: _item(photo, first), before), near))
+        found = map(_photo, located(Mapped(lambda photo: _item(photo, first), before), near, is_named))
         now = [old if new == old else new for old, new in zip(before, found, strict=True)]  # one copy of each
         return Items(Coded(now, self.photos.codes), self.asked)
 
@@ -41,16 +41,17 @@ def asked_of(items: Sequence[Item]) -> Coded[Item]:
 
 def images_of(items: Sequence[Item]) -> Coded[str]:
     if isinstance(items, Items):
-        return Coded(Mapped(lambda photo: photo.rsplit("\0", 2)[0], items.photos.values), items.photos.codes)
+        return Coded(Mapped(lambda photo: photo.rsplit("\0", 3)[0], items.photos.values), items.photos.codes)
     return Coded([str(item.image) for item in items], Numbers("I", range(len(items))))
 
 
 def _photo(item: Item) -> str:
     """One string takes half the memory of a tuple of them."""
-    return "\0".join((str(item.image), (item.fingerprint or "").replace("\0", ""), item.replaced_by or ""))
+    others = item.fingerprint, item.replaced_by, item.written
+    return "\0".join([str(item.image), *((own or "").replace("\0", "") for own in others)])
 
 
 def _item(photo: str, like: Item) -> Item:
-    image, fingerprint, replaced_by = photo.rsplit("\0", 2)
+    image, *others = photo.rsplit("\0", 3)
     asked = like.question, like.choices, like.template, like.negated
-    return Item(image, *asked, like.id, like.folder, fingerprint or None, replaced_by or None)
+    return Item(image, *asked, like.id, like.folder, *(own or None for own in others))

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -32,6 +32,7 @@ class Item:
     folder: Path | None = None  # what a relative image path starts from
     fingerprint: str | None = None  # of the photo that a table of ours means
     replaced_by: str | None = None  # the fingerprint of another photo, if that has taken its path
+    written: str | None = None  # the table's own path, if the photo was found elsewhere
 
     def __post_init__(self) -> None:
         """Choices may follow the question: "What color is it? | red, green". A bar within the question is text."""
@@ -46,6 +47,10 @@ class Item:
     def path(self) -> str | None:
         """The image's path as given; None for bytes or a PIL image."""
         return os.fspath(self.image) if isinstance(self.image, str | os.PathLike) else None
+
+    @property
+    def as_written(self) -> "Item":
+        return replace(self, image=self.written) if self.written else self
 
     @property
     def source(self) -> ImageInput:

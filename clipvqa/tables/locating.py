@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
 from itertools import chain, islice
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 from urllib.parse import unquote
 
@@ -28,44 +28,50 @@ _LABEL_STUDIO = re.compile(r"^(?:https?://[^/]+)?/data/(?:upload/\d+/[0-9a-f]{8}
 Parts = tuple[str, ...]
 
 
-def located(items: Sequence[Item], near: Callable[[], Path] | None = None) -> list[Item]:
+def located(items: Sequence[Item], near: Callable[[], Path] | None = None, is_named: bool = False) -> list[Item]:
     """Each item with the path that its photo has now. They are sought `near`, and where their paths start.
 
     A photo with a fingerprint is found by its content. Any other is found by its path, where just one photo fits.
+    The folder `is_named` if the user gave it for these paths.
     """
-    distinct = {(item.image, item.folder, item.fingerprint): item for item in items if item.path}
+    distinct = {_key(item): item for item in items if item.path}
     paths = {key: str(item.source) for key, item in distinct.items()}
     there = {path for path in paths.values() if os.path.isfile(path)}  # noqa: PTH113, which no long name upsets
     is_plain = len(there) == len(set(paths.values())) and not any(key[2] for key in distinct)
     if is_plain:
         return list(items)
     starts = [near() if near else None, *{item.folder for item in distinct.values()}]
-    found = _by_path({paths[k]: str(k[0]) for k in distinct if not k[2] and paths[k] not in there}, there, starts)
+    found = _by_path(
+        {paths[k]: str(k[0]) for k in distinct if not k[2] and paths[k] not in there}, there, starts, is_named
+    )
     changes: dict[object, dict[str, Any]] = {
-        key: {"image": found[paths[key]]} for key in distinct if not key[2] and paths[key] in found
+        key: {"image": found[paths[key]], "written": key[0]} for key in distinct if not key[2] and paths[key] in found
     }
     around, mark = _Photos([*starts, *_around(paths.values())]), cache(file_mark)
+    in_place = {mark(paths[key]) for key in distinct if key[2] and mark(paths[key]) in marks_of(key[2])}
     for key in distinct:
         if (marks := marks_of(key[2])) and mark(path := paths[key]) not in marks:
             if path in there and any(own.startswith("px") for own in marks) and pixel_mark(path) in marks:
                 changes[key] = {"fingerprint": f"{key[2]} {mark(path)}"}
+            elif marks & in_place:  # the row was copied from another, or its photo is a copy that is gone
+                changes[key] = {"fingerprint": None, "replaced_by": str(mark(path))}
             elif moved := next((other for other in around.candidates(path) if mark(other) in marks), None):
-                changes[key] = {"image": moved}
+                changes[key] = {"image": moved, "written": key[0]}
             elif path in there:
                 changes[key] = {"replaced_by": str(mark(path))}
     if moves := [f"{key[0]!s} at {changes[key]['image']}" for key in distinct if "image" in changes.get(key, ())]:
         log.warning("Found %s elsewhere, such as %s.", amount(len(moves), "photo"), printable(moves[0]))
-    return [
-        replace(item, **own)
-        if item.path and (own := changes.get((item.image, item.folder, item.fingerprint)))
-        else item
-        for item in items
-    ]
+    return [replace(item, **own) if item.path and (own := changes.get(_key(item))) else item for item in items]
 
 
-def _by_path(missing: dict[str, str], there: set[str], starts: Sequence[Path | None]) -> dict[str, str]:
+def _key(item: Item) -> tuple[object, object, str | None]:
+    return item.image, item.folder, item.fingerprint if marks_of(item.fingerprint) else None
+
+
+def _by_path(missing: dict[str, str], there: set[str], starts: Sequence[Path | None], is_named: bool) -> dict[str, str]:
     """`missing` has each path as the table writes it. Where others are there, a missing one may just be deleted, and
-    only its letter case is in doubt. Otherwise all that tells the table's paths apart must fit.
+    only its letter case is in doubt. Otherwise all that tells the table's paths apart must fit, and so must
+    the photo's own folder, since another camera has files of the same names.
     """
     listed = cache(_names_in)
     found = {path: real for path in missing if (real := _in_another_case(Path(path), listed))}
@@ -78,7 +84,10 @@ def _by_path(missing: dict[str, str], there: set[str], starts: Sequence[Path | N
         fits = {other: shared_start([own[::-1], _parts(other)[::-1]]) for other in photos.named(own[-1])}
         best = [other for other, length in fits.items() if length == max(fits.values())]
         if len(best) == 1 and fits[best[0]] >= len(own) - shared:
-            found[path] = best[0]
+            # A folder that the user named, or one on another machine, may have another name here.
+            is_renamed = photos.is_at_top(best[0]) and (is_named or _is_from_elsewhere(foreign[path]))
+            if is_renamed or fits[best[0]] >= min(2, len(own)):
+                found[path] = best[0]
         elif len(best) > 1:
             log.warning("%s", printable(f"{foreign[path]} may be {best[0]} or {best[1]}. Give its folder too."))
     claims = Counter(found.values())
@@ -95,6 +104,9 @@ class _Photos:
     def named(self, name: str) -> list[str]:
         """From the first folder that has any."""
         return next(filter(None, (self._by_name(folder).get(name) for folder in self._folders)), [])
+
+    def is_at_top(self, path: str) -> bool:
+        return Path(path).parent in self._folders
 
     def candidates(self, path: str) -> Iterable[str]:
         """The photos of that name, and then those that changed last, as a renamed one has."""
@@ -126,6 +138,12 @@ def _parts(text: str) -> Parts:
     """Label Studio puts a number in front of an upload's name, and underscores for its spaces."""
     path = unquote(_LABEL_STUDIO.sub("", text)) if _LABEL_STUDIO.match(text) else text
     return tuple(folded(posixpath.normpath(path.replace("\\", "/"))).replace(" ", "_").split("/"))
+
+
+def _is_from_elsewhere(text: str) -> bool:
+    """Whether it is a whole path, and not even the folder above its own is on this machine."""
+    is_whole = PureWindowsPath(text).anchor or text.startswith("http")
+    return bool(is_whole) and (not Path(text).is_absolute() or not os.path.isdir(Path(text).parent.parent))  # noqa: PTH112
 
 
 def _in_another_case(path: Path, listed: Callable[[Path], dict[str, list[str]]]) -> str | None:

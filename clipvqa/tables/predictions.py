@@ -13,7 +13,7 @@ from clipvqa.errors import ClipVQAError
 from clipvqa.photos.fingerprints import marks_of
 from clipvqa.tables.cells import Row, cell_list, cell_text, confidence_of
 from clipvqa.tables.item_columns import asked_of, images_of
-from clipvqa.tables.items import Item, asked_key, real_path
+from clipvqa.tables.items import Item, asked_key, is_the_models, real_path
 from clipvqa.tables.reading import rows_of
 from clipvqa.tables.workbooks import MAX_COLUMNS
 
@@ -102,7 +102,7 @@ def is_given_back(row: Row) -> bool:
     """Whether its answer owes something to a label of this very photo, and so says nothing of the model."""
     learned, source = cell_text(row.get("learned")).lower(), cell_text(row.get("source")).lower()
     is_certain = learned == LABELLED and (confidence_of(row.get("confidence")) or 0) >= CERTAIN
-    return is_certain or learned == TUNED or source == "label"
+    return is_certain or learned == TUNED or source == "label" or (source == "model" and not is_the_models(row))
 
 
 def official_ids(items: Sequence[Item]) -> list[int]:
@@ -145,15 +145,22 @@ def _with_ids_checked(rows: Iterator[_Given], asked: Coded[Item], path: PathLike
 def _image_finder(items: Sequence[Item], path: PathLike) -> Callable[[str, str], str]:
     """`batch` repeats the items' paths, but `scan` starts them from its output's folder."""
     named, folder = Lookup((image, n) for n, image in enumerate(images_of(items))), user_path(path).parent
-    by_file = cache(lambda: Lookup((real_path(items[n]), n) for n in named.numbers()))
+    moved_from = {str(items[n].written): n for n in named.numbers() if items[n].written}
+    by_file = cache(
+        lambda: Lookup((real_path(own), n) for n in named.numbers() for own in (items[n].as_written, items[n]))
+    )
     by_mark = Lookup((mark, n) for n in named.numbers() for mark in marks_of(items[n].fingerprint))
 
     @lru_cache(maxsize=16)
     def in_items(image: str, fingerprint: str) -> str:
-        there = named.get(image) or by_file().get(real_path(Item(image, "", folder=folder)))
+        there = (
+            named.get(image)
+            or (image in moved_from and (moved_from[image],))
+            or by_file().get(real_path(Item(image, "", folder=folder)))
+        )
         item = items[there[0]] if there else Item(image, "")
         marks = marks_of(item.fingerprint)
-        if not fingerprint or fingerprint in marks:
+        if not marks_of(fingerprint) or fingerprint in marks:
             return str(item.image)
         if moved := by_mark.get(fingerprint):
             return str(items[moved[0]].image)

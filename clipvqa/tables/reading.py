@@ -1,6 +1,7 @@
 """Reading tables as people save them: CSV, TSV, JSON, JSON Lines, xlsx and Parquet, and lists with one entry a line."""
 
 import json
+import os
 import re
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -159,6 +160,9 @@ def _named_rows(path: Path, needs: Sequence[str], or_lines: bool) -> tuple[list[
     wants_photos, is_studio = "image" in "".join(needs), is_label_studio(free)
     pairs = ((free[folder], free[file]) for folder, file in folders_and_files(free) if wants_photos)
     folder, file = next((pair for pair in pairs if _are_paths(sample, *pair, names[pair[1]] == "image")), ("", ""))
+    if folder and names[file] == "image" and "relative" not in names[folder]:  # it may be a mere note, such as "train"
+        joined = (path.parent / str(_joined(row.get(folder), row.get(file))) for row in sample)
+        folder = folder if any(map(os.path.isfile, joined)) else ""
     if folder:
         del free[names.pop(folder)], free[names[file]]
         names[file], free["image"] = "image", file

@@ -68,7 +68,12 @@ class ResultFile:
 
     def places(self, items: Iterable[Item]) -> list[list[tuple[Column, int]]]:
         """Each item's rows. Its choices only tell apart several columns of one question."""
-        keyed = [(item, [self._path_key(str(item.source)), *map(hash, marks_of(item.fingerprint))]) for item in items]
+
+        def keys_for(item: Item) -> list[int]:
+            paths = [self._path_key(str(own.source)) for own in (item.as_written, item)]
+            return [*paths, *map(hash, marks_of(item.fingerprint))]
+
+        keyed = [(item, keys_for(item)) for item in items]
         if not keyed:
             return []
         by_question, of_column, found = (
@@ -184,10 +189,10 @@ class ResultFile:
 
 def _rows_of(item: Item, keys: Sequence[int], column: Column, rows: dict[int, list[int]]) -> list[int]:
     """Where both tables know the photo's content, that decides, and its path only tells copies apart."""
-    at_path, marks = rows.get(keys[0], []), keys[1:]
+    at_path, marks = rows.get(keys[0]) or rows.get(keys[1], []), keys[2:]
     if same := [n for mark in marks for n in rows.get(mark, ())]:
         return [n for n in at_path if n in same] or same
-    return [] if item.replaced_by else [n for n in at_path if not (marks and column.item(n).fingerprint)]
+    return [] if item.replaced_by else [n for n in at_path if not (marks and marks_of(column.item(n).fingerprint))]
 
 
 def _stamp_of(path: Path) -> object:

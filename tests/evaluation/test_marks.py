@@ -89,6 +89,7 @@ def meant(path, question, cells, blank="no"):
         (DOG, ["yes", "no", "yes", "yes"]),
         ("How many dogs are there?", ["3", "0", "1", "12"]),
         ("Are there more than 5 dogs?", ["", "no", "yes", ""]),
+        ("Is it blurry?", ["", "no", "yes", ""]),
         ("Is there no dog?", ["", "no", "yes", ""]),
     ],
 )

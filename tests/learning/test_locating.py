@@ -10,6 +10,7 @@ from conftest import QUESTION, SMALL_T5, read_rows, write_rows
 from PIL import Image, PngImagePlugin
 
 from clipvqa import export
+from clipvqa.learning.labels.review import Review
 
 NAMES = ["cam1/a.png", "cam1/b c.png", "cam2/a.png", "cam2/d.png"]
 
@@ -97,6 +98,7 @@ def test_images_names_a_renamed_folder(run):
         (["/data/local-files/?d=x/cam1/b%20c.png"], [NAMES[1]]),
         (["D:\\Traps\\cam2\\a.png", "D:\\Traps\\cam1\\b c.png"], [NAMES[1], NAMES[2]]),
         (["/home/kim/cam3/d.png", "/home/kim/cam1/a.png"], [NAMES[0]]),  # cam3's is not cam2's
+        (["/data/local-files/?d=cam1/a.png"], [NAMES[0]]),
         (["Photos/CAM2/A.PNG", "photos/cam1/d.png"], [NAMES[2]]),
     ],
 )
@@ -156,3 +158,53 @@ def test_an_audit_leaves_out_the_photos_that_the_adapter_learned_from(run, swatc
     (audit,) = run(f"eval {write_rows(Path('audit.jsonl'), filled)} --predictions better.jsonl --json").json["audit"]
     assert {own[name]["value"] or 0 for own in audit["answers"] for name in ("precision", "recall")} == {0}
     assert f"leave out {len(taught)} rows" in audit["cautions"][0]
+
+
+def typed(*paths):
+    rows = [{"image": path, "question": QUESTION["question"], "answer": "green"} for path in paths]
+    return write_rows(Path("typed.jsonl"), rows)
+
+
+@pytest.mark.parametrize("path", ["photos/cam3/d.png", "{top}/photos/cam3/d.png", "/mnt/away/cam3/d.png"])
+def test_the_labels_of_a_camera_that_is_offline_pass_to_no_other(run, tmp_path, path):
+    with pytest.raises(Exception, match="No label is of a row"):
+        labelled(typed(path.format(top=tmp_path)))
+
+
+def test_a_folder_may_have_another_name_on_another_machine(run):
+    run("scan photos/cam2 --questions q.jsonl -o results.csv")
+    assert labelled(typed("C:\\Users\\kim\\shots\\d.png")) == [NAMES[3]]
+
+
+def test_tables_that_agree_match_wherever_the_photos_are(run):
+    same = typed("d.png", "a.png", "b c.png")
+    assert run(f"eval {same} --predictions {same} --json").json["overall"]["accuracy"] == 100
+    Path("photos").rename("archive")
+    assert labelled(typed("photos/cam2/d.png", "photos/cam1/a.png")) == [NAMES[0], NAMES[3]]
+    assert run("eval typed.jsonl --predictions results.csv --json").json["unanswered"] == 0
+
+
+def test_a_row_that_was_copied_with_its_fingerprint_changes_no_other(run, caplog):
+    (row,) = read_rows(Path("picks.jsonl"))
+    labelled(write_rows(Path("two.jsonl"), [row, row | {"image": "photos/cam2/d.png", "answer": "blue"}]))
+    assert (read_rows(Path("final.jsonl"))[0]["answer"], "photos/cam2/d.png" in caplog.text) == ("green", True)
+
+
+def test_the_users_own_columns_folder_and_fingerprint_change_nothing(run):
+    row = {"image": "d.png", "folder": "train", "fingerprint": "9e107d9d", "question": QUESTION["question"]}
+    assert labelled(write_rows(Path("photos/cam2/own.jsonl"), [row | {"answer": "green"}])) == [NAMES[3]]
+
+
+def test_an_audit_takes_no_correction_in_an_export_for_the_models_answer(run):
+    run("pick results.csv --audit -o a.jsonl"), export("results.csv", "final.jsonl")
+    for name in ("a.jsonl", "final.jsonl"):
+        write_rows(Path(name), [row | {"answer": "purple"} for row in read_rows(Path(name))])
+    (audit,) = run("eval a.jsonl --predictions final.jsonl --json").json["audit"]
+    assert audit["answers"][0]["precision"]["value"] is None
+
+
+def test_a_label_without_a_fingerprint_gets_one_from_the_page(run):
+    Path("results.labels.csv").write_text(f"image,question,answer\nphotos/cam2/d.png,{QUESTION['question']},green\n")
+    review = Review("results.csv")
+    review.label(review.results.columns[0], 0, "red")
+    assert [row["fingerprint"][:3] for row in review.files.read_labels()] == ["sha", "sha"]

@@ -67,5 +67,5 @@ def press(page, name):
 
 
 def saved(path):
-    with path.open() as file:
+    with path.open(encoding="utf-8-sig") as file:
         return [(row["image"].rpartition("/")[2], row["answer"]) for row in csv.DictReader(file)]

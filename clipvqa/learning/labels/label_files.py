@@ -52,7 +52,7 @@ def read_label_file(
         return replace(label, results=results) if results else label
 
     items, labels = in_columns(labelled_rows(path, images, question))
-    items = items.located((lambda: near.top) if near else None)
+    items = items.located((lambda: near.top) if near else None, bool(images or (near and near.images)))
     labels = as_meant(items, labels, blank).map(with_whole_path)
     keeps = labels.map(lambda label: label.answers or not label.is_cell)
     items, labels = items.where(keeps), labels.where(keeps)
@@ -74,7 +74,7 @@ def of_present_photos(labelled: list[tuple[Item, Label]]) -> list[tuple[Item, La
 
 def say_contradictions(labelled: Sequence[tuple[Item, Label]]) -> None:
     """Rows that give one photo and question two labels."""
-    keys = Numbers("q", (hash((str(item.image), item.question.casefold())) for item, _ in labelled))
+    keys = Numbers("q", (hash((item.path, item.question.casefold())) for item, _ in labelled))
     repeated = set[int]()
     for part in range(parts := ceil(len(keys) / BLOCK)):
         own = np.sort(np.concatenate([block[block % parts == part] for block in keys.blocks()]))
@@ -93,7 +93,7 @@ def asked_row(results: ResultFile, column: Column, place: int, table: Path) -> R
     """A row of the results, as a table of labels asks it."""
     item = column.item(place)
     row = {name: getattr(item, name) for name in _ASKED} | {"image": image_path_from(item, table)}
-    if (now := file_mark(str(item.source))) and item.fingerprint and now not in marks_of(item.fingerprint):
+    if (now := file_mark(str(item.source))) and (marks := marks_of(item.fingerprint)) and now not in marks:
         raise ClipVQAError(f"{item.path} has changed since {results.path.name} was written. Scan again.")
     row["fingerprint"] = " ".join(filter(None, [now or item.fingerprint, pixel_mark(str(item.source))])) or None
     return {name: value for name, value in row.items() if value is not None} | {

@@ -129,6 +129,8 @@ class Review:
             if own := [place for place in starmap(Place, found) if place in changes]:
                 earlier[own[0]] = {name: value for name, value in row.items() if name != "answers"}
             else:
+                if found and not row.get("fingerprint") and (mark := found[0][0].item(found[0][1]).fingerprint):
+                    row = row | {"fingerprint": mark}  # a label of 0.1.0, or a typed one
                 rows.append(row | {"answer": label.answers[0]} if len(label.answers) == 1 and "answer" in row else row)
         for place, answer in changes.items():
             if answer:

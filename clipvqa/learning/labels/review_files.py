@@ -9,7 +9,7 @@ from pathlib import Path
 
 from clipvqa.base.digests import content_digest
 from clipvqa.base.text import read_text
-from clipvqa.base.writing import replacing
+from clipvqa.base.writing import keep_a_copy, replacing
 from clipvqa.errors import ClipVQAError, first_line
 from clipvqa.learning.adapters.files import FILE_NAME
 from clipvqa.tables.cells import Row
@@ -67,7 +67,13 @@ class ReviewFiles:
     def write_receipt(self) -> None:
         with replacing(self._receipt) as file:
             digests = {"adapter": content_digest(self.adapter / FILE_NAME), "results": content_digest(self.results)}
-            json.dump({"version": 1, **digests}, file)
+            json.dump({"version": 1, **digests, "taught": content_digest(self.taught)}, file)
+
+    def keep_edits(self) -> None:
+        """Before the taught answers are replaced: a copy of them, unless they are known to be as they were written."""
+        if self.taught.is_file() and self.taught != self.results and not self._receipt_holds("taught", self.taught):
+            with self._moving():
+                keep_a_copy(self.taught)
 
     def read_labels(self) -> list[Row]:
         return (
@@ -81,6 +87,7 @@ class ReviewFiles:
         """What the last Teach wrote is put aside, where `undo` finds it. It comes back if this one fails."""
         if self.adapter.exists() and not self.has_own_adapter:
             raise ClipVQAError(f"{self.adapter} is in the way, and no Teach wrote it. Rename it, and teach again.")
+        self.keep_edits()
         with self._moving():
             shutil.rmtree(self._earlier, ignore_errors=True)
             self._earlier.mkdir()
@@ -97,6 +104,7 @@ class ReviewFiles:
             raise ClipVQAError("There is no Teach to undo.")
         if self._receipt.exists() and self.adapter.exists() and not self.has_own_adapter:
             raise ClipVQAError(f"{self.adapter} was changed since that Teach. Rename it, and undo again.")
+        self.keep_edits()
         with self._moving():
             for path in self._written:
                 shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)

@@ -127,6 +127,7 @@ def write_taught(review: Review, pipeline: Pipeline) -> None:
                     for n, cell in zip(part, found[name], strict=True):
                         rows[column.rows[n]][name] = cell
 
+    review.files.keep_edits()
     with writing_rows(review.files.taught, {name: types.get(name, str) for name in names}, results.size) as write:
         for start in range(0, results.size, _ROWS):
             rows = dict(enumerate(islice(stored, _ROWS), start))
