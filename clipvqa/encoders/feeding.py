@@ -1,5 +1,6 @@
 """Keeping the image tower busy: photos are decoded ahead of it, and go through it in passes that suit the device."""
 
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
@@ -38,6 +39,8 @@ def feed(
     with decoding(pictures, preprocess) as ready:
         if workers <= 1:
             return [entry for part in batched(ready, size) for entry in run(part)]
+        rounds = math.ceil(len(pictures) / (workers * size))
+        size = math.ceil(len(pictures) / (workers * rounds))  # so that no worker idles in the last round
         pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads // workers,))
         try:
             return [entry for found in pool.map(run, batched(ready, size)) for entry in found]
