@@ -149,6 +149,13 @@ def has_bf16(device: "torch.device") -> bool:
     return any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
 
 
+def has_avx512() -> bool:
+    import torch
+
+    is_allowed = not re.fullmatch(r"SSE41|AVX|AVX2\w*", _onednn_limit(), re.IGNORECASE)
+    return is_allowed and bool(torch.cpu.get_capabilities().get("avx512_f"))
+
+
 def has_onednn(device: "torch.device") -> bool:
     import torch
 

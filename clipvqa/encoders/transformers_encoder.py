@@ -12,6 +12,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from clipvqa.encoders.base import whole_views
 from clipvqa.encoders.checkpoints import Checkpoint, load_whole, loading
+from clipvqa.encoders.device import has_avx512
 from clipvqa.encoders.int8 import quantise_linears
 from clipvqa.encoders.packing import PackedLinear, pack_linears
 from clipvqa.encoders.regions import pool_views
@@ -128,7 +129,8 @@ def _use_exact_gelu(module: torch.nn.Module) -> None:
 
 
 def _pack(module: torch.nn.Module) -> None:
+    """With AVX2 alone, oneDNN's product with a GELU takes half as long again as the two apart."""
     pack_linears(module)
-    for mlp in _tanh_mlps(module):
+    for mlp in _tanh_mlps(module) if has_avx512() else ():
         if isinstance(mlp.fc1, PackedLinear):
             mlp.fc1.then_gelu, mlp.activation_fn = True, torch.nn.Identity()
