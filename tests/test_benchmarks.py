@@ -18,11 +18,11 @@ RUNS = {  # each with the file that it writes
     "few_shot.py shots": "few_shot.json",
     "fit_profile.py {model}": "{name}.json",
     "folder_job.py": "folder_job.json",
-    "gpu.py tower scan tune": "gpu.json",
+    "gpu.py tower t5 scan tune": "gpu.json",
     "heat_map.py --questions 2": "heat_map.json",
     "index_speed.py --scale 0.0002": "index_speed.json",
     "label_loop.py waste shapes --seeds 1": "label_loop.json",
-    "memory.py batch eval photos awkward": "memory.json",
+    "memory.py batch photos awkward": "memory.json",
     "peers.py --photos 20 clipvqa plain_siglip": "peers.json",
     "result_speed.py": "result_speed.json",
     "results_table.py --slow-questions 12 fused tapc": "accuracy.json",
@@ -30,8 +30,9 @@ RUNS = {  # each with the file that it writes
     "search.py --scale 0.0002": None,
     "speed.py --questions 1": "speed.json",
     "template_quality.py routes free": "template_quality.json",
+    "tower.py speed f1 mix --photos 4": "tower.json",
 }
-NO_BENCHMARKS = {"altered", "coco_table", "experiments", "general_words", "public_data", "shifts"}
+NO_BENCHMARKS = {"altered", "coco_table", "experiments", "general_words", "public_data", "random_models", "shifts"}
 ROWS = {"objects": 40, "logic": 40, "vqa": 14, "waste": 32, "shapes": 6, "daquar": 6, "snli_ve": 30}
 
 

@@ -88,7 +88,7 @@ def index(
     """Embed a folder's new and changed photos now. `scan` does the same as it goes."""
     embedder, top = Pipeline(**settings).recipe.embedder, user_path(folder).absolute()
     if drop:
-        only = embedder.photos.catalog.folder if settings.keys() & {"model", "precision"} else None
+        only = embedder.photos.of_folder(top).catalog.folder if settings.keys() & {"model", "precision"} else None
         if not drop_indexes(embedder.cache.indexes, top, only):
             raise ClipVQAError(f"{folder} has no such index. `clipvqa cache info` lists those that there are.")
         log.warning("Dropped the index of %s. Its photos are untouched.", printable(str(folder)))
@@ -101,7 +101,9 @@ def index(
         for _, errors, *_ in photo_blocks(photos, [embedder.photos], days=0 if prune else ABSENT_DAYS):
             summary.add(*errors)
             bar.update(len(errors))
-    stored = sum(info.photos for info in list_indexes(embedder.cache.indexes, top, embedder.photos.catalog.folder))
+    stored = sum(
+        info.photos for info in list_indexes(embedder.cache.indexes, top, embedder.photos.of_folder(top).catalog.folder)
+    )
     if not stored and summary.rows > summary.failed:
         raise ClipVQAError(
             f"Nothing could be stored in {embedder.cache.indexes}. Free some space, or give --cache-dir."

@@ -98,7 +98,7 @@ def find_photos(
 def _values(photos: Listing, measure: _Measure, pipeline: Pipeline, tick: Tick | None) -> Floats:
     """One for each photo, or NaN. They are cached for as long as no file changes."""
     cache, state = pipeline.recipe.embedder.cache, folder_state(photos.paths)
-    name = digest([measure.source.catalog.folder.name, measure.name, state])
+    name = digest([measure.source.of_folder(photos.top).catalog.folder.name, measure.name, state])
     for values in cache.peek(_VALUES, None, [name]).values():
         if all(_fault(photos.paths[n]) for n in np.flatnonzero(np.isnan(values))):  # else an extra is new, say
             return values

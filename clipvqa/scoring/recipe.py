@@ -75,7 +75,7 @@ class Recipe:
         """The template stage."""
         pairs = [(q, q.known_template or self.own_template(q.question)) for q in self.queries(items)]
         for query, _ in pairs:
-            say_if_foreign(query.question.text)
+            say_if_foreign(query.question.text, self.embedder.cache)
         made = iter(self.templater.templates([query.question for query, template in pairs if not template]))
         return [replace(query, known_template=template or next(made)) for query, template in pairs]
 

@@ -4,15 +4,16 @@ import os
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, cached_property
-from itertools import chain, islice
+from functools import cache, cached_property, lru_cache
+from itertools import chain, compress, islice
 from pathlib import Path, PureWindowsPath
 from typing import Any
 from urllib.parse import unquote
 
+from clipvqa.base.columns import Lookup, Mapped
 from clipvqa.base.progress import log
 from clipvqa.base.terminal import amount, printable
 from clipvqa.base.text import shared_start
@@ -28,70 +29,83 @@ _LABEL_STUDIO = re.compile(r"^(?:https?://[^/]+)?/data/(?:upload/\d+/[0-9a-f]{8}
 Parts = tuple[str, ...]
 
 
-def located(items: Sequence[Item], near: Callable[[], Path] | None = None, is_named: bool = False) -> list[Item]:
+def located(items: Sequence[Item], near: Callable[[], Path] | None = None, is_named: bool = False) -> Sequence[Item]:
     """Each item with the path that its photo has now. They are sought `near`, and where their paths start.
 
     A photo with a fingerprint is found by its content. Any other is found by its path, where just one photo fits.
     The folder `is_named` if the user gave it for these paths.
     """
-    distinct = {_key(item): item for item in items if item.path}
-    paths = {key: str(item.source) for key, item in distinct.items()}
-    there = {path for path in paths.values() if os.path.isfile(path)}  # noqa: PTH113, which no long name upsets
-    is_plain = len(there) == len(set(paths.values())) and not any(key[2] for key in distinct)
-    if is_plain:
-        return list(items)
-    starts = [near() if near else None, *{item.folder for item in distinct.values()}]
-    found = _by_path(
-        {paths[k]: str(k[0]) for k in distinct if not k[2] and paths[k] not in there}, there, starts, is_named
-    )
-    changes: dict[object, dict[str, Any]] = {
-        key: {"image": found[paths[key]], "written": key[0]} for key in distinct if not key[2] and paths[key] in found
-    }
-    around, mark = _Photos([*starts, *_around(paths.values())]), cache(file_mark)
-    in_place = {mark(paths[key]) for key in distinct if key[2] and mark(paths[key]) in marks_of(key[2])}
-    for key in distinct:
-        if (marks := marks_of(key[2])) and mark(path := paths[key]) not in marks:
-            if path in there and any(own.startswith("px") for own in marks) and pixel_mark(path) in marks:
-                changes[key] = {"fingerprint": f"{key[2]} {mark(path)}"}
-            elif marks & in_place:  # the row was copied from another, or its photo is a copy that is gone
-                changes[key] = {"fingerprint": None, "replaced_by": str(mark(path))}
-            elif moved := next((other for other in around.candidates(path) if mark(other) in marks), None):
-                changes[key] = {"image": moved, "written": key[0]}
-            elif path in there:
-                changes[key] = {"replaced_by": str(mark(path))}
-    if moves := [f"{key[0]!s} at {changes[key]['image']}" for key in distinct if "image" in changes.get(key, ())]:
+    is_missing = bytes(bool(item.path) and not os.path.isfile(str(item.source)) for item in items)  # noqa: PTH113
+    if not any(is_missing) and not any(item.path and _key(item)[2] for item in items):
+        return items
+
+    def missing() -> Iterator[tuple[str, str]]:
+        return ((str(item.source), str(item.image)) for item in compress(items, is_missing) if not _key(item)[2])
+
+    starts = [near() if near else None, *{item.folder for item in items if item.path}]
+    found = _by_path(missing, sum(is_missing) < sum(bool(item.path) for item in items), starts, is_named)
+    around = _Photos([*starts, *_around(str(item.source) for item in items if item.path)])
+    mark, changes = lru_cache(2 * _MOST_HASHED)(file_mark), dict[tuple[object, ...], dict[str, Any]]()
+    in_place, is_settled = Lookup(), bytearray(not item.path for item in items)
+    for n, item in enumerate(items):
+        if item.path and (marks := marks_of(item.fingerprint)) and (own := mark(str(item.source))) in marks:
+            in_place.setdefault(str(own), n, 0)
+            is_settled[n] = True
+    for item, is_gone, is_done in zip(items, is_missing, is_settled, strict=True):
+        if is_done or (key := _key(item)) in changes:
+            continue
+        path = str(item.source)
+        if not (marks := marks_of(item.fingerprint)):
+            if path in found:
+                changes[key] = {"image": found[path], "written": key[0]}
+        elif not is_gone and any(own.startswith("px") for own in marks) and pixel_mark(path) in marks:
+            changes[key] = {"fingerprint": f"{key[2]} {mark(path)}"}
+        elif any(map(in_place.get, marks)):  # the row was copied from another, or its photo is a copy that is gone
+            changes[key] = {"fingerprint": None, "replaced_by": str(mark(path))}
+        elif moved := next((other for other in around.candidates(path) if mark(other) in marks), None):
+            changes[key] = {"image": moved, "written": key[0]}
+        elif not is_gone:
+            changes[key] = {"replaced_by": str(mark(path))}
+    if moves := [f"{key[0]!s} at {own['image']}" for key, own in changes.items() if "image" in own]:
         log.warning("Found %s elsewhere, such as %s.", amount(len(moves), "photo"), printable(moves[0]))
-    return [replace(item, **own) if item.path and (own := changes.get(_key(item))) else item for item in items]
+    return Mapped(lambda item: replace(item, **own) if item.path and (own := changes.get(_key(item))) else item, items)
 
 
 def _key(item: Item) -> tuple[object, object, str | None]:
     return item.image, item.folder, item.fingerprint if marks_of(item.fingerprint) else None
 
 
-def _by_path(missing: dict[str, str], there: set[str], starts: Sequence[Path | None], is_named: bool) -> dict[str, str]:
-    """`missing` has each path as the table writes it. Where others are there, a missing one may just be deleted, and
-    only its letter case is in doubt. Otherwise all that tells the table's paths apart must fit, and so must
-    the photo's own folder, since another camera has files of the same names.
+def _by_path(
+    missing: Callable[[], Iterable[tuple[str, str]]],
+    are_others_there: bool,
+    starts: Sequence[Path | None],
+    is_named: bool,
+) -> dict[str, str]:
+    """`missing` gives each path, and how the table writes it. Where others are there, a missing one may just be
+    deleted, and only its letter case is in doubt. Otherwise all that tells the table's paths apart must fit, and so
+    must the photo's own folder, since another camera has files of the same names.
     """
-    listed = cache(_names_in)
-    found = {path: real for path in missing if (real := _in_another_case(Path(path), listed))}
-    foreign = {
-        p: text for p, text in missing.items() if p not in found and (_LABEL_STUDIO.match(text) or not (there or found))
-    }
-    parts, photos = {path: _parts(text) for path, text in foreign.items()}, _Photos(starts)
-    shared = shared_start(own[:-1] for own in parts.values())
-    for path, own in parts.items():
+    listed, photos, fitting = cache(_names_in), _Photos(starts), {}
+    found = {path: real for path, _ in missing() if (real := _in_another_case(Path(path), listed))}
+
+    def foreign() -> Iterator[tuple[str, str]]:
+        is_elsewhere = not (are_others_there or found)
+        return ((p, text) for p, text in missing() if p not in found and (is_elsewhere or _LABEL_STUDIO.match(text)))
+
+    shared = shared_start({_parts(text)[:-1] for _, text in foreign()})
+    for path, text in {path: text for path, text in foreign() if photos.named(_parts(text)[-1])}.items():
+        own = _parts(text)
         fits = {other: shared_start([own[::-1], _parts(other)[::-1]]) for other in photos.named(own[-1])}
         best = [other for other, length in fits.items() if length == max(fits.values())]
         if len(best) == 1 and fits[best[0]] >= len(own) - shared:
             # A folder that the user named, or one on another machine, may have another name here.
-            is_renamed = photos.is_at_top(best[0]) and (is_named or _is_from_elsewhere(foreign[path]))
+            is_renamed = photos.is_at_top(best[0]) and (is_named or _is_from_elsewhere(text))
             if is_renamed or fits[best[0]] >= min(2, len(own)):
-                found[path] = best[0]
+                fitting[path] = best[0]
         elif len(best) > 1:
-            log.warning("%s", printable(f"{foreign[path]} may be {best[0]} or {best[1]}. Give its folder too."))
-    claims = Counter(found.values())
-    return {path: own for path, own in found.items() if claims[own] == 1 or path not in foreign}
+            log.warning("%s", printable(f"{text} may be {best[0]} or {best[1]}. Give its folder too."))
+    claims = Counter([*found.values(), *fitting.values()])
+    return found | {path: own for path, own in fitting.items() if claims[own] == 1}
 
 
 class _Photos:
@@ -130,7 +144,7 @@ class _Photos:
 def _around(paths: Iterable[str]) -> list[Path]:
     """The folder that holds them all."""
     with suppress(ValueError):
-        return [Path(os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in paths]))]  # noqa: PTH100, PTH120
+        return [Path(os.path.commonpath([*{os.path.dirname(os.path.abspath(path)) for path in paths}]))]  # noqa: PTH100, PTH120
     return []
 
 
