@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 table = Path(sys.argv[1])
-rows = list(csv.DictReader(table.read_text(encoding="utf-8").splitlines()))
-with table.open("w", newline="", encoding="utf-8") as file:
+rows = list(csv.DictReader(table.read_text(encoding="utf-8-sig").splitlines()))
+with table.open("w", newline="", encoding="utf-8-sig") as file:
     writer = csv.DictWriter(file, list(rows[0]))
     writer.writeheader()
     for row in rows:

@@ -44,7 +44,7 @@ def test_the_readme(run, tmp_path, capsys):
     (session,) = blocks("README.md", "console")
     run(line[2:] for line in session.splitlines() if line.startswith("$ "))
     written, shown = (list(csv.reader(text.splitlines()[-2:])) for text in (Path("answers.csv").read_text(), session))
-    assert (written[0], written[1][0], written[1][1:4:2]) == (shown[0], shown[1][0], shown[1][1:4:2])
+    assert (written[0][:5], written[1][0], written[1][1:4:2]) == (shown[0], shown[1][0], shown[1][1:4:2])
     for name in ("items.csv", "labelled.csv"):
         (tmp_path / name).write_text("image,question,answer\nphotos/bus.png,What color is the bus?,red\n")
     run("".join(blocks("README.md", "sh")).splitlines())

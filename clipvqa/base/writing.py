@@ -62,6 +62,7 @@ def check_writable(path: PathLike) -> None:
         # Where an ACL on Windows denies it, tempfile would try two billion names.
         (probe := nearest / f".clipvqa.{os.getpid()}.{secrets.token_hex(4)}.partial").open("xb").close()
         probe.unlink()
+        delete_leftovers(nearest.glob(".clipvqa.*.partial"), ".clipvqa.")
     if any(map(os.path.exists, (place.parent / f"~${place.name}", place.parent / f".~lock.{place.name}#"))):
         log.warning("%s seems to be open in a spreadsheet. Close it, or it may not be replaced.", printable(str(path)))
 

@@ -103,12 +103,15 @@ def _values(photos: Listing, measure: _Measure, pipeline: Pipeline, tick: Tick |
         if all(_fault(photos.paths[n]) for n in np.flatnonzero(np.isnan(values))):  # else an extra is new, say
             return values
     values, done = np.full(len(photos.paths), np.nan, np.float32), 0
+    of_copies: dict[str, float] = {}  # which tie, though rounding depends on a photo's place in its block
     blocks = (
         (b, measure.values(b.views) if b.views else values[:0]) for b in photo_blocks(photos, [measure.source], tick)
     )
     with progress_bar("photos", len(values)) as bar:
         for block, found in in_turns(blocks, pipeline.lock):
-            values[[done + n for n, error in enumerate(block.errors) if not error]] = found
+            values[[done + n for n, error in enumerate(block.errors) if not error]] = list(
+                map(of_copies.setdefault, block.digests, found)
+            )
             done += len(block.errors)
             bar.update(len(block.errors))
             if tick:

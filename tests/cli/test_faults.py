@@ -13,9 +13,11 @@ from conftest import python, read_rows, write_rows
 from PIL import Image
 from tiny_models import tiny_model
 
+from clipvqa.base.writing import replacing
 from clipvqa.cli import main
 from clipvqa.store.cache import Cache
 from clipvqa.store.index import list_indexes
+from clipvqa.store.outputs import Outputs
 from clipvqa.store.segments import read_segment
 from clipvqa.tables.output import FORMATS
 
@@ -65,7 +67,8 @@ def job(tmp_path_factory):
 
 def test_twenty_kills_lose_nothing_and_never_touch_the_output(job, tmp_path):
     (arguments, expected), rng = job, random.Random(0)
-    output = write_rows(tmp_path / "out.jsonl", [{"old": True}])
+    with replacing(Outputs([], overwrite=False).file(output := tmp_path / "out.jsonl")) as file:
+        file.write('{"old": true}\n')
     for kill in range(20):
         before, process = embedded(tmp_path), start(arguments(tmp_path))
         while kill % 4 == 3 and process.is_alive() and embedded(tmp_path) == before:
@@ -78,7 +81,7 @@ def test_twenty_kills_lose_nothing_and_never_touch_the_output(job, tmp_path):
         assert read_rows(output) in ([{"old": True}], expected)
     assert status(start(arguments(tmp_path))) == 0
     assert (read_rows(output), embedded(tmp_path)) == (expected, PHOTOS)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["cache", "out.jsonl"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".out.jsonl.clipvqa", "cache", "out.jsonl"]
 
 
 def test_four_scans_share_one_cache(job, tmp_path):

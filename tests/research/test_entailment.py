@@ -90,8 +90,8 @@ def test_a_head_is_refused_on_another_model_and_replaces_only_a_head(models, tab
         train_entailment(table, tmp_path / "head", pipeline=base(models["siglip"]))
     with pytest.raises(ClipVQAError, match=f"{models['siglip']}.*{models['vit']}"):
         Entailer(tmp_path / "head", base(models["vit"]))
-    with pytest.raises(ClipVQAError, match="is not an entailment head"):
-        train_entailment(table, table)
+    with pytest.raises(ClipVQAError, match="--overwrite"):
+        train_entailment(table, write_rows(tmp_path / "mine.jsonl", [{"note": "mine"}]))
     with pytest.raises(ClipVQAError, match="is not an entailment head"):
         Entailer(table)
 

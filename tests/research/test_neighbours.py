@@ -8,6 +8,7 @@ from conftest import QUESTION, base, read_rows
 
 from clipvqa import Adaptive, Item
 from clipvqa.base.arrays import log_softmax
+from clipvqa.photos.folders import Listing
 from clipvqa.research.tta import lame, transductive
 from clipvqa.research.tta.neighbours import Neighbourhood
 
@@ -63,7 +64,9 @@ def test_a_large_folder_is_sampled_and_a_few_rows_are_left_alone(models, swatche
     monkeypatch.setattr(transductive, "MOST", 30)
     monkeypatch.setattr("clipvqa.store.views.BLOCK", 8)
     pipeline, items = base(models["siglip"]), [item for item, _ in labelled]
-    (fitted,) = transductive.fit_to_folder(pipeline, swatches[0][0].parent, [Item("", **QUESTION)], None).values()
+    (fitted,) = transductive.fit_to_folder(
+        pipeline, Listing.of(swatches[0][0].parent), [Item("", **QUESTION)], None
+    ).values()
     assert len(np.unique(fitted.wholes, axis=0)) == 30
     found = [[a.answer for a in own.answer_many(items)] for own in (Adaptive("folder", pipeline), pipeline)]
     assert (found[0], "changes nothing here" in caplog.text) == (found[1], True)

@@ -81,7 +81,7 @@ def test_moved_copied_deleted_and_edited_photos(job):
     assert (found["moved.bmp"], found["copy.bmp"], "02.bmp" in found) == (first["00.bmp"], first["01.bmp"], False)
     assert found["03.bmp"] != first["03.bmp"]
     assert job.listed()[0]["photos"] == PHOTOS
-    assert (job.run("index", job.folder, "--prune").status, job.stored(), job.hashed) == (0, PHOTOS - 1, [])
+    assert (job.run("index", job.folder, "--prune").status, job.stored(), job.passes) == (0, PHOTOS - 1, [])
 
 
 def test_two_edits_within_one_tick_of_the_clock(job, monkeypatch):

@@ -175,7 +175,7 @@ def test_a_withheld_teach_puts_the_earlier_files_aside(page, start, results, mon
     page.locator("#teach-now").click()
     expect(page.locator("#verdict")).to_contain_text("It did worse on the held-out labels")
     assert (falling.calls, list(results.parent.glob("out.adapter")), list(results.parent.glob("out.taught*"))) == (
-        3,
+        4,  # before, after, majority and chance
         [],
         [],
     )
