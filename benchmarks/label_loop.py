@@ -40,7 +40,7 @@ def taught(results: Path, rounds: list[int], truth, *picking: str) -> Path | Non
     for number, count in enumerate(rounds):
         earlier = [*(f"--labelled={file}" for file in files), *[f"--adapter={adapter}"] * adapter.exists()]
         command("pick", results, "-n", count, "-o", picks := results.with_name(f"{number}.csv"), *picking, *earlier)
-        rows = [row | {"answer": truth(row)} for row in csv.DictReader(picks.read_text().splitlines())]
+        rows = [row | {"answer": truth(row)} for row in csv.DictReader(picks.read_text("utf-8-sig").splitlines())]
         with picks.open("w", newline="") as file:
             (table := csv.DictWriter(file, list(rows[0]))).writeheader()
             table.writerows(rows)

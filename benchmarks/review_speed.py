@@ -8,12 +8,9 @@ import argparse
 import random
 import resource
 import statistics
-import tempfile
-from pathlib import Path
 
-from index_speed import scan
+from index_speed import CACHE, FP32, generated, scan
 from public_data import QUESTIONS, ROOT, save_result, timed
-from search import indexed
 
 from clipvqa.learning.labels.label_files import asked_row, write_picks
 from clipvqa.web import review as tab
@@ -24,10 +21,11 @@ def seconds(work) -> float:
     return round(statistics.median(timed(work)[1] for _ in range(3)), 2)
 
 
-def measure(top: Path, photos: int) -> dict:
-    folder, cache = indexed(top, photos)
-    scan(ROOT, folder, QUESTIONS, "--wide", f"--cache-dir={cache}")
-    space = Workspace({"cache_dir": cache}, None)
+def measure(photos: int) -> dict:
+    scan(ROOT, folder := generated(photos), QUESTIONS, "--wide", *FP32)
+    for earlier in folder.parent.glob(f"{folder.name}.*labels*"):
+        earlier.unlink()
+    space = Workspace({"cache_dir": CACHE, "precision": "fp32"}, None)
     found = {"open": seconds(lambda: space.open(folder.with_suffix(".parquet")))}
     results, path = space.review.results, space.review.files.labels
     labelled = [
@@ -52,7 +50,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", type=int, default=5000, help="only the default is saved")
     photos = parser.parse_args().photos
-    with tempfile.TemporaryDirectory() as name:
-        print(found := measure(Path(name), photos))
+    print(found := measure(photos))
     if photos == 5000:
         save_result("review_speed.json", "100000 rows", found)

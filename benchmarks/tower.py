@@ -181,7 +181,7 @@ def f1(count: int | None) -> dict:
 
 def mix(count: int | None) -> dict:
     names = {photo.name for photo in richest(count)}
-    rows = [row for row in labelled("vqa", "train") if not count or row[0].source.name in names]
+    rows = [row for row in labelled("vqa", "train") if TRIAL or not count or row[0].source.name in names]
     items, labels = zip(*rows, strict=True)
     exact, rounded = ([own.answer for own in pipeline.answer_many(items)] for pipeline in both())
     gaps = np.array([score(a, label) - score(b, label) for a, b, label in zip(rounded, exact, labels, strict=True)])
