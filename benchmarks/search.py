@@ -1,4 +1,4 @@
-"""Finding and refitting, on Linux: python benchmarks/search.py [quality] [speed] [refit] [--scale 0.01]
+"""Finding and refitting, on Linux: python benchmarks/search.py [quality] [refit] [--scale 0.01]
 
 quality  precision in `find`'s top ten for each noun of `objects` with ten positives or more, beside the cosine of the
          whole image with "a photo of ...". Choose settings with --split train.

@@ -68,7 +68,7 @@ def located(items: Sequence[Item], near: Callable[[], Path] | None = None, is_na
             changes[key] = {"replaced_by": str(mark(path))}
     if moves := [f"{key[0]!s} at {own['image']}" for key, own in changes.items() if "image" in own]:
         log.warning("Found %s elsewhere, such as %s.", amount(len(moves), "photo"), printable(moves[0]))
-    return Mapped(lambda item: replace(item, **own) if item.path and (own := changes.get(_key(item))) else item, items)
+    return Mapped(lambda item: replace(item, **new) if item.path and (new := changes.get(_key(item))) else item, items)
 
 
 def _key(item: Item) -> tuple[object, object, str | None]:
