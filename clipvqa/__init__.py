@@ -11,6 +11,7 @@ from clipvqa.jobs.frames import to_pandas
 from clipvqa.learning.training.tuning import Tuning, tune
 from clipvqa.pipeline import Pipeline
 from clipvqa.results import Answer, Candidate, Match, Statement
+from clipvqa.scoring.compiled import Object
 from clipvqa.tables.items import Item
 from clipvqa.version import __version__ as __version__
 
@@ -44,6 +45,7 @@ __all__ = [
     "Found",
     "Item",
     "Match",
+    "Object",
     "Pipeline",
     "Statement",
     "Tuning",

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
@@ -15,36 +15,45 @@ from PIL.Image import Image
 from clipvqa.base.arrays import Floats
 from clipvqa.base.batches import batched, in_turns, row_by_row
 from clipvqa.base.text import PathLike, user_path
+from clipvqa.encoders.detector import DEFAULT_DETECTOR, Detector
 from clipvqa.encoders.device import Hardware
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.encoders.passes import within_memory
 from clipvqa.errors import ClipVQAError
 from clipvqa.learning.adapters.adapter import Adapters
 from clipvqa.learning.adapters.files import model_of_adapter, read_adapter
+from clipvqa.photos.crops import full_size
 from clipvqa.photos.folders import Listing
 from clipvqa.photos.images import ImageInput, Picture, open_picture
+from clipvqa.photos.thumbnails import with_boxes
 from clipvqa.prompting.answer_filter import AnswerFilter
 from clipvqa.prompting.lexicon import read_lexicon
+from clipvqa.prompting.nouns import read_nouns
 from clipvqa.prompting.parser import Parser
 from clipvqa.prompting.prompts import read_prompt_folder
 from clipvqa.prompting.query import read_templates
+from clipvqa.prompting.reading import reading_of
 from clipvqa.prompting.rewriter import Rewriter
 from clipvqa.prompting.t5 import T5
 from clipvqa.prompting.templater import Templater
 from clipvqa.results import Answer, Statement, answers_of, failed_answer, statement_of
 from clipvqa.scoring.compiled import CompiledQuestion, Scores
 from clipvqa.scoring.engine import score, score_rows
+from clipvqa.scoring.given_boxes import GivenBoxes
 from clipvqa.scoring.profile import bundled_profile, is_literal, read_profile
 from clipvqa.scoring.registry import find_recipe
+from clipvqa.scoring.sight import Looker
 from clipvqa.store.cache import Cache
 from clipvqa.store.provenance import provenance_of
 from clipvqa.store.views import photo_blocks, photo_cells
+from clipvqa.tables.answers import NOT_THERE
 from clipvqa.tables.items import Item, names_a_file, read_questions
 from clipvqa.tables.predictions import LABELLED, TUNED
 from clipvqa.tables.result_files import ResultFile
 from clipvqa.tables.vocabulary import read_vocabulary
 
 DEFAULT_TOP_K = 5
+NO_DETECTOR = "none"
 
 Questions = PathLike | Mapping[int | str, str | Item] | Iterable[str | Item]
 
@@ -68,6 +77,8 @@ class Pipeline:
         recipe: str = "fused",
         *,
         model: str | None = None,
+        detector: str | None = None,
+        boxes: PathLike | None = None,
         t5: str | None = None,
         vocab: PathLike | Sequence[str] | None = None,
         keep: int | None = None,
@@ -86,6 +97,10 @@ class Pipeline:
             raise ClipVQAError(f"The recipe {recipe} has no scalars to set. Leave out the profile, or use fused.")
         if not kind.uses_templates and (template_method != "auto" or (t5 and not keep)):
             raise ClipVQAError(f"The recipe {recipe} uses no template route and no T5. Leave those options out.")
+        if not kind.uses_profile and (boxes or (detector or NO_DETECTOR).lower() != NO_DETECTOR):
+            raise ClipVQAError(
+                f"The recipe {recipe} looks at whole photos alone. Leave out the detector and the boxes."
+            )
         if keep is not None and keep < 1:
             raise ClipVQAError(f"The filter can't keep {keep} answers. Give 1 or more.")
         if not 0 <= min_confidence <= 1:
@@ -104,6 +119,14 @@ class Pipeline:
         usual = scalars or (bundled_profile(embedder.known) if kind.uses_profile else {})
         own, words = read_templates(templates) if templates else {}, (wordings, read_lexicon(prompts))
         self.recipe = kind(embedder, templater, own, answer_filter, *words, usual, keep or kind.default_keep)
+        name = str(detector or os.environ.get("CLIPVQA_DETECTOR") or DEFAULT_DETECTOR)
+        if name.lower() != NO_DETECTOR and not self.recipe.is_literal:
+            looker = Looker(Detector(name, cache, hardware), read_nouns(prompts), GivenBoxes(boxes) if boxes else None)
+            self.recipe = replace(self.recipe, looker=looker)
+        elif boxes:
+            raise ClipVQAError(
+                "Boxes are for a look at single things. Leave out --detector none, or a profile of version 1."
+            )
         learned = [read_adapter(path, self.recipe, scalars) for path in paths]
         if learned and not self.has_own_model and learned[0].profile and not is_literal(learned[0].profile):
             self.recipe = replace(self.recipe, profile=learned[0].profile)
@@ -117,6 +140,17 @@ class Pipeline:
             added = read_adapter(path, self.recipe, self._own_profile)
             other.adapters = Adapters(self.recipe, [*(adapted.adapter for adapted in self.adapters.each), added])
         return other
+
+    def of_whole_photos(self) -> "Pipeline":
+        """This pipeline without its detector, for the methods that change the towers."""
+        other = copy(self)
+        other.recipe = replace(self.recipe, looker=None)
+        other.adapters = Adapters(other.recipe, [adapted.adapter for adapted in self.adapters.each])
+        return other
+
+    def readings(self, questions: Questions) -> list[str]:
+        """How each question is read. No model loads."""
+        return list(map(reading_of, row_by_row(_as_items(questions), self.adapters.queries, _refuse)))
 
     def answer(
         self,
@@ -175,7 +209,7 @@ class Pipeline:
         return found if len(found) else np.empty((0, 0), np.float32)
 
     def heatmap(self, image: ImageInput, answer: Answer) -> Image:
-        """The image, lit where it supports an answer about it: the likeliest thing sought, or the best candidate."""
+        """The image with the boxes that an answer rests on, or else lit where it supports the answer."""
         from clipvqa.encoders.heatmap import draw
 
         if not answer.candidates:
@@ -183,6 +217,9 @@ class Pipeline:
         asked = [Item(image, answer.question, answer.choices)]
         (embedder,), (adapted,) = self.adapters.embedders(asked), self.adapters.responsible(asked)
         found = max(answer.sought, key=lambda match: match.probability) if answer.logic else None
+        if answer.objects or answer.answer == NOT_THERE or (found and found.probability < 0.5 and not adapted):
+            picture = open_picture(image)
+            return with_boxes(picture.decode(), full_size(picture), list(map(asdict, answer.objects)), dimmed=True)
         with self.lock, within_memory(embedder.name):
             (statement,) = embedder.embed_texts([found.prompt if found else answer.candidates[0].prompt])
             # The probability is from before an adapter's correction.
@@ -193,6 +230,9 @@ class Pipeline:
         """For a file of results to keep, once its first row is scored."""
         embedder, adapters = self.recipe.embedder, self._adapter_names
         facts = {"model": embedder.name, "recipe": self.recipe.name, "adapters": list(adapters.values())}
+        looker = self.recipe.looker
+        facts |= {"detector": looker.detector.name if looker else NO_DETECTOR}
+        facts |= {"boxes": user_path(looker.given.name).name} if looker and looker.given else {}
         facts |= {"adapter_digests": list(adapters)} if adapters else {}
         if "model" in vars(embedder):  # else no row was scored, and it may not be on disk
             facts |= {"revision": embedder.model.revision, "weights": embedder.weights_digest[:16]}
@@ -208,6 +248,13 @@ class Pipeline:
         if not (embedder.weights_digest.startswith(made["weights"]) if "weights" in made else is_named_alike):
             flags.append(f"--model {made.get('model')}")
         flags += [f"--recipe {made.get('recipe')}"] * (made.get("recipe", self.recipe.name) != self.recipe.name)
+        now = self.made_with()
+        for name in ("detector", "boxes") if "adapt" not in made else ():
+            flags += (
+                [f"--{name} {made[name]}"]
+                if name in made and Path(made[name]).name != Path(now.get(name, "")).name
+                else []
+            )
         return " ".join(flags + [f"--adapt {made.get('adapt')}"] * ("adapt" in made)) or None
 
     def learned(self) -> dict[str, str]:
@@ -223,7 +270,8 @@ class Pipeline:
         """Fetch the models that this pipeline may need, so that it works without a network."""
         recipe = self.recipe
         recipe.embedder.tokens([""])  # an open_clip model fetches its tokenizer as it loads
-        return [recipe.embedder.model.path, recipe.answer_filter.t5.checkpoint.path, *recipe.templater.download()]
+        paths = [recipe.embedder.model.path, *([recipe.looker.detector.checkpoint.path] if recipe.looker else [])]
+        return [*paths, recipe.answer_filter.t5.checkpoint.path, *recipe.templater.download()]
 
     def compile(self, items: Sequence[Item]) -> list[CompiledQuestion]:
         """An adapter answers the questions in its scope, and the plain recipe answers the others."""
@@ -239,7 +287,7 @@ class Pipeline:
                 own = [n for n, embedder in enumerate(embedders) if embedder.photos is source]
                 images.update(zip(own, source.of([pictures[n] for n in own]).vectors, strict=True))
             vectors = [images[n] for n in range(len(items))]
-            scores = score_rows(self.compile(items), vectors, [picture.digest for picture in pictures])
+            scores = score_rows(self.compile(items), vectors, pictures)
         return list(map(Scored, pictures, vectors, scores))
 
     def compile_for_scan(self, questions: Sequence[Item]) -> list[CompiledQuestion]:

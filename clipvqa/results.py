@@ -8,9 +8,11 @@ import numpy as np
 
 from clipvqa.base.arrays import Array, softmax
 from clipvqa.prompting.query import Query
+from clipvqa.prompting.reading import reading_of
 from clipvqa.prompting.template import as_typed
-from clipvqa.scoring.compiled import Scores
+from clipvqa.scoring.compiled import Object, Scores
 from clipvqa.scoring.matching import Matcher
+from clipvqa.tables.answers import NOT_THERE
 from clipvqa.tables.cells import cell_list, cell_text, is_blank
 from clipvqa.tables.items import Item
 from clipvqa.tables.result_files import CANNOT_TELL
@@ -22,6 +24,7 @@ DIGITS = 6
 _OPTIONAL_COLUMNS = ("id", "choices", "learned")  # only where they have a value
 _COLUMNS = ("id", "image", "question", "choices", "answer", "confidence", "candidates", "template", "error")
 _OF_THE_PHOTO = ("fingerprint", "learned")
+_OF_THE_READING = {"reading": str, "objects": [{"name": str, "box": [int], "probability": float, "meets": bool}]}
 _EXPLAINED_COLUMNS = ("kind", "source", "negated", "logic", "sought", "decided_by")
 _MATCH = {"thing": str, "probability": float, "word": str, "region": int, "prompt": str}
 _CANDIDATE = {"answer": str, "confidence": float}
@@ -91,12 +94,15 @@ class Answer:
     decided_by: str | None = None  # what chose the template
     fingerprint: str | None = None  # of the photo's content
     learned: str | None = None  # if an adapter learned from this photo: LABELLED or TUNED
+    reading: str | None = None  # how the question was understood
+    objects: tuple[Object, ...] = ()  # the single things that the answer rests on
 
     def to_dict(self, explain: bool = False) -> dict[str, Any]:
         """The result as `answer --json` prints it."""
         row = {name: getattr(self, name) for name in _COLUMNS + _EXPLAINED_COLUMNS * explain + _OF_THE_PHOTO}
         shown = _EXPLAINED_CANDIDATE if explain else _CANDIDATE
         row["candidates"] = [{name: getattr(candidate, name) for name in shown} for candidate in self.candidates]
+        row |= {"reading": self.reading, "objects": _objects(self.objects)}
         if explain:
             row["sought"] = list(map(asdict, self.sought))
         if self.negated and self.source in ("user", None):
@@ -117,7 +123,11 @@ def result_columns(items: Sequence[Item], explain: bool, adapted: bool = False) 
         "candidates": [_EXPLAINED_CANDIDATE if explain else _CANDIDATE],
     }
     more = _EXPLAINED_COLUMNS if explain else ("negated",) * any(item.negated for item in items)
-    return {name: types.get(name, str) for name in _COLUMNS + more if name not in skipped} | _last_columns(adapted)
+    return (
+        {name: types.get(name, str) for name in _COLUMNS + more if name not in skipped}
+        | _last_columns(adapted)
+        | _OF_THE_READING
+    )
 
 
 def wide_columns(questions: Sequence[Item], adapted: bool = False) -> dict[str, object]:
@@ -127,6 +137,20 @@ def wide_columns(questions: Sequence[Item], adapted: bool = False) -> dict[str, 
     for name in names:
         columns |= {name: str, f"{name} confidence": float}
     return columns | {"error": str} | _last_columns(adapted)
+
+
+def reading_columns(name: str, query: Query) -> dict[str, object]:
+    """Of a wide table, after all its others. The first row alone has the reading."""
+    return {f"{name} {part}": kind for part, kind in _OF_THE_READING.items() if part == "reading" or query.is_of_things}
+
+
+def objects_of(scores: Scores) -> list[list[dict[str, Any]] | None]:
+    """For each photo of a block."""
+    return [None if absent else _objects(own) for (own,), absent in zip(scores.objects, scores.absent, strict=True)]
+
+
+def _objects(objects: Sequence[Object] | None) -> list[dict[str, Any]] | None:
+    return [vars(own) | {"box": list(own.box)} for own in objects] if objects else None
 
 
 def _last_columns(adapted: bool) -> dict[str, object]:
@@ -156,7 +180,8 @@ def long_cells(item: Item, scores: Scores, top_k: int, min_confidence: float, ex
     said = statement_of(item, question.query)
     shared = {"id": item.id, "question": item.question, "choices": list(question.query.choices) or None}
     shared |= {"template": said.template, "negated": said.negated if explain or said.source == "user" else None}
-    found: Columns = {}
+    shared["reading"] = reading_of(question.query)
+    found: Columns = {"objects": objects_of(scores)}
     if explain:
         prompts = zip(ranking.tolist(), ranked(scores.shortlisted), strict=True)
         parts["prompt"] = [list(map(question.prompt, *row)) for row in prompts]
@@ -170,11 +195,17 @@ def long_cells(item: Item, scores: Scores, top_k: int, min_confidence: float, ex
         ]
     rows = zip(*parts.values(), strict=True)
     found["candidates"] = [[dict(zip(parts, own, strict=True)) for own in zip(*row, strict=True)] for row in rows]
-    found["confidence"] = [row[0] for row in parts["confidence"]]
-    found["answer"] = [
-        a[0] if c >= min_confidence else CANNOT_TELL for a, c in zip(parts["answer"], found["confidence"], strict=True)
-    ]
+    for n in np.flatnonzero(scores.absent).tolist():
+        absent = found["candidates"][n][0] | {"answer": NOT_THERE, "confidence": round(scores.absent[n], DIGITS)}
+        found["candidates"][n] = [absent, *found["candidates"][n]][:top_k]
+    found |= answer_cells(scores, min_confidence)
     return found | {name: [value] * len(ranking) for name, value in shared.items()}
+
+
+def answer_cells(scores: Scores, min_confidence: float) -> Columns:
+    confidences = scores.confidence.round(DIGITS)
+    answers = np.where(confidences >= min_confidence, scores.answers, np.array(CANNOT_TELL, object))
+    return {"answer": answers.tolist(), "confidence": confidences.tolist()}
 
 
 def answers_of(item: Item, scores: Scores, top_k: int, min_confidence: float, photos: Columns) -> Iterator[Answer]:
@@ -184,6 +215,7 @@ def answers_of(item: Item, scores: Scores, top_k: int, min_confidence: float, ph
         row = dict(zip(cells, values, strict=True))
         row["candidates"] = tuple(Candidate(**own) for own in row["candidates"])
         row |= {"sought": tuple(Match(**own) for own in row["sought"]), "choices": question.query.choices or None}
+        row["objects"] = tuple(Object(**own | {"box": tuple(own["box"])}) for own in row["objects"] or ())
         yield Answer(**row, trace=Trace(question.candidates.pool, question.answers, question.finalists(shortlisted)))
 
 

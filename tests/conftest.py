@@ -49,10 +49,12 @@ def shared():
 
 @pytest.fixture(scope="session", autouse=True)
 def cache_dir(tmp_path_factory):
-    """One cache for the whole run, apart from the user's. No test downloads the parser."""
-    folder = tmp_path_factory.mktemp("cache")
+    """One for all workers, apart from the user's. No test downloads the parser, and few want the detector."""
+    base = tmp_path_factory.getbasetemp()
+    (folder := (base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base) / "cache").mkdir(exist_ok=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CLIPVQA_CACHE_DIR", str(folder))
+        patch.setenv("CLIPVQA_DETECTOR", "none")
         patch.setenv("STANZA_RESOURCES_DIR", str(folder / "no-parser"))
         patch.setenv("STANZA_RESOURCES_URL", "file:///nowhere")
         yield folder

@@ -52,14 +52,35 @@ def copy_siglip_tokenizer(folder):
         shutil.copy(path, folder)
 
 
-def _clip(folder):
-    from transformers import CLIPConfig, CLIPImageProcessor, CLIPModel, CLIPTokenizer
+def tiny_detector(kind, folder):
+    """An OwlViT or an Owlv2."""
+    import transformers
+
+    torch.manual_seed(0)
+    folder.mkdir(exist_ok=True)
+    text, image = _letter_tokenizer(folder), {"image_size": 64, "patch_size": 16}
+    getattr(transformers, f"{kind}ImageProcessor")(size={"height": 64, "width": 64}).save_pretrained(folder)
+    config = getattr(transformers, f"{kind}Config")(
+        text_config=_TOWER | text, vision_config=_TOWER | image, projection_dim=16
+    )
+    getattr(transformers, f"{kind}ForObjectDetection")(config).save_pretrained(folder)
+    return str(folder)
+
+
+def _letter_tokenizer(folder):
+    from transformers import CLIPTokenizer
 
     letters = [letter + end for letter in "abcdefghijklmnopqrstuvwxyz," for end in ("", "</w>")]
     vocabulary = {token: n for n, token in enumerate([*letters, "<|startoftext|>", "<|endoftext|>"])}
     CLIPTokenizer(vocab=vocabulary, merges=[]).save_pretrained(folder)
+    return {"vocab_size": len(vocabulary), "bos_token_id": len(letters), "eos_token_id": len(letters) + 1}
+
+
+def _clip(folder):
+    from transformers import CLIPConfig, CLIPImageProcessor, CLIPModel
+
+    text = _letter_tokenizer(folder)
     CLIPImageProcessor(size=32, crop_size=32).save_pretrained(folder)
-    text = {"vocab_size": len(vocabulary), "bos_token_id": len(letters), "eos_token_id": len(letters) + 1}
     image = {"image_size": 32, "patch_size": 16}
     CLIPModel(CLIPConfig(text_config=_TOWER | text, vision_config=_TOWER | image)).save_pretrained(folder)
 

@@ -41,5 +41,9 @@ def softmax(logits: Array) -> Doubles:
     return np.asarray(np.exp(log_softmax(np.asarray(logits, np.float64))))
 
 
-def sigmoid(logit: Array) -> Array:
-    return 0.5 + 0.5 * namespace(logit).tanh(logit / 2)
+def sigmoid(logits: Array) -> Array:
+    return 0.5 + 0.5 * namespace(logits).tanh(logits / 2)
+
+
+def logit(probability: Array) -> Array:
+    return np.log((probability + 1e-7) / (1 - probability + 1e-7))

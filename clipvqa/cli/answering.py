@@ -107,7 +107,7 @@ def batch(
     summary.finish(output)
 
 
-@pipeline_options("recipe", "t5", "templates", "prompts", "device", "precision", "cache_dir")
+@pipeline_options("recipe", "detector", "t5", "templates", "prompts", "device", "precision", "cache_dir")
 def templates(
     settings: Settings,
     questions: Annotated[Path, Argument(help="A table with the column question, or a text file with one a line.")],

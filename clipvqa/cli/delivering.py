@@ -47,6 +47,8 @@ def find(
     if output:
         check_format(output)
     found = finding.find(folder, query, like=like or (), count=count, pipeline=Pipeline(**settings))
+    if not found:
+        log.warning("No photo matches.")
     if output and table:
         with writing_rows(table, {"image": str, "score": float}, len(found)) as write:
             for photo in found:

@@ -54,6 +54,11 @@ _PIPELINE_OPTIONS = {
             help="A CLIP or SigLIP model or folder, or open_clip:ARCH/TAG. [default: the adapter's or the recipe's]"
         ),
     ],
+    "detector": Annotated[
+        str | None,
+        Option(help="An OWL-ViT or OWLv2 model or folder, or none for whole photos alone. [default: OWL-ViT B/32]"),
+    ],
+    "boxes": Annotated[Path | None, Option(help="Your own boxes, in COCO's or MegaDetector's JSON.")],
     "t5": Annotated[str | None, Option(help="A T5 model or folder. [default: the recipe's]")],
     "vocab": Annotated[Path | None, Option(help="The possible answers to open questions, one a line.")],
     "keep": Annotated[int | None, Option(min=1, help="How many answers the filter keeps. [default: the recipe's]")],

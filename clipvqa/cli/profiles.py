@@ -23,7 +23,7 @@ profile = Typer(help="Calibrate the default recipe for a model.", no_args_is_hel
 
 
 @profile.command()
-@pipeline_options(without=("recipe", "adapter", "min_confidence"))
+@pipeline_options(without=("recipe", "detector", "boxes", "adapter", "min_confidence"))
 def fit(
     settings: Settings,
     tables: Annotated[list[Path], Argument(help="Labelled tables, long or wide, with questions of every kind.")],
@@ -38,7 +38,7 @@ def fit(
     labelled = of_present_photos(read_label_files(tables, images, blank="skip"))
     if (photos := len({str(item.source) for item, _ in labelled})) > MAX_PHOTOS:
         raise ClipVQAError(f"A profile takes labels of {MAX_PHOTOS:,} photos, and these have {photos:,}. Give fewer.")
-    recipe, faults = Pipeline(**settings).recipe, Faults()
+    recipe, faults = Pipeline(**settings).of_whole_photos().recipe, Faults()
     if recipe.is_literal:
         raise ClipVQAError("A fit can't start from a profile of version 1. Leave out --profile.")
     with replacing(written) as file:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -28,8 +29,10 @@ from clipvqa.cli.options import (
     pipeline_options,
 )
 from clipvqa.cli.summary import RunSummary
-from clipvqa.errors import ClipVQAError
+from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.jobs import cluster
+from clipvqa.jobs.cluster_looks import look_closer
+from clipvqa.jobs.forecast import roughly, seconds_of_scan
 from clipvqa.jobs.scan import list_photos, write_scan
 from clipvqa.photos.folders import Listing
 from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
@@ -68,8 +71,12 @@ def scan(
     with open_answerer(_for_ray(settings) if ray else settings, adapting) as answerer:
         pipeline, adaptive = (answerer, None) if isinstance(answerer, Pipeline) else (answerer.pipeline, answerer)
         how: Settings = {"wide": wide, "relative": relative, "top_k": top_k, "explain": explain, "adaptive": adaptive}
+        for item, reading in zip(asked, pipeline.readings(asked), strict=True):
+            log.warning("%s", printable(f"{item.question}  Read as: {reading}."))
         if ray:
-            how["prepare"] = partial(_index_on_ray, pipeline, asked, photos, settings.get("device", "auto").lower())
+            how["prepare"] = partial(_index_on_ray, pipeline, asked, photos, settings)
+        elif not adaptive:
+            how["prepare"] = partial(_say_how_long, pipeline, photos, asked)
         with progress_bar("photos", len(photos.paths)) as bar:
             for errors in write_scan(pipeline, photos, asked, table, **how):
                 summary.add(*errors, rows=1 if wide else len(asked))
@@ -112,6 +119,12 @@ def index(
     summary.finish(None)
 
 
+def _say_how_long(pipeline: Pipeline, photos: Listing, asked: Sequence[Item]) -> None:
+    with suppress(RowError):  # which the scan will meet again
+        if (seconds := seconds_of_scan(pipeline, photos, asked)) > 30:
+            log.warning("This takes roughly %s. If it is stopped, the same command goes on.", roughly(seconds))
+
+
 def _for_ray(settings: Settings) -> Settings:
     """The cluster embeds, and this machine scores."""
     cluster.check_usable(device := settings.get("device", "auto").lower())
@@ -120,9 +133,10 @@ def _for_ray(settings: Settings) -> Settings:
     }
 
 
-def _index_on_ray(pipeline: Pipeline, questions: Sequence[Item], photos: Listing, device: str) -> None:
+def _index_on_ray(pipeline: Pipeline, questions: Sequence[Item], photos: Listing, settings: Settings) -> None:
     for embedder in dict.fromkeys(q.embedder.tower("image") for q in pipeline.compile_for_scan(questions)):
-        cluster.fill_index(embedder, photos, device)
+        cluster.fill_index(embedder, photos, settings.get("device", "auto").lower())
+    look_closer(pipeline, questions, photos, settings)
 
 
 def _questions(typed: Sequence[str], files: Sequence[Path], choices: str | list[str] | None) -> list[Item]:

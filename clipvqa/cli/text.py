@@ -14,7 +14,7 @@ def answer_text(answer: Answer, explain: bool) -> str:
     if not explain:
         return first + "\n" + table([("", f"{c.confidence:.2f}", c.answer) for c in answer.candidates])
     facts = {"kind": answer.kind, "template": answer.template, "negated": answer.negated, "source": answer.source}
-    facts |= {"decided by": answer.decided_by, "yes if": answer.logic}
+    facts |= {"decided by": answer.decided_by, "reading": answer.reading}
     evidence = [
         (
             c.answer,
@@ -32,6 +32,10 @@ def answer_text(answer: Answer, explain: bool) -> str:
         for m in answer.sought
     ]:
         parts.append(table([("sought", "probability", "as", "best in"), *sought]))
+    if objects := [
+        (o.name, f"{o.probability:.3f}", "yes" if o.meets else "no", str(list(o.box))) for o in answer.objects
+    ]:
+        parts.append(table([("object", "probability", "meets", "box"), *objects]))
     return "\n\n".join(parts)
 
 

@@ -23,6 +23,7 @@ _SMALL_FILES = ["*.json", "*.model", "*.txt"]
 _WEIGHTS = ["model*.safetensors", "open_clip_model.safetensors", "pytorch_model*.bin", "open_clip_pytorch_model.bin"]
 _TOKENIZERS = ("tokenizer.json", "spiece.model", "tokenizer.model", "vocab.json")
 _PREPROCESSORS = ("preprocessor_config.json", "processor_config.json")
+_WITH_IMAGES = ("clip", "siglip", "owlvit", "owlv2")
 _FILE_DIGEST = json_stage("model files", 1)
 _LOADING = threading.RLock()
 
@@ -175,7 +176,7 @@ def _lacks(folder: Path) -> str | None:
     kind = _model_type(folder)
     if not kind and (folder / _CONFIGS[1]).exists():
         return "open_clip's weights, such as open_clip_model.safetensors"
-    for names, kinds in ((_TOKENIZERS, ("clip", "siglip", "t5")), (_PREPROCESSORS, ("clip", "siglip"))):
+    for names, kinds in ((_TOKENIZERS, (*_WITH_IMAGES, "t5")), (_PREPROCESSORS, _WITH_IMAGES)):
         if kind in kinds and not any((folder / name).exists() for name in names):
             return f"its {'tokenizer' if names is _TOKENIZERS else 'preprocessor'}, such as {names[0]}"
     return None

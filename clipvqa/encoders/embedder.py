@@ -156,7 +156,9 @@ class Embedder:
             except RowError as error:
                 found.append(error)
         if rest := pictures[len(found) :]:
-            found += feed(rest, self.encoder.preprocess, self._encode_pixels, self.hardware.device, self.is_shareable)
+            found += feed(
+                rest, self.encoder.preprocess, self._encode_pixels, self.hardware.device, at_once=self.is_shareable
+            )
         return found
 
     def say_once(self, notice: str) -> None:

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from PIL.Image import Image
 
 from clipvqa.base.batches import batched
 from clipvqa.errors import RowError
 from clipvqa.photos.images import Picture, decoding
-from clipvqa.store.segments import Embedded
 
 if TYPE_CHECKING:
     import torch
@@ -18,22 +17,26 @@ if TYPE_CHECKING:
 CPU_PASS, GPU_PASS = 4, 64  # small passes stay in a processor's own cache
 MOST_WORKERS = 16
 
+Pixels = TypeVar("Pixels")
+Output = TypeVar("Output")
+
 
 def feed(
     pictures: Sequence[Picture],
-    preprocess: Callable[[Image], "torch.Tensor"],
-    encode: Callable[[list["torch.Tensor"]], list[Embedded]],
+    preprocess: Callable[[Image], Pixels],
+    encode: Callable[[list[Pixels]], list[Output]],
     device: "torch.device",
+    size: int = 0,
     at_once: bool = True,
-) -> list[Embedded | RowError]:
+) -> list[Output | RowError]:
     """On a processor, several passes run at once and share its threads, which is quicker than one with them all."""
     import torch
 
-    def run(part: list["torch.Tensor | RowError"]) -> list[Embedded | RowError]:
+    def run(part: list[Pixels | RowError]) -> list[Output | RowError]:
         vectors = iter(encode([pixels for pixels in part if not isinstance(pixels, RowError)]))
         return [pixels if isinstance(pixels, RowError) else next(vectors) for pixels in part]
 
-    size, threads = CPU_PASS if device.type == "cpu" else GPU_PASS, torch.get_num_threads()
+    size, threads = size or (CPU_PASS if device.type == "cpu" else GPU_PASS), torch.get_num_threads()
     workers = min(threads, MOST_WORKERS, len(pictures) // size) if device.type == "cpu" and at_once else 1
     # Each image shrinks as soon as it is decoded, so that a batch never holds all at full size.
     with decoding(pictures, preprocess) as ready:

@@ -15,6 +15,8 @@ Output = TypeVar("Output")
 class Passes:
     """A device that runs out of memory gets parts of half the size from then on."""
 
+    inputs = 0  # that any model has been given, in this process
+
     def __init__(self, model_name: str) -> None:
         self._model_name, self._limit = model_name, sys.maxsize
 
@@ -22,6 +24,7 @@ class Passes:
         import torch
 
         outputs: list[Output] = []
+        Passes.inputs += len(inputs)
         while part := list(inputs[len(outputs) : len(outputs) + min(size, self._limit)]):
             try:
                 with torch.inference_mode():

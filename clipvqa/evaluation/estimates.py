@@ -18,7 +18,7 @@ from clipvqa.base.terminal import amount, printable
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation.marks import is_polar
 from clipvqa.evaluation.metrics import commonest
-from clipvqa.tables.answers import answer_key, folded
+from clipvqa.tables.answers import answer_key, folded, polar
 from clipvqa.tables.items import Item, Label, asked_key, identity
 from clipvqa.tables.predictions import CERTAIN
 
@@ -92,7 +92,7 @@ def _audit(rows: Sequence[Audited], answered: int | None) -> Audit:
         if sizes.setdefault(name, int(size)) != int(size):
             raise ClipVQAError(f"There are two audits of {first.question!r}. Give one at a time.")
         if label.answers:
-            pairs[name].append((answer_key(commonest(label)), answer_key(answer or "")))
+            pairs[name].append((answer_key(commonest(label)), polar(answer_key(answer or ""), is_polar(first))))
             own_answers[name] += pairs[name][-1:] * (not row.is_given_back and not row.is_echo)
     if len({identity(item) for item, *_ in rows}) < len(rows) or any(len(pairs[s]) > sizes[s] for s in sizes):
         raise ClipVQAError(f"The audit of {first.question!r} has a photo twice. Give one audit, with each row once.")

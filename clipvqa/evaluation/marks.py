@@ -10,10 +10,10 @@ from functools import lru_cache
 from clipvqa.base.columns import Coded, coded
 from clipvqa.base.progress import log
 from clipvqa.errors import ClipVQAError, RowError
-from clipvqa.prompting.lexicon import default_lexicon
-from clipvqa.prompting.query import is_yes_no, read_query
+from clipvqa.prompting.query import is_yes_no
 from clipvqa.prompting.question import Kind
-from clipvqa.tables.answers import count_of, folded
+from clipvqa.prompting.reading import default_query
+from clipvqa.tables.answers import NOT_THERE, count_of, folded
 from clipvqa.tables.cells import cell_list, cell_text
 from clipvqa.tables.item_columns import asked_of
 from clipvqa.tables.items import Item, Label, shared_label
@@ -22,7 +22,7 @@ BLANKS = ("no", "skip")
 _CROWD = 10  # the answers that official VQA files have for a question
 _TICKS, _CROSSES = set("✓✔☑✅√🗸👍"), set("x×☒✕")  # noqa: RUF001
 _MEANINGS = dict.fromkeys([*"yes y true t 1".split(), *_TICKS], "yes")
-_MEANINGS |= dict.fromkeys([*"no n false f 0 -".split(), *"✗✘❌❎☐👎"], "no")
+_MEANINGS |= dict.fromkeys([*"no n false f 0 -".split(), NOT_THERE, *"✗✘❌❎☐👎"], "no")
 _NO_LABEL = re.compile(
     r"\?+|#{3,}|Err:\d{3}"
     r"|#(?:(?i:N/[ADB])|NV|GETTING_DATA|[¡¿]?[A-ZÄÖÜÉ][A-ZÄÖÜÉ_/0]+[!?])"  # a spreadsheet's error values
@@ -87,7 +87,7 @@ def is_polar(item: Item) -> bool:
 @lru_cache(maxsize=4096)
 def _is_polar(question: str, choices: tuple[str, ...], template: str | None, negated: str | None) -> bool:
     try:
-        query = read_query(Item("", question, choices or None, template, negated), {}, default_lexicon())
+        query = default_query(Item("", question, choices or None, template, negated))
     except RowError:
         return False
     return query.question.kind is Kind.YES_NO and (not query.choices or is_yes_no(query.choices))
@@ -116,7 +116,7 @@ def _is_no_label(answer: str, item: Item) -> bool:
 def _takes_counts(question: str) -> bool:
     """A count answers "Is there a zebra?", but neither "Is there no zebra?" nor "Is it blurry?"."""
     with suppress(RowError):
-        sought = read_query(Item("", question), {}, default_lexicon()).sought
+        sought = default_query(Item("", question)).sought
         return bool(
             sought and all(part.operator == "thing" for part in sought.parts) and sought.operator in ("thing", "or")
         )

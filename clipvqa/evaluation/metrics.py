@@ -13,11 +13,12 @@ import numpy as np
 from clipvqa.base.columns import BLOCK, Coded, Coder, Numbers
 from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.evaluation.intervals import Figure, Resampler
+from clipvqa.evaluation.marks import is_polar
 from clipvqa.evaluation.questions import Entry, Outcome, by_question
 from clipvqa.evaluation.reliability import Reliability, reliability
 from clipvqa.prompting.question import read_question
 from clipvqa.results import Answer
-from clipvqa.tables.answers import folded
+from clipvqa.tables.answers import NOT_THERE, folded, polar
 from clipvqa.tables.item_columns import asked_of, images_of
 from clipvqa.tables.items import Item, Label
 from clipvqa.tables.predictions import Guess
@@ -65,7 +66,10 @@ def evaluate(
         asked_of(items), labels, predictions, guesses or repeat(None), strict=False
     ):
         if label.answers:
-            coder.append((item.question, label, prediction, guess[0] if guess else None))
+            given = (
+                own and polar(own, own == NOT_THERE and is_polar(item)) for own in (prediction, guess and guess[0])
+            )
+            coder.append((item.question, label, *given))
             confidences.append(guess[1] if guess else 0.0)
     if not (cases := coder.column.map(lambda parts: _Case(*parts))):
         raise ClipVQAError("No row has a label. Fill the column answer or answers.")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clipvqa.tables.answers import folded
+from clipvqa.tables.answers import count_of, folded
 from clipvqa.tables.predictions import Guess
 from clipvqa.tables.vqa_metric import normalize_answer
 
@@ -59,6 +59,11 @@ def average_precision(scores: Sequence[float], truths: Sequence[int]) -> float:
     return float(hits @ (hits.cumsum() / np.bincount(level).cumsum()) / hits.sum())
 
 
+def count_error(answer: str | None, label: str) -> int:
+    """An answer that is no number counts as 0."""
+    return abs((count_of(answer or "") or 0) - (count_of(label) or 0))
+
+
 def wilson(hits: float, count: int) -> tuple[float, float]:
     """A 95% interval for a share. Unlike a bootstrap's, it stays wide for 3 of 3."""
     middle, spread = hits + _Z**2 / 2, _Z * math.sqrt(max(0, hits * (count - hits)) / count + _Z**2 / 4)
@@ -91,6 +96,9 @@ def _entry(tally: _Tally) -> Entry:
         f1s = [2 * right[label] / (count + given[label]) for label, count in labels.items()]
         confusions = [{"label": a, "answer": b, "rows": count} for (a, b), count in wrong.most_common(_CONFUSIONS)]
         extras = {"macro_f1": round(100 * float(np.mean(f1s)), 2), "confusions": confusions}
+        if all(count_of(label) is not None for label in labels):
+            errors = (count_error(answer, _key(label)) * count for (label, answer), count in tally.pairs.items())
+            extras["mean_error"] = round(sum(errors) / rows, 3)
     entry: Entry = {"question": tally.question, "rows": rows}
     intervals: Entry = {}
     for name, (part, whole) in shares.items():

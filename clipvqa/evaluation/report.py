@@ -56,8 +56,11 @@ def _question_tables(entries: list[Entry]) -> Iterator[str]:
         yield table([("yes/no question", *first, "yes", *_POLAR), *rows])
     if others := [entry for entry in shown if "f1" not in entry]:
         wrong = ["; ".join("{label} as {answer}: {rows}".format(**c) for c in e["confusions"]) for e in others]
-        rows = [(*start(e), cell(e, "macro_f1", False), text) for e, text in zip(others, wrong, strict=True)]
-        yield table([("question", *first, "macro F1", "commonest confusions"), *rows])
+        errors = ["mean error", *(f"{e['mean_error']:.2f}" if "mean_error" in e else "-" for e in others)]
+        rows = [("question", *first, "macro F1"), *((*start(e), cell(e, "macro_f1", False)) for e in others)]
+        has_counts = any("mean_error" in e for e in others)
+        cells = zip(rows, errors, ["commonest confusions", *wrong], strict=True)
+        yield table([(*row, *[error] * has_counts, text) for row, error, text in cells])
     more = f" --json has {len(entries) - len(shown)} more questions." * (len(entries) > len(shown))
     yield f"Percent, with 95% intervals. Majority is the accuracy of always giving the commonest label.{more}"
 

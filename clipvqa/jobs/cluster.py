@@ -4,7 +4,7 @@ import logging
 import os
 import platform
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -60,21 +60,33 @@ def fill_index(embedder: Embedder, photos: Listing, device: str) -> None:
     floats = "fp32" if source.precision == "fp32" else hardware.precision
     how = ("cpu", "int8") if source.precision == "int8" else (device, floats)
     cache_dir = own.cache.path.parent.absolute()
-    tower = _Tower(_absolute(own.name), own.content("image"), own.weights, cache_dir, *how, floats)
-    unread = 0
+    tower = _Tower(absolute(own.name), own.content("image"), own.weights, cache_dir, *how, floats)
+    unread, total, size = 0, 0, max(SEGMENT, len(photos.paths) // _MOST_BLOCKS)
+    blocks = (
+        {"path": [os.fsencode(p.name) for p in part], "digest": [p.digest for p in part]}
+        for part in batched(chain(first, missing), size)
+    )
+    for rows in on_cluster("image vectors", _Actor, tower, tower.device, blocks, SEGMENT):
+        index.catalog.add({row["digest"]: from_bytes(row["views"]) for row in rows if row["views"]})
+        unread, total = unread + sum(not row["views"] for row in rows), total + len(rows)
+    if unread:
+        log.warning("Ray's machines could not read %d of %d photos, so this one tries them.", unread, total)
+
+
+def on_cluster(
+    label: str, actor: type, argument: object, device: str, blocks: Iterable[dict[str, list[Any]]], size: int
+) -> Iterator[list[dict[str, Any]]]:
+    """What actors make of these columns, `size` rows at a time. A row's `error` ends the job."""
     with connected() as ray:
         try:
-            dataset, total = _dataset(ray, tower, chain(first, missing), len(photos.paths))
-            with progress_bar("image vectors", total) as bar:
-                for block in dataset.iter_batches(batch_size=SEGMENT, batch_format="pyarrow"):
+            dataset, total = _dataset(ray, actor, argument, device, blocks, size)
+            with progress_bar(label, total) as bar:
+                for block in dataset.iter_batches(batch_size=size, batch_format="pyarrow"):
                     rows = block.to_pylist()
                     if error := next(filter(None, (row["error"] for row in rows)), None):
                         raise ClipVQAError(error)
-                    index.catalog.add({row["digest"]: from_bytes(row["views"]) for row in rows if row["views"]})
+                    yield rows
                     bar.update(len(rows))
-                    unread += sum(not row["views"] for row in rows)
-            if unread:
-                log.warning("Ray's machines could not read %d of %d photos, so this one tries them.", unread, total)
         except ray.exceptions.RayError as error:
             raise ClipVQAError(
                 f"Ray failed: {first_line(getattr(error, 'cause', error)).rstrip('.')}. Check that each machine "
@@ -125,7 +137,9 @@ class _Actor:
         return pyarrow.table({"digest": digests, "views": views, "error": [error] * len(paths)})
 
 
-def _dataset(ray: Any, tower: _Tower, pictures: Iterator[Picture], count: int) -> tuple[Any, int]:
+def _dataset(
+    ray: Any, actor: type, argument: object, device: str, columns: Iterable[dict[str, list[Any]]], size: int
+) -> tuple[Any, int]:
     import pyarrow
 
     context = ray.data.DataContext.get_current()
@@ -133,18 +147,17 @@ def _dataset(ray: Any, tower: _Tower, pictures: Iterator[Picture], count: int) -
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)  # an error comes back to us
     warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
     blocks, total = [], 0  # in Ray's store, which spills to disk
-    for part in batched(pictures, max(SEGMENT, count // _MOST_BLOCKS)):
-        columns = {"path": [os.fsencode(p.name) for p in part], "digest": [p.digest for p in part]}
-        blocks.append(ray.put(pyarrow.table(columns)))
-        total += len(part)
+    for table in map(pyarrow.table, columns):
+        blocks.append(ray.put(table))
+        total += len(table)
     has = ray.cluster_resources()
-    gpus = has.get("GPU", 0) if tower.device != "cpu" else 0
+    gpus = has.get("GPU", 0) if device != "cpu" else 0
     actors = max(1, int(min(gpus or has.get("CPU", 0), has.get("memory", 0) / _ACTOR_BYTES, len(blocks))))
     restarts = 0 if ray_address() == "local" else _RESTARTS
     dataset = ray.data.from_arrow_refs(blocks).map_batches(
-        _Actor,
-        fn_constructor_args=[tower],
-        batch_size=SEGMENT,
+        actor,
+        fn_constructor_args=[argument],
+        batch_size=size,
         batch_format="pyarrow",
         compute=ray.data.ActorPoolStrategy(size=actors),
         num_cpus=1,
@@ -157,7 +170,7 @@ def _dataset(ray: Any, tower: _Tower, pictures: Iterator[Picture], count: int) -
     return dataset, total
 
 
-def _absolute(model: str) -> str:
+def absolute(model: str) -> str:
     """An actor works in another folder."""
     if model.startswith("open_clip:"):
         architecture, _, weights = model.partition("/")

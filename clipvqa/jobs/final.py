@@ -14,7 +14,7 @@ from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation.estimates import Audit, Audited, audits_of
 from clipvqa.evaluation.marks import answers_as_meant, is_polar
 from clipvqa.prompting.answer_filter import YES_NO
-from clipvqa.tables.answers import answer_key
+from clipvqa.tables.answers import NOT_THERE, answer_key
 from clipvqa.tables.cells import cell_list, cell_text
 from clipvqa.tables.items import Item, Label, asked_key
 from clipvqa.tables.predictions import is_given_back
@@ -122,7 +122,8 @@ def final_answers(
         for column in results.named(question):
             given = answers[column.part].cells(column.rows)["answer"].tolist()
             wanted = _wanted(column, answer, given)
-            rows = column.rows[[bool(own) and answer_key(own) == wanted for own in given]]
+            alike = {wanted, NOT_THERE} if wanted == "no" and is_polar(column.asked) else {wanted}
+            rows = column.rows[[bool(own) and answer_key(own) in alike for own in given]]
             meets[first[results.photos.codes[rows]]] = True
         matching &= meets[first]
     audits = _audits(results, labelled)
@@ -146,7 +147,7 @@ def _matched(results: ResultFile, labelled: Sequence[tuple[Item, Label]]) -> dic
     labels = results.labelled(filled)
     for column, own in labels.items():
         allowed = [] if is_polar(column.asked) else list(map(cell_text, cell_list(column.asked.choices)))
-        if allowed and (odd := set(map(answer_key, own.values())) - set(map(answer_key, allowed))):
+        if allowed and (odd := set(map(answer_key, own.values())) - {NOT_THERE, *map(answer_key, allowed)}):
             log.warning(
                 "%r has the label %r, which is none of its answers. It is kept.", column.asked.question, min(odd)
             )
@@ -172,6 +173,8 @@ def _conditions(where: Where) -> list[tuple[str, str]]:
 
 def _wanted(column: Column, answer: str, given: Sequence[str | None]) -> str:
     """A slip in the answer would match no photo, and look like a finding."""
+    if answer_key(answer) == NOT_THERE:
+        return NOT_THERE
     key = answer_key(answers_as_meant([column.asked], [answer], [Label(())])[0] or "")
     known = [*YES_NO * is_polar(column.asked), *_known(column), *filter(None, set(given))]
     if key not in map(answer_key, [*known, CANNOT_TELL]):

@@ -14,11 +14,13 @@ from clipvqa.base.terminal import printable
 from clipvqa.base.text import PathLike, user_path
 from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.evaluation.marks import is_polar
+from clipvqa.learning.adapters.corrected import CorrectedQuestion
 from clipvqa.photos.folders import Listing
 from clipvqa.photos.images import ImageInput, open_picture
 from clipvqa.pipeline import Pipeline
 from clipvqa.prompting.prompts import as_prompt
-from clipvqa.scoring.engine import score
+from clipvqa.scoring.compiled import CompiledQuestion
+from clipvqa.scoring.engine import meet, score
 from clipvqa.scoring.matching import LOGIT_SCALE, view_matches
 from clipvqa.store.cache import vector_stage
 from clipvqa.store.index import folder_state
@@ -26,6 +28,8 @@ from clipvqa.store.views import Tick, Views, ViewSource, photo_blocks
 from clipvqa.tables.items import Item
 
 _VALUES = vector_stage("search", 2)
+_HOPELESS = -6.0  # log-odds at a first look, which no second one overturns
+_PATIENCE = 100  # photos in a row that don't match
 _LONGEST_THING = 4  # words; a longer phrase describes a scene
 _A_PHOTO_OF = re.compile(r"^(?:an? )?(?:photo|picture|image)s? (?:of|with|showing) ", re.IGNORECASE)
 
@@ -53,6 +57,7 @@ def find(
 ) -> list[Found]:
     """The best `count` photos, best first. `query` is a word, a description or a yes/no question.
 
+    For a thing or a question, only photos that match are returned, so there may be none.
     The score is the probability of yes for a thing or a question, and a cosine for a description or examples.
     For words and examples together, it is the mean of both, each in standard deviations above the folder's mean.
     """
@@ -75,7 +80,10 @@ def find_photos(
         examples, query = pipeline.embed_images(like), (query or "").strip()
         asked = _as_question(query, pipeline) if query else None
         measures = [_by_examples(examples.mean(0), pipeline.recipe.embedder.photos)] if len(examples) else []
-        measures += [_by_question(asked, pipeline) if asked else _by_description(query, pipeline)] if query else []
+        question = pipeline.compile_for_scan([asked])[0] if asked else None
+        measures += (
+            [_by_question(question, pipeline) if question else _by_description(query, pipeline)] if query else []
+        )
     if not measures:
         raise ClipVQAError("There is nothing to look for. Give some words, or an example photo.")
     photos = Listing.of(top.absolute())
@@ -86,13 +94,41 @@ def find_photos(
         log.warning("Photos that can't be read are left out: %d. %s", len(faulty), cause)
     if not len(sound := np.flatnonzero(~np.isnan(values).any(0))):
         raise ClipVQAError(f"{folder} holds no photo that can be read. Give a folder with files such as .jpg or .png.")
-    values = values[:, sound]
+    values, odds = values[:, sound], values[-1, sound]
     if len(measures) > 1:
         values = (values - values.mean(1, keepdims=True)) / values.std(1, keepdims=True).clip(min=1e-9)
     order, start = values.mean(0), len(str(photos.top / "_")) - 1
-    scores = sigmoid(order) if asked and len(measures) == 1 else order
-    best = np.argsort(-order, kind="stable")[:count]
+    ranked = np.argsort(-order, kind="stable")
+    scores = dict(zip(ranked[:count].tolist(), order[ranked[:count]], strict=True))
+    if question and question.query.looks_closer:
+        hopeful = ranked[(odds[ranked] > _HOPELESS) | isinstance(question, CorrectedQuestion)]
+        chances = _looked_at(question, {n: photos.paths[sound[n]] for n in hopeful.tolist()}, count, pipeline, tick)
+        scores = chances if len(measures) == 1 else {n: order[n] for n in chances}
+    elif question:
+        scores = {n: sigmoid(odds[n]) if len(measures) == 1 else order[n] for n in ranked[odds[ranked] >= 0][:count]}
+    best = sorted(scores, key=lambda n: -scores[n])[:count]
     return [Found(str(top / photos.paths[sound[n]][start:]), round(float(scores[n]), 6)) for n in best]
+
+
+def _looked_at(
+    question: CompiledQuestion, paths: dict[int, str], count: int, pipeline: Pipeline, tick: Tick | None
+) -> dict[int, float]:
+    """The matches among the first of these photos, each with the probability that a scan gives it."""
+    found, left, misses = dict[int, float](), list(paths), 0
+    while left and len(found) < count:
+        if misses >= _PATIENCE:
+            log.warning("%d less likely photos got no second look. A scan with this question looks at all.", len(left))
+            break
+        part = left[: min(max(count - len(found), 8), 64)]
+        with pipeline.lock:
+            (block,) = photo_blocks([paths[n] for n in part], [question.embedder.photos], tick)
+            scored = score([question], block.views)
+        sound = [n for n, error in zip(part, block.errors, strict=True) if not error]
+        for n, answer, chance in zip(sound, scored[0].answers, scored[0].confidence, strict=True) if sound else ():
+            found |= {n: chance} if answer.lower() == "yes" else {}
+            misses = 0 if n in found else misses + 1
+        del left[: len(part)]
+    return found
 
 
 def _values(photos: Listing, measure: _Measure, pipeline: Pipeline, tick: Tick | None) -> Floats:
@@ -141,13 +177,14 @@ def _by_description(query: str, pipeline: Pipeline) -> _Measure:
     return _Measure(source, f"description {digest(text.tobytes())}", whole_and_best)
 
 
-def _by_question(item: Item, pipeline: Pipeline) -> _Measure:
-    """Its values are the log-odds of yes, which still differ where probabilities round to 1."""
-    (question,) = pipeline.compile_for_scan([item])
-    yes = [answer.lower() for answer in question.answers].index("yes")
+def _by_question(question: CompiledQuestion, pipeline: Pipeline) -> _Measure:
+    """Its values are the log-odds of yes at a first look, which still differ where probabilities round to 1."""
 
     def odds(views: Mapping[ViewSource, Views]) -> Floats:
-        chances = score([question], views)[0].confidences[:, yes].clip(1e-12, 1 - 1e-12)
+        images = meet([question], views[question.embedder.photos])
+        is_final = not question.query.looks_closer
+        chances = question.score(images).confidences[:, question.yes] if is_final else question.first_chance(images)
+        chances = chances.astype(np.float64).clip(1e-12, 1 - 1e-12)
         return np.asarray(np.log(chances / (1 - chances)))
 
     texts = question.texts(np.ones((1, len(question.answers)), bool))
@@ -164,12 +201,16 @@ def _as_question(query: str, pipeline: Pipeline) -> Item | None:
         if not is_polar(item):
             raise ClipVQAError(f"{query!r} is no yes/no question. Ask one, or describe what the photos show.")
         return item
-    phrase = _A_PHOTO_OF.sub("", query).rstrip(".!")
+    phrase, *excepted = re.split(r" -(?=[^\W\d])", _A_PHOTO_OF.sub("", query).rstrip(".!"))
+    phrase += f" except {' or '.join(excepted)}" * bool(excepted)
     quality, presence = Item("", f"Is it {phrase}?"), Item("", f"Is there {phrase}?")
     as_quality, as_presence = pipeline.recipe.queries([quality, presence])
     if as_quality.captions and is_polar(quality):
         return quality
     sought, (adapted,) = as_presence.sought, pipeline.adapters.responsible([presence])
+    things = as_presence.meaning.sought.things if as_presence.meaning and as_presence.meaning.sought else ()
+    if any(not own.phrase for own in things) or (things and not sought):  # it has a condition, or a number
+        return presence
     is_short = sought and all(len(thing.split()) <= _LONGEST_THING for thing in sought.things)
     return (
         presence if sought and (is_short or adapted or re.search(r"\b(?:no|not|without)\b", phrase.lower())) else None

@@ -36,7 +36,7 @@ def _of_file(path: PathLike) -> list[Row]:
     rows, wide = result_rows(path, user_path(path).parent)
     return [
         {
-            name: cell_list(value) if name in ("candidates", "choices") else value
+            name: cell_list(value) if name in ("candidates", "choices", "objects") else value
             for name, value in row.items()
             if name not in ("column", "made_with") and not is_blank(value)
         }

@@ -6,17 +6,18 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from clipvqa.base.text import PathLike, user_path
+from clipvqa.errors import RowError
 from clipvqa.photos.folders import Listing
 from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
 from clipvqa.results import (
-    DIGITS,
     Columns,
+    answer_cells,
     column_name,
     failed_answer,
     long_cells,
+    objects_of,
+    reading_columns,
     result_columns,
     wide_columns,
     wide_notes,
@@ -26,7 +27,6 @@ from clipvqa.scoring.engine import score
 from clipvqa.store.views import Tick, photo_blocks, photo_cells
 from clipvqa.tables.items import Item, path_from
 from clipvqa.tables.output import writing_columns
-from clipvqa.tables.result_files import CANNOT_TELL
 
 if TYPE_CHECKING:
     from clipvqa.research.tta.adaptive import Adaptive
@@ -62,20 +62,27 @@ def write_scan(
     start, least, learned = len(str(photos.top / "_")) - 1, pipeline.min_confidence, pipeline.learned()
     failed: list[dict[str, Any]] = [{}] if wide else [failed_answer(item, "").to_dict(explain) for item in asked]
     headers = list(map(column_name, asked))
+    for name, reading, query in zip(headers, pipeline.readings(asked), pipeline.adapters.queries(asked), strict=True):
+        types |= reading_columns(name, query) if wide else {}
+        first |= {f"{name} reading": reading} if wide else {}
     with writing_columns(output, types, len(photos.paths) * len(failed)) as write:
         questions = pipeline.compile_for_scan(asked)
         prepare()
         adapt = adaptive.for_folder(photos, asked, tick) if adaptive else None
         first["made_with"] = json.dumps((adaptive or pipeline).made_with())
-        blocks = photo_blocks(photos, [question.embedder.photos for question in questions], tick)
+        blocks = photo_blocks(photos, sources := [question.embedder.photos for question in questions], tick)
         while True:
             with pipeline.lock:
                 if not (block := next(blocks, None)):  # views: [photos, views, width], from the index
                     return
-                scored = score(questions, block.views)  # for each question, [photos, answers]
+                try:
+                    scored = score(questions, block.views)  # for each question, [photos, answers]
+                except RowError:  # a photo went or changed before its second look, and now fails by itself
+                    (block,) = photo_blocks(block.images, sources, tick)
+                    scored = score(questions, block.views)
                 scored = adapt(block, scored) if adapt and scored else scored
             if wide:
-                parts = [_wide_cells(headers, scored, least)]
+                parts = [wide_cells(headers, scored, least)]
             else:
                 parts = [long_cells(*own, top_k, least, explain) for own in zip(asked, scored, strict=False)]
             of_photos = photo_cells(block.digests, learned)
@@ -88,14 +95,13 @@ def write_scan(
             yield block.errors
 
 
-def _wide_cells(names: Sequence[str], scored: Sequence[Scores], min_confidence: float) -> Columns:
+def wide_cells(names: Sequence[str], scored: Sequence[Scores], min_confidence: float) -> Columns:
     """A row for each photo of a block."""
     found: Columns = {}
     for name, scores in zip(names, scored, strict=False):
-        best, answers = scores.best, np.array([*scores.question.answers, CANNOT_TELL], object)
-        confidences = scores.confidences[np.arange(len(best)), best].round(DIGITS)
-        found[name] = answers[np.where(confidences >= min_confidence, best, -1)].tolist()
-        found[f"{name} confidence"] = confidences.tolist()
+        cells = answer_cells(scores, min_confidence)
+        found |= {name: cells["answer"], f"{name} confidence": cells["confidence"]}
+        found |= {f"{name} objects": objects_of(scores)} if scores.question.query.is_of_things else {}
     return found
 
 

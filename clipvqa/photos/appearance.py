@@ -59,6 +59,11 @@ def looks_as_it_did(header: Image.Image) -> bool:
     return not (is_reduced or header.has_transparency_data or _to_srgb(header.info.get("icc_profile")))
 
 
+def is_on_its_side(header: Image.Image) -> bool:
+    """Whether its width is the upright photo's height. Pillow itself turns a TIFF's size."""
+    return header.format != "TIFF" and _turn(header) in [_TURNS[n] for n in (5, 6, 7, 8)]
+
+
 def _is_large(image: Image.Image) -> bool:
     return image.width * image.height > LARGE
 

@@ -39,6 +39,15 @@ def can_develop(file: BinaryIO) -> bool:
     return False
 
 
+def full_size(file: BinaryIO) -> tuple[int, int]:
+    import rawpy
+
+    file.seek(0)
+    with rawpy.imread(file) as raw:
+        sizes = raw.sizes
+        return (sizes.height, sizes.width) if sizes.flip in (5, 6) else (sizes.width, sizes.height)
+
+
 def developed(data: bytes) -> Image.Image | None:
     import rawpy
 

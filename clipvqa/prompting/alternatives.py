@@ -21,7 +21,7 @@ from clipvqa.tables.vqa_metric import NUMBER_WORDS
 _LONGEST_LISTED = 4  # words
 _CATCH_ALL = re.compile(
     r"neither(?: one| of (?:them|these|those))?|none(?: of (?:them|these|those|the above))?|others?|another|else|"
-    r"(?:some|any)thing (?:else|different)|nothing|(?:some|an) ?other(?: \w+)?|n/a"
+    r"(?:some|any)thing (?:else|different)|nothing|(?:some|an) ?other(?: \w+)?|n/a|not there"
 )
 _OPENERS = ARTICLES | POSSESSIVES | PREPOSITIONS
 _BOUNDARIES = DETERMINERS | PREPOSITIONS | AUXILIARIES | PRONOUNS | {",", "here", "now", "or"}

@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
+from clipvqa.errors import RowError
 from clipvqa.prompting.alternatives import is_compound
 from clipvqa.prompting.english import (
     ADJECTIVES,
@@ -18,6 +19,7 @@ from clipvqa.prompting.english import (
     singular,
     words_of,
 )
+from clipvqa.prompting.expressions import Expression, joined, negation, thing
 from clipvqa.prompting.wrappers import PHOTO, THIS_PHOTO
 from clipvqa.tables.vqa_metric import NUMBER_WORDS
 
@@ -72,57 +74,36 @@ _NAMES_IN_ING = re.compile(r"(?:build|paint|draw|ceil|cloth|th|r|w|sw|str|ic|fro
 
 
 @dataclass(frozen=True)
-class Expression:
-    operator: str  # "thing", "not", "and" or "or"
-    parts: tuple["Expression", ...] = ()
-    thing: str = ""  # such as "red car" or "person eating": in the singular, and without an article
-
-    @property
-    def things(self) -> tuple[str, ...]:
-        return (self.thing,) if self.thing else tuple(dict.fromkeys(t for part in self.parts for t in part.things))
-
-    def __str__(self) -> str:
-        inner = [f"({part})" if part.operator in ("and", "or") else str(part) for part in self.parts]
-        return self.thing or (f"no {inner[0]}" if self.operator == "not" else f" {self.operator} ".join(inner))
-
-
-@dataclass(frozen=True)
 class Sought:
-    expression: Expression
+    expression: Expression[str]  # of names such as "red car" or "person eating": singular, and without an article
     statement: str  # what yes asserts
     negated: str
 
 
-def thing(name: str) -> Expression:
-    return Expression("thing", thing=name)
-
-
-def negation(part: Expression) -> Expression:
-    return part.parts[0] if part.operator == "not" else Expression("not", (part,))
-
-
-def joined(operator: str, parts: list[Expression]) -> Expression:
-    distinct = tuple(dict.fromkeys(parts))
-    return distinct[0] if len(distinct) == 1 else Expression(operator, distinct)
+def presence_form(sentence: str) -> tuple[str, dict[str, str]] | None:
+    """The things that a question of presence lists, as it words them; and whether it has a `no` or a `this`."""
+    text = re.sub(rf"^({_BE}|do|does|can) not ", r"\1 ", sentence.rstrip("?.! "))  # "isn't there" asks whether there is
+    if not (found := next(filter(None, (re.fullmatch(form, text) for form in _FORMS)), None)):
+        return None
+    things = re.sub(rf" (or|and|but) {_BE} there ", r" \1 ", _TAILS.sub("", found["things"]))
+    if found.groupdict().get("no") and not re.match(r"an? |any|either |both ", things):
+        things = f"any {things}"
+    return things, found.groupdict()
 
 
 @lru_cache(maxsize=1 << 12)
 def read_sought(sentence: str) -> Sought | None:
     """From one tidy question or statement without wrappers. None if it asks anything else."""
-    text = re.sub(rf"^({_BE}|do|does|can) not ", r"\1 ", sentence.rstrip("?.! "))  # "isn't there" asks whether there is
-    found = next(filter(None, (re.fullmatch(form, text) for form in _FORMS)), None)
-    if not found:
+    if not (form := presence_form(sentence)) or not (expression := read_expression(form[0])):
         return None
-    things = re.sub(rf" (or|and|but) {_BE} there ", r" \1 ", _TAILS.sub("", found["things"]))
-    if found.groupdict().get("no") and not re.match(r"an? |any|either |both ", things):
-        things = f"any {things}"
-    if not (expression := _expression(things)) or len(expression.things) > MAX_THINGS:
-        return None
+    if (count := len(expression.things)) > MAX_THINGS:
+        raise RowError(f"The question seeks {count} things, and the limit is {MAX_THINGS}. Ask it as several.")
+    things, found = form
     said = re.sub(r"(?<!without )\bany(?=\b|one|body)", "some", things)
-    plural = singular(first := _name(words_of(re.split(r",| and | or | but ", said)[0]))) != first
+    plural = singular(first := name_of(words_of(re.split(r",| and | or | but ", said)[0]))) != first
     there = "there are" if plural or said.startswith("both") else "there is"
     statement, negated = f"{there} {said}.", f"it is not true that {there} {said}."
-    if found.groupdict().get("this"):
+    if found.get("this"):
         if expression.operator != "thing":  # "is this a boy or girl" offers a choice
             return None
         statement, negated = f"this is {said}.", f"this is not {said}."
@@ -130,7 +111,7 @@ def read_sought(sentence: str) -> Sought | None:
         negated = f"{there} no {_SOME.sub('', said)}."
     elif expression.operator == "not" and said.startswith("no ") and not said.startswith("no one"):
         negated = f"{there} some {said[3:]}."
-    if found.groupdict().get("no"):
+    if found.get("no"):
         return Sought(negation(expression), negated, statement)
     return Sought(expression, statement, negated)
 
@@ -144,11 +125,11 @@ def read_thing(phrase: str) -> str | None:
         return None
     if not words[0][0].isalnum() and words[0] != '"':
         return None
-    name = _name(words)
+    name = name_of(words)
     return join_words([singular(name), *words[len(words_of(name)) :]]).strip()
 
 
-def _name(words: list[str]) -> str:
+def name_of(words: list[str]) -> str:
     """The words up to the noun: "red cars" of "red cars parked on the street"."""
     for at, word in enumerate(words[1:], 1):
         takes_more = at + 1 == len(words) or words[at + 1] in PREPOSITIONS | {"a", "an", "the", "any"}
@@ -159,7 +140,7 @@ def _name(words: list[str]) -> str:
     return join_words(words)
 
 
-def _expression(text: str) -> Expression | None:
+def read_expression(text: str) -> Expression[str] | None:
     """ "But" and "without" bind loosest, then "or", then "and"."""
     text = re.sub(r"\bno ?(one|body)\b", "no person", text).replace("and/or", "or").replace(" as well as ", " and ")
     examples = r" \((?:(?:e\.g\.|such as|like),? )?([^()]+)\)|,? (?:such as|for example|e\.g\.),? (.+)|, like (.+)"
@@ -169,14 +150,14 @@ def _expression(text: str) -> Expression | None:
     )
     text = re.sub(r"(?<=\w\w)/(?=\w\w)", " or ", text).replace(" & ", " and ")
     if (rest := re.sub(r",? but not both$", "", text)) != text:
-        either = _expression(rest)
+        either = read_expression(rest)
         return either and joined("and", [either, negation(joined("and", list(either.parts) or [either]))])
     first, *others = re.split(r",? (?:but |and )?(?=without )|,? but |,? (?:and|with) (?=not? )", text)
     parts = [_list(first), *(_list(re.sub(r"^(?:not|without) ", "no ", other)) for other in others)]
     return joined("and", [part for part in parts if part]) if all(parts) else None
 
 
-def _list(text: str) -> Expression | None:
+def _list(text: str) -> Expression[str] | None:
     none = re.match(r"neither |no (?!.* or no )", text)
     text = re.sub(r"^(?:both|either|neither) ", "", text[none.end() :] if none else text)
     text = re.sub(r",? nor ", " or ", text).replace(", no ", ", ") if none else text
@@ -203,7 +184,7 @@ def _glued(word: str, link: str, following: str) -> str | None:
 def _completed(phrases: list[str], is_choice: bool) -> list[str]:
     """Each with what it shares: "a red or blue car", "a dog or a cat on a sofa", "someone riding a bike or a horse"."""
     parts = [words_of(_SOME.sub("", phrase + " ")) or [""] for phrase in phrases]
-    tails = [words[len(words_of(_name(words))) :] for words in parts]
+    tails = [words[len(words_of(name_of(words))) :] for words in parts]
     bare = [not _SOME.match(phrase + " ")[0] for phrase in phrases]  # type: ignore[index]
     first, last, done = parts[0], parts[-1], []
     for n, (phrase, words) in enumerate(zip(phrases, parts, strict=True)):
@@ -211,16 +192,16 @@ def _completed(phrases: list[str], is_choice: bool) -> list[str]:
         if n < len(parts) - 1 and len(words) == 1 < len(last) and bare[-1] and modifies:
             phrase += " " + join_words(last[1:])
         elif n and tails[0] and bare[n] and words[0].endswith("ing"):
-            phrase = f"{_name(first)} {phrase}"
+            phrase = f"{name_of(first)} {phrase}"
         elif n and len(tails[0]) > 1 and not tails[n] and (bare[n] or (is_choice and tails[0][0].endswith("ing"))):
             if tails[0][0] != "of" and not phrase.startswith("no "):
-                phrase = f"{_name(first)} {tails[0][0]} {phrase}"
+                phrase = f"{name_of(first)} {tails[0][0]} {phrase}"
         elif not tails[n] and tails[-1][:1] and tails[-1][0] in PREPOSITIONS - {"of", "with"}:
             phrase += " " + join_words(tails[-1])
         done.append(phrase)
     return done
 
 
-def _leaf(phrase: str) -> Expression | None:
+def _leaf(phrase: str) -> Expression[str] | None:
     name = read_thing(phrase.removeprefix("no "))
     return None if not name else negation(thing(name)) if phrase.startswith("no ") else thing(name)

@@ -9,8 +9,10 @@ from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.prompting.alternatives import is_catch_all
 from clipvqa.prompting.answer_filter import YES_NO
 from clipvqa.prompting.english import content_stems, words_of
+from clipvqa.prompting.expressions import Expression, negation
 from clipvqa.prompting.lexicon import Captions, Lexicon, default_lexicon
-from clipvqa.prompting.logic import Expression, Sought, negation, read_sought
+from clipvqa.prompting.logic import Sought, read_sought
+from clipvqa.prompting.meaning import Meaning
 from clipvqa.prompting.qualities import read_quality, read_scale
 from clipvqa.prompting.question import SLOT, Kind, Question, plain_text, read_question
 from clipvqa.prompting.template import Template, fallback
@@ -22,7 +24,7 @@ from clipvqa.tables.reading import read_table
 from clipvqa.tables.vocabulary import MAX_ANSWER_CHARACTERS, distinct
 
 MAX_CHOICES = 5000
-_RESTATING = f"there it the photo no not yes one someone somebody nobody true {SLOT} . , ?"
+RESTATING = f"there it the photo no not yes one someone somebody nobody true {SLOT} . , ?"
 
 OwnTemplates = dict[str, tuple[str, str | None]]  # template and negation, by the question's tidy text
 
@@ -34,13 +36,23 @@ class Query:
     question: Question
     known_template: Template | None  # None until the template stage has run, unless the user or a rule gives one
     choices: tuple[str, ...] = ()  # the user's
-    sought: Expression | None = None  # if it asks whether things are there
+    sought: Expression[str] | None = None  # if it asks whether things are there
     captions: tuple[Captions, ...] = ()  # each answer's captions, if it asks about a quality of the whole photo
+    meaning: Meaning | None = None  # if it is read for a look at single things
 
     @property
     def template(self) -> Template:
         assert self.known_template
         return self.known_template
+
+    @property
+    def is_of_things(self) -> bool:
+        """Whether single things answer it."""
+        return bool(self.meaning and self.meaning.sought)
+
+    @property
+    def looks_closer(self) -> bool:
+        return bool(self.meaning and (self.meaning.sought or self.meaning.subject))
 
     @property
     def fixed_answers(self) -> tuple[str, ...]:
@@ -51,14 +63,12 @@ class Query:
 def read_query(item: Item, own_templates: OwnTemplates, lexicon: Lexicon | None = None) -> Query:
     """Without a lexicon the question is taken word for word, as the published recipes take it."""
     choices = read_choices(item.choices)
-    question = read_question(item.question)
+    read_question(item.question)
     if re.search(r"\?\s*\|", item.question):
         raise RowError("There are choices after the question, and others beside it. Keep one list.")
     negated = None if is_blank(item.negated) else str(item.negated)
     typed = unwrapped(item.question) if lexicon else item.question
-    literal, question = question, read_question(typed)
-    stored = own_templates.get(literal.text) or own_templates.get(question.text)
-    own = stored if is_blank(item.template) else (str(item.template), negated)
+    question, own = read_question(typed), own_template(item, own_templates, lexicon)
     if negated and (is_blank(item.template) or SLOT in str(item.template).lower()):
         raise RowError(f"`negated` goes with a template that has no {SLOT}. Give such a template, or empty `negated`.")
     if lexicon and (query := _about_the_photo(question, item.question, choices, own, lexicon)):
@@ -73,6 +83,14 @@ def read_query(item: Item, own_templates: OwnTemplates, lexicon: Lexicon | None 
     return Query(question, template, choices)
 
 
+def own_template(item: Item, own_templates: OwnTemplates, lexicon: Lexicon | None) -> tuple[str, str | None] | None:
+    """The item's template and negation, or else those of the user's file."""
+    if not is_blank(item.template):
+        return str(item.template), None if is_blank(item.negated) else str(item.negated)
+    texts = [read_question(own).text for own in (item.question, unwrapped(item.question) if lexicon else item.question)]
+    return own_templates.get(texts[0]) or own_templates.get(texts[1])
+
+
 def _about_the_photo(
     question: Question, typed: str, choices: tuple[str, ...], own: tuple[str, str | None] | None, lexicon: Lexicon
 ) -> Query | None:
@@ -81,11 +99,11 @@ def _about_the_photo(
     polar = not choices or is_yes_no(named)
     if polar and len(choices) <= 2 and (quality := read_quality(sentence, lexicon)):
         name, yes, no = quality
-        template = _by_rules(f"the photo is {name}.", f"the photo is not {name}.".replace("not not ", ""))
+        template = by_rules(f"the photo is {name}.", f"the photo is not {name}.".replace("not not ", ""))
         captions = tuple(yes if answer.lower() == "yes" else no for answer in choices or YES_NO)
         query = Query(read_question(question.text, polar=True), template, choices, captions=captions)
     elif scale := read_scale(question, choices, lexicon):
-        query = Query(scale[0], _by_rules(f"the photo is {SLOT}."), choices, captions=scale[1])
+        query = Query(scale[0], by_rules(f"the photo is {SLOT}."), choices, captions=scale[1])
     elif polar and (found := read_sought(sentence)):
         query = _presence(found.expression, found, choices)
     else:
@@ -102,24 +120,24 @@ def _about_the_photo(
     return None
 
 
-def _presence(asked: Expression, sought: Sought, choices: tuple[str, ...], own: str = "") -> Query:
+def _presence(asked: Expression[str], sought: Sought, choices: tuple[str, ...], own: str = "") -> Query:
     """Every wording becomes one question, so that an adapter's labels serve them all."""
     negative = asked.operator == "not"
     core = ("is", "there", *words_of(str(negation(asked) if negative else asked)))
     question = Question(f"is there {asked}?", Kind.YES_NO, "", core, negative=negative)
-    template = Template(plain_text(own), "user", sought.negated) if own else _by_rules(sought.statement, sought.negated)
+    template = Template(plain_text(own), "user", sought.negated) if own else by_rules(sought.statement, sought.negated)
     return Query(question, template, choices, sought.expression)
 
 
-def _by_rules(text: str, negated: str | None = None) -> Template:
+def by_rules(text: str, negated: str | None = None) -> Template:
     return Template(text, "parse", negated, decided_by="rules")
 
 
 def _restates(own: tuple[str, str | None], typed: str, query: Query) -> bool:
     """Whether a template only says what its question asks, as any does that this or an earlier release wrote."""
     made, negations = query.template, r"\b(?:no|not|nobody|without|neither)\b"
-    words = content_stems(f"{typed} {made.text} {made.negated or ''} {_RESTATING}")
-    needed = content_stems(made.text) - content_stems(_RESTATING)
+    words = content_stems(f"{typed} {made.text} {made.negated or ''} {RESTATING}")
+    needed = content_stems(made.text) - content_stems(RESTATING)
     same_sign = len(re.findall(negations, own[0].lower())) % 2 == len(re.findall(negations, made.text)) % 2
     says_all = SLOT in own[0].lower() or (same_sign and needed <= content_stems(own[0]))
     return says_all and content_stems(f"{own[0]} {own[1] or ''}") <= words

@@ -10,7 +10,7 @@ from clipvqa.prompting.logic import read_thing
 from clipvqa.prompting.question import SLOT, Question
 from clipvqa.prompting.wrappers import PHOTO
 
-_NO_THING = re.compile(  # a photo has these, though it may not show them as a thing
+NO_THING = re.compile(  # a photo has these, though it may not show them as a thing
     rf"{PHOTO}|weather|season|time|day|year|(?:back|fore)ground|setting|light(?:ing)?|mood|style|theme|subject|view|"
     r"color|shape|size|name|number|type|kind|brand|left|right|top|bottom|middle|center|front|back|most|same|"
     r"object|item|thing|room|place|location|camera|photographer|quality|condition|ground|sky|air|distance"
@@ -51,7 +51,7 @@ def definite_subject(question: Question) -> str | None:
         elif DO.intersection(words[:start]):  # its verb follows: "does the stop sign say"
             name = name[: 1 + is_compound(name[:2])]
         name = name[: next((n for n, word in enumerate(name) if n and word.endswith(("ing", "ed"))), None)]
-        if name and not _NO_THING.fullmatch(singular(name[-1])) and (thing := read_thing(join_words(name))):
+        if name and not NO_THING.fullmatch(singular(name[-1])) and (thing := read_thing(join_words(name))):
             return thing
     return None
 

@@ -1,14 +1,14 @@
 """A compiled question: all that depends on the question alone, ready to score blocks of photos."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clipvqa.base.arrays import Array, like, log_softmax, namespace, softmax, to_numpy
+from clipvqa.base.arrays import Array, like, log_softmax, namespace, sigmoid, softmax, to_numpy
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.prompting.answer_filter import Candidates
 from clipvqa.prompting.prompts import Wordings, captioned, filled, styled
@@ -17,11 +17,24 @@ from clipvqa.prompting.question import Kind
 from clipvqa.scoring.confidence import Calibration
 from clipvqa.scoring.matching import LOGIT_SCALE, Detection, Embed, Evidence, Matcher, Text, view_matches
 from clipvqa.scoring.profile import Profile
-from clipvqa.tables.answers import count_of
+from clipvqa.scoring.sight import Looker, Sight
+from clipvqa.store.details import Details
+from clipvqa.tables.answers import NOT_THERE, count_of, polar
 
 _TINY = 1e-7
+_GUESS = 0.2
 
 Other = TypeVar("Other", bound="CompiledQuestion")
+
+
+@dataclass(frozen=True)
+class Object:
+    """A single thing that an answer rests on."""
+
+    name: str
+    box: tuple[int, ...]  # x0, y0, x1, y1, in pixels of the upright photo at its full size
+    probability: float  # that it is such a thing
+    meets: bool  # the question's condition
 
 
 class Matches(NamedTuple):
@@ -42,7 +55,9 @@ class Scores:
     shortlisted: Array  # whether that text was a full statement; always NumPy's
     fit: Array  # [photos]: the chance that any candidate is right
     found: Array  # [photos, things, 3]: each thing's `Detection.summary`
+    objects: Array  # [photos, 1], of NumPy's objects: a list of them, or None
     confidences: Array = None  # `score` adds them
+    absent: Array = None  # [photos]: the chance that the question's subject is not there, or 0 if that is under a half
 
     def __getitem__(self, photo: int | None) -> "Scores":
         """None turns one photo's scores into a block's."""
@@ -55,7 +70,16 @@ class Scores:
 
     @property
     def arrays(self) -> tuple[Array, ...]:
-        return self.log_probs, self.cosines, self.shortlisted, self.fit, self.found, self.confidences
+        return (
+            self.log_probs,
+            self.cosines,
+            self.shortlisted,
+            self.fit,
+            self.found,
+            self.objects,
+            self.confidences,
+            self.absent,
+        )
 
     @property
     def ranking(self) -> NDArray[np.intp]:
@@ -68,8 +92,19 @@ class Scores:
 
     @property
     def answer(self) -> str:
-        """Of one photo."""
-        return self.question.answers[int(self.best)]
+        """Of one photo, as a label would give it."""
+        return polar(str(self.answers), self.question.form == "yes/no")
+
+    @property
+    def answers(self) -> Array:
+        """Each photo's."""
+        return np.where(self.absent > 0, NOT_THERE, np.array(self.question.answers, object)[self.best])
+
+    @property
+    def confidence(self) -> Array:
+        """In each photo's answer."""
+        best = np.take_along_axis(self.confidences, np.expand_dims(self.best, -1), -1)[..., 0]
+        return np.where(self.absent > 0, self.absent, best)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +122,8 @@ class CompiledQuestion:
     style: str | None = None  # a phrase for the domain, in front of each statement
     calibration: Calibration | None = None  # an adapter's, in place of the recipe's own confidence
     fixed_shortlist: Sequence[int] | None = None  # for training
+    looker: Looker | None = None
+    lenience: float = 0.0  # toward a subject that labels have shown to be there, as a logit
 
     def forward(self, images: Array) -> Scores:
         """From unit vectors, [photos, views, width], with the whole image first. It runs on their device."""
@@ -100,7 +137,39 @@ class CompiledQuestion:
 
     def score(self, images: Array) -> Scores:
         """`forward`, brought to the processor, with confidences."""
-        return self.with_confidences(self.forward(images))
+        scores = self.with_confidences(self.forward(images))
+        if (meaning := self.query.meaning) and meaning.limit:
+            scores = replace(scores, confidences=scores.confidences * _doubt(scores))
+        if meaning and meaning.subject:
+            there = sigmoid(2 * (self.subject_logits(images) + self.lenience)).astype(np.float64)
+            absent = np.where(there < 0.5, 1 - there, 0)
+            scores = replace(scores, confidences=scores.confidences * (1 - absent[:, None]), absent=absent)
+        return scores
+
+    def first_chance(self, images: Array) -> Array:
+        """[photos]: of yes, without a second look. It says which photos deserve one."""
+        return self.with_confidences(self.forward(images)).confidences[:, self.yes]
+
+    @property
+    def yes(self) -> int:
+        return [answer.lower() for answer in self.answers].index("yes")
+
+    def subject_logits(self, images: Array) -> Array:
+        meaning = self.query.meaning
+        return (
+            self.sight(images).taken_for_granted(meaning.subject)
+            if meaning and meaning.subject
+            else np.full(len(images), np.inf)
+        )
+
+    def sight(self, images: Array) -> Sight:
+        """The second look at these photos, which must be the block that the engine gave."""
+        views = self.matcher.views_of(images)
+        assert views and self.looker
+        if not self.matcher.sight:
+            details = Details(views, self.embedder.photos)
+            self.matcher.sight = Sight(self.looker, self.matcher, self.embed, self.profile["presence"], images, details)
+        return cast(Sight, self.matcher.sight)
 
     def with_confidences(self, found: Scores) -> Scores:
         log_probs, cosines, fit = (to_numpy(a).astype(np.float64) for a in (found.log_probs, found.cosines, found.fit))
@@ -108,7 +177,17 @@ class CompiledQuestion:
             confidences = self.calibration.apply(softmax(log_probs), fit)
         else:
             confidences = fit[:, None] * softmax(self.sharpness * log_probs)
-        return Scores(self, log_probs, cosines, found.shortlisted, fit, found.found, confidences)
+        return Scores(
+            self,
+            log_probs,
+            cosines,
+            found.shortlisted,
+            fit,
+            found.found,
+            found.objects,
+            confidences,
+            np.zeros(len(fit)),
+        )
 
     def as_class(self, kind: type[Other], **changes: Any) -> Other:
         return kind(**{part.name: getattr(self, part.name) for part in fields(CompiledQuestion)} | changes)
@@ -219,8 +298,9 @@ class CompiledQuestion:
         found: dict[str, Detection] | None = None,
     ) -> Scores:
         summaries = np.stack([d.summary for d in found.values()], 1) if found else np.empty((len(whole), 0, 3))
+        fit = np.ones(len(whole)) if fit is None else fit
         return Scores(
-            self, log_probs, whole / LOGIT_SCALE, shortlist, np.ones(len(whole)) if fit is None else fit, summaries
+            self, log_probs, whole / LOGIT_SCALE, shortlist, fit, summaries, np.empty((len(whole), 1), object)
         )
 
     def _shortlisted(self, shortlist: NDArray[np.bool_]) -> list[str]:
@@ -230,6 +310,13 @@ class CompiledQuestion:
 def only(shortlist: NDArray[np.bool_], values: Array, others: Array = -np.inf) -> Array:
     """The values where a candidate is shortlisted. By default, the others get no probability."""
     return namespace(values).where(like(values, shortlist) > 0, values, others)
+
+
+def _doubt(scores: Scores) -> Array:
+    """A factor that leaves a guess no more confidence than guesses earn: about chance, or little with a vocabulary."""
+    answers = scores.question.query.fixed_answers
+    most = max(1 / len(answers), _GUESS) if answers else _GUESS
+    return (most / scores.confidences.max(1, keepdims=True)).clip(max=1)
 
 
 def log_of(probability: Array) -> Array:

@@ -13,9 +13,10 @@ from clipvqa.scoring.evidence import ChoiceQuestion, CountQuestion, OpenQuestion
 from clipvqa.scoring.presence import CatchAllQuestion, PresenceQuestion, QualityQuestion
 from clipvqa.scoring.profile import UNFITTED, is_literal
 from clipvqa.scoring.recipe import Recipe
+from clipvqa.scoring.things import COUNTS, ThingsQuestion
 from clipvqa.tables.answers import count_of
 
-COUNTS = 11  # 0 to 10 in the default vocabulary
+_WHOLE_COUNTS = 11  # 0 to 10 in the default vocabulary, for a count from the whole photo
 _FORMS = {"open": OpenQuestion, "yes/no": YesNoQuestion, "count": CountQuestion}
 
 
@@ -31,17 +32,19 @@ class Fused(Recipe):
         gaps = [self.answer_filter.blanked(query.question, query.template) for query in free]
         found = dict(zip(free, self.answer_filter.keep(gaps, self.keep), strict=True))
         closed = [query for query, answers in given.items() if form_of(query, answers) != "open"]
-        closed = [query for query in closed if not (query.sought or query.captions)]  # T5's guess would only add noise
+        closed = list(filter(_has_a_prior, closed))
         weighed = self.answer_filter.weigh([query.question for query in closed], [given[query] for query in closed])
         found.update(zip(closed, weighed, strict=True))
         return [found.get(query) or Candidates.all_of(given[query]) for query in queries]
 
     def asks_t5(self, query: Query) -> bool:
-        return not query.fixed_answers or (is_yes_no(query.fixed_answers) and not (query.sought or query.captions))
+        return _has_a_prior(query) and (not query.fixed_answers or is_yes_no(query.fixed_answers))
 
     def question_class(self, query: Query, candidates: Candidates) -> type[CompiledQuestion]:
         if self.profile is UNFITTED:
             self.embedder.say_once("%s has no profile, so it gets unfitted scalars. `clipvqa profile fit` makes one.")
+        if query.is_of_things:
+            return ThingsQuestion
         if query.sought or query.captions:
             return PresenceQuestion if query.sought else QualityQuestion
         form, fixed = form_of(query, candidates.answers), query.fixed_answers
@@ -56,7 +59,8 @@ class Fused(Recipe):
         return is_literal(self.profile)
 
     def _given_answers(self, query: Query) -> tuple[str, ...]:
-        return query.fixed_answers or (self._counts if query.question.kind is Kind.COUNT else ())
+        counts = COUNTS if query.is_of_things else self._counts
+        return query.fixed_answers or (counts if query.question.kind is Kind.COUNT else ())
 
     @cached_property
     def _counts(self) -> tuple[str, ...]:
@@ -64,4 +68,9 @@ class Fused(Recipe):
         spellings = {
             count_of(answer): answer for answer in sorted(self.answer_filter.vocabulary, key=len, reverse=True)
         }
-        return tuple(spellings[count] for count in sorted(n for n in spellings if n is not None)[:COUNTS])
+        return tuple(spellings[count] for count in sorted(n for n in spellings if n is not None)[:_WHOLE_COUNTS])
+
+
+def _has_a_prior(query: Query) -> bool:
+    """Of what is there, T5's guess would only add noise."""
+    return not (query.sought or query.captions or query.is_of_things)

@@ -57,6 +57,7 @@ class Matcher:
         self._images: Array = None
         self._products: Array = None
         self._views: Views | None = None
+        self.sight: object = None  # the second look at the block that it met last
         self._last: tuple[Array, Array] = (None, None)
 
     def meet(self, images: Array, views: Views | None, wanted: Iterable[tuple[Embed, Text]]) -> None:
@@ -68,7 +69,7 @@ class Matcher:
                     [t for own, text in distinct if own is embed for t in ([text] if isinstance(text, str) else text)]
                 )
             self._texts = np.array([_vectors(embed, [text])[0] for embed, text in distinct], np.float32)
-        self._images, self._views = images, views
+        self._images, self._views, self.sight = images, views, None
         if distinct:  # [views, texts, photos], so that all later steps run along the photos
             self._products = (LOGIT_SCALE * like(images, self._texts)) @ namespace(images).permute_dims(
                 images, (1, 2, 0)

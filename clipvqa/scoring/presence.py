@@ -1,29 +1,16 @@
 """Questions that are answered from what is there: presence with its logic, catch-alls, and qualities of the photo."""
 
-from functools import cached_property, reduce
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from clipvqa.base.arrays import Array, like, log_softmax, namespace
+from clipvqa.base.arrays import Array, like, log_softmax, namespace, sigmoid
 from clipvqa.prompting.alternatives import is_catch_all
-from clipvqa.prompting.logic import Expression
 from clipvqa.prompting.prompts import styled
 from clipvqa.prompting.subjects import things_of
 from clipvqa.scoring.compiled import CompiledQuestion, Scores, log_of, with_absence
 from clipvqa.scoring.matching import view_matches
-
-
-def probability(expression: Expression, present: dict[str, Array]) -> Array:
-    """ "Or" is the likeliest of its parts and "and" the least likely, so each agrees with its parts' own answers."""
-    if expression.operator == "thing":
-        return present[expression.thing]
-    parts = [probability(part, present) for part in expression.parts]
-    xp = namespace(parts[0])
-    return (
-        1 - parts[0]
-        if expression.operator == "not"
-        else reduce(xp.maximum if expression.operator == "or" else xp.minimum, parts)
-    )
 
 
 class PresenceQuestion(CompiledQuestion):
@@ -43,7 +30,7 @@ class PresenceQuestion(CompiledQuestion):
     def forward(self, images: Array) -> Scores:
         assert self.query.sought
         xp, found = namespace(images), self.detect(images)
-        yes = probability(self.query.sought, {thing: detection.probability for thing, detection in found.items()})
+        yes = self.query.sought.probability(lambda thing: found[thing].probability)
         log_probs = log_of(
             xp.stack([{"yes": yes, "no": 1 - yes}.get(a.lower(), 0 * yes) for a in self.answers], axis=1)
         )
@@ -67,6 +54,9 @@ class CatchAllQuestion(CompiledQuestion):
 
     def forward(self, images: Array) -> Scores:
         xp, found = namespace(images), self.detect(images)
+        for thing in found if self.looker else ():
+            closer = sigmoid(self.sight(images).presence(thing, thing).logits)
+            found[thing] = replace(found[thing], probability=like(images, closer))
         present = xp.stack([found[thing or self.things[0]].probability for thing in self._thing_of], axis=1)
         absent = [not thing for thing in self._thing_of]
         log_probs = with_absence(log_of(present) - log_of(1 - present), absent, xp.max(present, axis=1))

@@ -10,14 +10,17 @@ from clipvqa.errors import RowError
 from clipvqa.prompting.answer_filter import AnswerFilter, Candidates
 from clipvqa.prompting.language import say_if_foreign
 from clipvqa.prompting.lexicon import Lexicon
+from clipvqa.prompting.meaning import LIMITS
 from clipvqa.prompting.prompts import Wordings, as_prompt, spelled
 from clipvqa.prompting.query import OwnTemplates, Query, read_query
 from clipvqa.prompting.question import Question
+from clipvqa.prompting.reading import read_closely
 from clipvqa.prompting.template import Template
 from clipvqa.prompting.templater import Templater
 from clipvqa.scoring.compiled import CompiledQuestion
 from clipvqa.scoring.matching import Matcher
 from clipvqa.scoring.profile import Profile
+from clipvqa.scoring.sight import Looker
 from clipvqa.tables.items import Item
 
 
@@ -41,6 +44,7 @@ class Recipe:
     profile: Profile
     keep: int
     style: str | None = None  # a phrase for the domain, in front of each statement
+    looker: Looker | None = None  # without one, whole photos alone are looked at
 
     def compile(self, question: str | Item) -> CompiledQuestion:
         return self.compile_many([question if isinstance(question, Item) else Item("", question)])[0]
@@ -56,7 +60,7 @@ class Recipe:
         matcher = Matcher(self.lexicon, self.wordings, texts[1], self.style)
         parts = self.embedder, *texts, self.wordings, self.profile, matcher, self.style
         compiled = {
-            query: self.question_class(query, kept)(query, kept, *parts)
+            query: self.question_class(query, kept)(query, kept, *parts, looker=self.looker)
             for query, kept in zip(distinct, self.candidates(distinct), strict=True)
         }
         texts[1].fetch([caption for question in compiled.values() for caption in question.captions])
@@ -64,6 +68,8 @@ class Recipe:
 
     def queries(self, items: Sequence[Item]) -> list[Query]:
         """This loads no model, so a faulty question fails quickly."""
+        if self.looker:
+            return [read_closely(item, self.own_templates, self.lexicon, self.looker.nouns) for item in items]
         return [read_query(item, self.own_templates, None if self.is_literal else self.lexicon) for item in items]
 
     @property
@@ -76,6 +82,8 @@ class Recipe:
         pairs = [(q, q.known_template or self.own_template(q.question)) for q in self.queries(items)]
         for query, _ in pairs:
             say_if_foreign(query.question.text, self.embedder.cache)
+            if query.meaning and query.meaning.limit:
+                self.embedder.say_once(f"%s can't {LIMITS[query.meaning.limit]}, so such answers are guesses.")
         made = iter(self.templater.templates([query.question for query, template in pairs if not template]))
         return [replace(query, known_template=template or next(made)) for query, template in pairs]
 

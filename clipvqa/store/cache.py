@@ -9,7 +9,7 @@ import shutil
 import sqlite3
 import time
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -94,6 +94,12 @@ class Cache:
         keys, found = self._look_up(stage, settings, contents)
         return {content: stage.load(found[key]) for content, key in zip(contents, keys, strict=True) if key in found}
 
+    def put(self, stage: Stage[Value], settings: object, values: Mapping[str, Value]) -> None:
+        """By their content."""
+        self._write(
+            stage.name, dict(zip(_keys(stage, settings, list(values)), map(stage.dump, values.values()), strict=True))
+        )
+
     def remember(self, stage: Stage[Value], content: object, compute: Callable[[], Value]) -> Value:
         return self.through(stage, None, [content], lambda _: [compute()])[0]
 
@@ -120,8 +126,7 @@ class Cache:
         self, stage: Stage[Value], settings: object, contents: Sequence[object]
     ) -> tuple[list[bytes], dict[bytes, bytes]]:
         """Each content's key, and the values found."""
-        prefix = digest([stage.name, stage.version, settings])
-        keys = [bytes.fromhex(digest([prefix, content])) for content in contents]
+        keys = _keys(stage, settings, contents)
         return keys, self._read(list(dict.fromkeys(keys)))
 
     def _read(self, keys: list[bytes]) -> dict[bytes, bytes]:
@@ -166,6 +171,11 @@ class NoCache(Cache):
 
     def _write(self, stage: str, values: dict[bytes, bytes]) -> None:
         pass
+
+
+def _keys(stage: Stage[Value], settings: object, contents: Sequence[object]) -> list[bytes]:
+    prefix = digest([stage.name, stage.version, settings])
+    return [bytes.fromhex(digest([prefix, content])) for content in contents]
 
 
 def _create(database: sqlite3.Connection) -> None:

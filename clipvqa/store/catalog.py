@@ -27,9 +27,7 @@ _SCHEMA = [
     "TABLE IF NOT EXISTS unclaimed (digest TEXT PRIMARY KEY)",  # from a lost catalog, until their folder is read again
 ]
 # Made on first need, since a catalog of 0.1.0 lacks it, and may be read-only.
-_DERIVED = (
-    "CREATE TABLE derived (name TEXT, digest TEXT, checksum INT, value BLOB, PRIMARY KEY (name, digest)) WITHOUT ROWID"
-)
+_DERIVED = "CREATE TABLE derived (name TEXT, digest TEXT, checksum INT, value BLOB, PRIMARY KEY (digest, name))"
 _CLAIMED = "digest IN (SELECT digest FROM files)"
 _UNUSED = "digest NOT IN (SELECT digest FROM files) AND digest NOT IN unclaimed"
 _LEFT = "(SELECT count(*) FROM vectors WHERE segment = name)"
@@ -66,20 +64,36 @@ class Catalog(Database):
                 return [name]
         return []
 
+    def held(self, digests: Sequence[str]) -> set[str]:
+        """Those whose vectors it lists."""
+        with self.guard(), self.transaction() as database:
+            return {own for (own,) in among(database, "SELECT digest FROM vectors WHERE digest", digests)}
+        return set()
+
     def derived(self, name: str, digests: Sequence[str]) -> dict[str, bytes]:
-        """What was computed from these photos' vectors, and stored under that name."""
+        """What was computed from these photos, and stored under that name."""
         with self.guard(), self.transaction() as database:
             query = "SELECT digest, checksum, value FROM derived WHERE name = ? AND digest"
             rows = among(database, query, digests, name) if _has_derived(database) else []
             return {digest: value for digest, checksum, value in rows if checksum == _checksum(name, digest, value)}
         return {}
 
-    def add_derived(self, name: str, values: Mapping[str, bytes]) -> None:
+    def all_derived(self, digests: Sequence[str]) -> dict[tuple[str, str], bytes]:
+        with self.guard(), self.transaction() as database:
+            query = "SELECT name, digest, checksum, value FROM derived WHERE digest"
+            rows = among(database, query, digests) if _has_derived(database) else []
+            return {
+                (name, own): value for name, own, checksum, value in rows if checksum == _checksum(name, own, value)
+            }
+        return {}
+
+    def add_derived(self, values: Mapping[tuple[str, str], bytes]) -> None:
+        """By their name and their photo's digest."""
         with self.guard(), self.transaction("IMMEDIATE") as database:
             if not _has_derived(database):
                 database.execute("DROP TABLE IF EXISTS derived")
                 database.execute(_DERIVED)
-            rows = [(name, digest, _checksum(name, digest, value), value) for digest, value in values.items()]
+            rows = [(*key, _checksum(*key, value), value) for key, value in values.items()]
             database.executemany("INSERT OR REPLACE INTO derived VALUES (?, ?, ?, ?)", rows)
 
     def rewrite(self, segments: Sequence[str]) -> None:

@@ -33,7 +33,7 @@ class IndexInfo:
     model: str
     precision: str
     photos: int
-    bytes: int  # of its vectors, some of which other folders may share
+    bytes: int  # of its vectors and boxes, some of which other folders may share
     absent: int  # photos that the last scan missed, whose vectors are still kept
 
 
@@ -110,7 +110,7 @@ def list_indexes(top: Path, folder: Path | None = None, only: Path | None = None
     found = []
     for catalog in _catalogs(top, only):
         with catalog.guard(), catalog.transaction() as database:
-            size = sum(file.stat().st_size for file in catalog.folder.glob("*.arrow"))
+            size = sum(file.stat().st_size for file in [*catalog.folder.glob("*.arrow"), catalog.path])
             each = size / max(1, database.execute("SELECT total(rows) FROM segments").fetchone()[0])
             count = (
                 f"SELECT count(*), total({_IS_ABSENT}), count(DISTINCT digest) FROM files JOIN vectors USING (digest)"

@@ -14,6 +14,7 @@ import numpy as np
 from clipvqa.base.arrays import Array, Floats
 from clipvqa.base.batches import batched, results_or_errors
 from clipvqa.base.digests import digest
+from clipvqa.base.text import user_path
 from clipvqa.errors import RowError
 from clipvqa.photos.fingerprints import LENGTH, PREFIX
 from clipvqa.photos.folders import Listing
@@ -44,6 +45,7 @@ def from_bytes(data: bytes) -> Embedded:
 
 
 IMAGE_VIEWS = Stage("image vectors", VERSION + 1, to_bytes, from_bytes)
+_DETAILS = Stage[bytes]("boxes and crops", 1, bytes, bytes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,10 +56,19 @@ class Views:
     vectors: Floats  # [photos, views, width], of length 1
     boxes: Array = None  # [photos, views, 4], as in `Embedded`
     index: Catalog | None = None  # if it holds them
+    images: Sequence[ImageInput | Picture] = ()  # to look closer at
+    tick: Tick | None = None
+    is_stored_only: bool = False  # a second look that needs a pass then raises `NotStored`
 
     @classmethod
-    def of(cls, digests: Sequence[str], photos: Sequence[Embedded], index: Catalog | None = None) -> "Views":
-        return cls(digests, widened([own.vectors for own in photos]), np.array([own.boxes for own in photos]), index)
+    def of(cls, digests: Sequence[str], photos: Sequence[Embedded], **more: Any) -> "Views":
+        return cls(digests, widened([own.vectors for own in photos]), np.array([own.boxes for own in photos]), **more)
+
+    def picture(self, n: int) -> Picture:
+        """A file is not read for it."""
+        if isinstance(image := self.images[n], str | os.PathLike):
+            return Picture(os.fspath(image), self.digests[n], user_path(image))
+        return image if isinstance(image, Picture) else open_picture(image)
 
     def derived(self, name: str, compute: Callable[[Floats], Floats]) -> Floats:
         """[photos, values]: what `compute` makes of the vectors. An index keeps each photo's under that name."""
@@ -66,9 +77,8 @@ class Views:
         found = self.index.derived(name, self.digests)
         if missing := [n for n, own in enumerate(self.digests) if own not in found]:
             values = compute(self.vectors[missing] if found else self.vectors).astype("<f4")
-            self.index.add_derived(
-                name, fresh := {self.digests[n]: row.tobytes() for n, row in zip(missing, values, strict=True)}
-            )
+            fresh = {self.digests[n]: row.tobytes() for n, row in zip(missing, values, strict=True)}
+            self.index.add_derived({(name, own): value for own, value in fresh.items()})
             found |= fresh
         return np.frombuffer(b"".join(found[own] for own in self.digests), "<f4").reshape(len(self.digests), -1)
 
@@ -108,7 +118,8 @@ class ViewSource:
         found: dict[str, Embedded] = {}
         for source, part in groups.items():  # outside any indexed folder, a copy in any precision will do
             found |= (source or self)._by_content(part, [source] if source else self.choices)
-        return Views.of(digests := [picture.digest for picture in pictures], [found[own] for own in digests])
+        digests = [picture.digest for picture in pictures]
+        return Views.of(digests, [found[own] for own in digests], images=pictures)
 
     def _by_content(self, pictures: list[Picture], sources: list["ViewSource"]) -> dict[str, Embedded]:
         found: dict[str, Embedded] = {}
@@ -122,6 +133,27 @@ class ViewSource:
 
     def cached(self, pictures: Sequence[Picture]) -> dict[str, Embedded]:
         return self._cache.peek(IMAGE_VIEWS, self._settings, [picture.digest for picture in pictures])
+
+    def kept(self, name: str, digests: Sequence[str]) -> dict[str, bytes]:
+        """What else was computed from these photos and stored under that name, by their digest."""
+        found: dict[str, bytes] = {}
+        for catalog in self._catalogs():
+            found |= catalog.derived(name, rest) if (rest := [own for own in digests if own not in found]) else {}
+        rest = [own for own in digests if own not in found]
+        loose = self._cache.peek(_DETAILS, self._settings, [f"{own} {name}" for own in rest]) if rest else {}
+        return found | {content.partition(" ")[0]: value for content, value in loose.items()}
+
+    def keep(self, values: Mapping[tuple[str, str], bytes]) -> None:
+        """By their name and their photo's digest. An index that has the photo takes them."""
+        for catalog in self._catalogs():
+            if held := catalog.held([own for _, own in values]):
+                catalog.add_derived({key: value for key, value in values.items() if key[1] in held})
+                values = {key: value for key, value in values.items() if key[1] not in held}
+        if values:
+            self._cache.put(_DETAILS, self._settings, {f"{own} {name}": v for (name, own), v in values.items()})
+
+    def _catalogs(self) -> list[Catalog]:
+        return [own.catalog for own in self.choices if own.catalog.path.exists()]
 
     def indexed(self, index: FolderIndex, paths: Sequence[str], tick: Tick | None = None) -> list["_Found"]:
         """Files of a folder. Only content that its index lacks is embedded, and is then added to it."""
@@ -205,13 +237,13 @@ def photo_blocks(
     if not isinstance(photos, Listing):
         is_paths = isinstance(photos, Sequence) and all(isinstance(photo, str) for photo in photos)
         for images in batched(photos, BLOCK if is_paths else _LOOSE):
-            yield _block(images, {source: source.listed(images) for source in sources}, {})
+            yield _block(images, {source: source.listed(images) for source in sources}, {}, tick)
         return
     chosen = {source: source.of_folder(photos.top) for source in sources}
     indexes = {source: own.index(photos.top) for source, own in chosen.items()}
     for at in range(0, len(photos.paths), BLOCK):
         paths = photos.paths[at : at + BLOCK]
-        yield _block(paths, {s: chosen[s].indexed(index, paths, tick) for s, index in indexes.items()}, indexes)
+        yield _block(paths, {s: chosen[s].indexed(index, paths, tick) for s, index in indexes.items()}, indexes, tick)
     for index in indexes.values():
         index.finish(photos.paths, days)
 
@@ -236,18 +268,23 @@ def lacking(paths: Sequence[str], digests: Sequence[str | RowError], done: set[s
 
 
 def _block(
-    images: Sequence[ImageInput], found: dict[ViewSource, list[_Found]], indexes: dict[ViewSource, FolderIndex]
+    images: Sequence[ImageInput],
+    found: dict[ViewSource, list[_Found]],
+    indexes: dict[ViewSource, FolderIndex],
+    tick: Tick | None,
 ) -> PhotoBlock:
     errors: list[str | None] = [None] * len(images)
     for own in found.values():
         errors = [
             error or (entry if isinstance(entry, str) else None) for error, entry in zip(errors, own, strict=True)
         ]
-    views = {}
+    views, readable = {}, [image for image, error in zip(images, errors, strict=True) if not error]
     for source, own in found.items():
         if sound := [
             entry for entry, error in zip(own, errors, strict=True) if not error and not isinstance(entry, str)
         ]:
             digests, photos = zip(*sound, strict=True)
-            views[source] = Views.of(digests, photos, indexes[source].catalog if indexes else None)
+            views[source] = Views.of(
+                digests, photos, index=indexes[source].catalog if indexes else None, images=readable, tick=tick
+            )
     return PhotoBlock(images, errors, views)

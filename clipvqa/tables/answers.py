@@ -5,6 +5,13 @@ from unicodedata import normalize
 
 from clipvqa.tables.vqa_metric import NUMBER_WORDS
 
+NOT_THERE = "not there"  # the thing that the question takes for granted is absent
+
+
+def polar(answer: str, is_yes_no: bool) -> str:
+    """For a yes/no question, `not there` counts as no."""
+    return "no" if is_yes_no and answer == NOT_THERE else answer
+
 
 def folded(text: str) -> str:
     """The same whatever the letter case, the spacing and the way that accents are stored."""

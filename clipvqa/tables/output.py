@@ -15,7 +15,7 @@ from clipvqa.tables import workbooks
 from clipvqa.tables.cells import Row, guarded
 
 Block = Mapping[str, Sequence[Any]]
-Types = Mapping[str, object]  # each is str, int or float, a list that holds one type, or a dict of types
+Types = Mapping[str, object]  # each is str, int, float or bool, a list that holds one type, or a dict of types
 Write = Callable[[Block], None]
 
 _ROWS_PER_BLOCK, _BYTES_PER_GROUP = 1000, 1 << 23
@@ -153,7 +153,7 @@ def _parquet(path: PathLike, types: Types) -> Iterator[Write]:
             return pyarrow.list_(arrow(kind[0]))
         if isinstance(kind, Mapping):
             return pyarrow.struct({_encodable(name): arrow(inner) for name, inner in kind.items()})
-        return {str: pyarrow.string(), int: pyarrow.int64(), float: pyarrow.float64()}[kind]
+        return {str: pyarrow.string(), int: pyarrow.int64(), float: pyarrow.float64(), bool: pyarrow.bool_()}[kind]
 
     def column(values: Sequence[Any], kind: Any) -> Any:
         try:

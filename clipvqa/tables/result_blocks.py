@@ -23,7 +23,12 @@ from clipvqa.tables.wide import ASKED, OF_THE_ROW, WideColumn, is_long, question
 
 _ROWS, _BYTES = 4096, 1 << 20  # of a block of Parquet, and of text
 _ALWAYS = {"image", "question", "answer", "confidence"}
-_LONG = {*_ALWAYS, *ASKED, *OF_THE_ROW, *"id candidates source model_answer kind logic sought decided_by".split()}
+_LONG = {
+    *_ALWAYS,
+    *ASKED,
+    *OF_THE_ROW,
+    *"id candidates source model_answer kind logic sought decided_by reading objects".split(),
+}
 
 
 class Irregular(ValueError):

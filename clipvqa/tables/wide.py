@@ -13,9 +13,11 @@ ASKED = ("question", "choices", "template", "negated")  # what a column's name m
 OF_THE_ROW = ("image", "error", "fingerprint", "learned", "made_with")  # the columns that are of no one question
 
 _OPENS_A_QUESTION = re.compile(r"(?:is|are|was|were|do|does|did|can|has|have|what|which|who|where|how)\s\w+\s\w", re.I)
-_ENDINGS = ("confidence", "source", "model_answer", *ASKED)
+_ENDINGS = ("confidence", "source", "model_answer", "reading", "objects", *ASKED)
 _COMPANION = re.compile(rf"(.+)[ _]({'|'.join(_ENDINGS)})", re.I | re.S)
-_ORPHAN = re.compile(r"\?[ _](confidence|source|model_answer)$", re.I)  # of a question whose own column was deleted
+_ORPHAN = re.compile(
+    r"\?[ _](confidence|source|model_answer|reading|objects)$", re.I
+)  # of a question whose own column was deleted
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,9 @@ class WideColumn:
     def cell(self, row: Row) -> Row:
         """As a row of a long table."""
         own = {"answer": self.name, "confidence": self.confidence, "source": self.source}
-        own |= {"model_answer": self.model_answer} | {name: name for name in OF_THE_ROW}
+        own |= {"model_answer": self.model_answer, "objects": f"{self.name} objects"} | {
+            name: name for name in OF_THE_ROW
+        }
         return {name: row.get(column) for name, column in own.items()} | self.asked | {"column": self.name}
 
 

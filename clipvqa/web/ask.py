@@ -10,6 +10,7 @@ from clipvqa.photos.images import Picture, open_upload
 from clipvqa.photos.thumbnails import data_address, small_jpeg
 from clipvqa.prompting.query import read_choices
 from clipvqa.results import Answer
+from clipvqa.tables.answers import NOT_THERE
 from clipvqa.tables.items import Item
 from clipvqa.tables.result_files import CANNOT_TELL
 from clipvqa.web.workspace import Reply, Workspace
@@ -45,17 +46,23 @@ def ask(space: Workspace, photo: str, question: str, choices: str, template: str
 
 
 def heat(space: Workspace, photo: str, question: str, choices: str, template: str) -> Reply:
-    """The map always lights something, so its title says no more than it shows."""
+    """Its title says no more than it shows."""
     result = _answer(space, photo, question, choices, template)
     try:
         picture = space.pipeline.heatmap(_uploaded(space, photo).source, result)
     except ClipVQAError:  # a model that doesn't pool by attention has none
         return {"picture": None}
     best = max(result.sought, key=lambda match: match.probability) if result.logic else None
-    if best and _is_taught(space, result):  # its probability is from before the correction
+    if result.answer == NOT_THERE:
+        title = (
+            f"No {space.pipeline.adapters.queries([Item('', question, choices or None)])[0].meaning.subject} was found"  # type: ignore[union-attr]
+        )
+    elif result.objects:
+        title = f"Found: {len(result.objects)}. Of those, as asked: {sum(own.meets for own in result.objects)}"
+    elif best and _is_taught(space, result):  # its probability is from before the correction
         title = f"What is most like: {best.thing}"
     elif best and best.probability < 0.5:
-        title = f"No {best.thing} was found. This is only the closest match"
+        title = f"No {best.thing} was found"
     else:
         title = f"Where it found: {best.thing}" if best else f"What best matches: {result.candidates[0].prompt}"
     return {"picture": data_address(small_jpeg(picture, 768)), "title": title}

@@ -1,5 +1,6 @@
 """`scan --ray`, on a local Ray instance."""
 
+import json
 import os
 import shutil
 from contextlib import nullcontext
@@ -10,14 +11,16 @@ import pyarrow
 import pytest
 from conftest import QUESTION, python, read_rows, write_rows
 from PIL import Image
-from tiny_models import tiny_model
+from tiny_models import tiny_detector, tiny_model
 
 from clipvqa import ClipVQAError
+from clipvqa.encoders.detector import Detector
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.encoders.transformers_encoder import TransformersEncoder
 from clipvqa.jobs import cluster
 from clipvqa.jobs.ray_session import connected
 from clipvqa.photos.folders import Listing
+from clipvqa.scoring.profile import UNFITTED, content_of
 from clipvqa.store.cache import Cache
 
 # Runs in each of Ray's Python processes. It notes each load of a model, and stops any call to another machine.
@@ -80,6 +83,24 @@ def test_ray_gives_the_same_rows_and_stays_on_loopback(cli, tmp_path, monkeypatc
     assert cli(*scan, "-o", "again.jsonl", "--cache-dir", "cache").status == 3
     monkeypatch.setattr("clipvqa.jobs.cluster.connected", lambda: pytest.fail("Ray started with nothing to do"))
     assert cli(*scan, "--ray", "-o", "again.jsonl", "--cache-dir", "cache").status == 3
+
+
+def test_the_second_look_runs_on_ray(cli, models, swatches, tmp_path, monkeypatch):
+    scan = ["scan", swatches[0][0].parent, "-q", "How many circles have no hat?", "--model", models["siglip"], "--wide"]
+    scan += ["--detector", tiny_detector("OwlViT", tmp_path / "owl"), "--profile", tmp_path / "sure.json"]
+    (tmp_path / "sure.json").write_text(
+        json.dumps(content_of(UNFITTED | {"presence": UNFITTED["presence"] | {"bias": 99}}))
+    )
+    assert cli(*scan, "-o", tmp_path / "plain.jsonl").status == 0
+    assert cli("index", scan[1], "--model", models["siglip"], "--cache-dir", tmp_path).status == 0
+    monkeypatch.setenv("RAY_ADDRESS", "")
+    monkeypatch.setattr(Detector, "encode", lambda *_: pytest.fail("this machine detects"))
+    monkeypatch.setattr(TransformersEncoder, "encode_views", lambda *_: pytest.fail("this machine embeds a crop"))
+    run = cli(*scan, "--ray", "-o", tmp_path / "ray.jsonl", "--cache-dir", tmp_path)
+    assert run.status == 0, run.err
+    found, expected = (read_rows(tmp_path / name) for name in ("ray.jsonl", "plain.jsonl"))
+    assert [row[scan[3]] for row in found] == [row[scan[3]] for row in expected]
+    assert all(row[f"{scan[3]} objects"] for row in found)
 
 
 def test_without_the_extra_the_message_names_it(cli, photos, tmp_path, monkeypatch):

@@ -13,11 +13,13 @@ from clipvqa.learning.adapters.corrected import SAME_PHOTO, Taught
 from clipvqa.learning.adapters.head import Head
 from clipvqa.learning.adapters.probe import Probe
 from clipvqa.learning.adapters.scope import Scope
+from clipvqa.prompting.query import Query
 from clipvqa.prompting.shots import Shot
 from clipvqa.scoring.compiled import CompiledQuestion
 from clipvqa.scoring.confidence import Calibration
 from clipvqa.scoring.profile import Balance, Profile
 from clipvqa.scoring.recipe import Recipe
+from clipvqa.scoring.sight import Looker
 from clipvqa.tables.answers import count_of
 from clipvqa.tables.items import Item
 
@@ -41,6 +43,7 @@ class Adapter:
     name: str = ""  # as the user gave it
     digest: str = ""  # of its files
     has_other_precision: bool = False  # than the vectors that it is given
+    looker: Looker | None = None  # that it learned with; without one, it answers from whole photos
 
     def apply(self, question: CompiledQuestion) -> CompiledQuestion:
         """What it adds to a question that its own recipe compiled."""
@@ -73,11 +76,12 @@ class AdaptedRecipe:
             recipe.answer_filter.taught(adapter.shots),
             adapter.balance.apply(adapter.profile or recipe.profile),
         )
-        self.recipe = replace(recipe, embedder=embedder, answer_filter=taught, profile=profile, style=adapter.style)
+        changes = {"answer_filter": taught, "profile": profile, "style": adapter.style, "looker": adapter.looker}
+        self.recipe = replace(recipe, embedder=embedder, **changes)  # type: ignore[arg-type]
         self.adapter, self.parents = adapter, Adapters(self.recipe, parents)
 
     def covers(self, items: Sequence[Item]) -> list[bool]:
-        return [self.adapter.scope.covers(query.question) for query in self.recipe.queries(items)]
+        return [self.adapter.scope.covers(query.question) for query in self.parents.queries(items)]
 
     def compile_many(self, items: Sequence[Item]) -> list[CompiledQuestion]:
         """Whatever their scope."""
@@ -113,11 +117,18 @@ class Adapters:
         found: list[AdaptedRecipe | None] = [None for _ in self.recipe.queries(items)]
         for adapted in reversed(self.each):
             scope = adapted.adapter.scope
-            for n, query in enumerate(adapted.recipe.queries(items)):
+            for n, query in enumerate(adapted.parents.queries(items)):
                 free = not (other := found[n]) or other.adapter.digest in adapted.adapter.parents
                 if query.question.text in scope.questions or (free and scope.covers(query.question)):
                     found[n] = adapted
         return found
+
+    def queries(self, items: Sequence[Item]) -> list[Query]:
+        """Each as it is read by the recipe that answers it."""
+        if not self.each:
+            return self.recipe.queries(items)
+        pairs = zip(items, self.responsible(items), strict=True)
+        return [(adapted.parents if adapted else self.recipe).queries([item])[0] for item, adapted in pairs]
 
     def embedders(self, items: Sequence[Item]) -> list[Embedder]:
         return [

@@ -58,7 +58,13 @@ class CorrectedQuestion(CompiledQuestion):
         """A photo's own label leaves no doubt."""
         scores = super().score(images)
         certain = to_numpy(self.recalled(images)).any(1) & (scores.log_probs.max(1) > -1e-3)
-        return replace(scores, confidences=np.where(certain[:, None], softmax(scores.log_probs), scores.confidences))
+        confidences = np.where(certain[:, None], softmax(scores.log_probs), scores.confidences)
+        return replace(scores, confidences=confidences, absent=np.where(certain, 0, scores.absent))
+
+    def first_chance(self, images: Array) -> Array:
+        if not self.query.is_of_things:
+            return super().first_chance(images)
+        return np.maximum(self.base.first_chance(images), to_numpy(self.recalled(images))[:, self.yes])
 
     @cached_property
     def statements(self) -> list[str]:

@@ -19,6 +19,7 @@ from clipvqa.base.progress import log
 from clipvqa.base.text import PathLike, read_text, user_path
 from clipvqa.base.writing import check_writable, replacing, replacing_bytes
 from clipvqa.encoders.checkpoints import file_digest
+from clipvqa.encoders.detector import Detector
 from clipvqa.encoders.embedder import Weights
 from clipvqa.errors import ClipVQAError, first_line
 from clipvqa.learning.adapters.adapter import Adapter
@@ -26,13 +27,15 @@ from clipvqa.learning.adapters.head import Head, Labels
 from clipvqa.learning.adapters.kernel import KernelWeights, QuestionFeatures
 from clipvqa.learning.adapters.probe import Probe
 from clipvqa.learning.adapters.scope import Scope
+from clipvqa.prompting.nouns import default_nouns
 from clipvqa.prompting.shots import Shot
 from clipvqa.scoring.confidence import Calibration
 from clipvqa.scoring.first_profile import UNFITTED_1, first_scalars
 from clipvqa.scoring.profile import Balance, Profile, content_of, profile_of
 from clipvqa.scoring.recipe import Recipe
+from clipvqa.scoring.sight import Looker
 
-VERSION = 3  # which adds probes, the adapters beneath and a checksum. Version 1 has only a digest of its profile.
+VERSION = 4  # which adds the detector. Version 3 added probes and a checksum; 1 has only a digest of its profile.
 FILE_NAME = "adapter.json"
 _PROBE_TENSORS = ("center", "weights", "photos", "targets")
 _OWN_FILE = re.compile(r"(image|text|head|probes)-[0-9a-f]{16}\.safetensors|\..*\.partial")
@@ -103,8 +106,17 @@ def write_adapter(path: PathLike, adapter: Adapter, base: Base, record: dict[str
         "answers": adapter.answers,
         "shots": list(map(asdict, adapter.shots)),
         "head": head and _describe(head),
-        "probes": [{"question": q, "answers": p.answers, "slope": p.slope} for q, p in adapter.probes.items()],
+        "probes": [
+            {"question": q, "answers": p.answers, "slope": p.slope, "lenience": p.lenience, "on_crops": p.on_crops}
+            for q, p in adapter.probes.items()
+        ],
         "beneath": adapter.parents,
+        "detector": adapter.looker
+        and {
+            "name": adapter.looker.detector.name,
+            "revision": adapter.looker.detector.revision,
+            "scalars": adapter.looker.scalars,
+        },
     }
     content["checksum"] = digest(json.loads(json.dumps(content)))
     with replacing(folder / FILE_NAME) as text:
@@ -164,6 +176,7 @@ def read_adapter(path: PathLike, recipe: Recipe, profile: Profile | None = None)
             os.fspath(path),
             digest(content),
             "--precision" in others,
+            _looker(path, content.get("detector"), recipe),
         )
 
 
@@ -191,6 +204,21 @@ def _check_base(path: PathLike, base: Base, recipe: Recipe) -> None:
         raise ClipVQAError(
             f"The adapter {path} was tuned for {base.recipe}, not {recipe.name}. Add --recipe {base.recipe}."
         )
+
+
+def _looker(path: PathLike, content: dict[str, Any] | None, recipe: Recipe) -> Looker | None:
+    """An adapter answers with the detector that it learned with, whichever the other questions get."""
+    if not content:
+        return None
+    embedder, own = recipe.embedder, recipe.looker
+    if not own or own.detector.revision != content["revision"]:
+        detector = Detector(content["name"], embedder.cache, embedder.hardware)
+        own = replace(own, detector=detector) if own else Looker(detector, default_nouns())
+    if own.detector.revision != content["revision"]:
+        raise ClipVQAError(
+            f"The adapter {path} was tuned with another {content['name']}. Give that as --detector, or tune again."
+        )
+    return replace(own, scalars={part: _numbers(content["scalars"][part]) for part in own.scalars})
 
 
 def _profile(content: dict[str, Any], recipe: Recipe, given: Profile | None) -> tuple[Profile, bool]:
@@ -249,7 +277,11 @@ def _head(content: dict[str, Any], tensors: dict[str, Floats]) -> Head:
 def _probes(content: list[dict[str, Any]], tensors: dict[str, Floats]) -> dict[str, Probe]:
     return {
         entry["question"]: Probe(
-            tuple(entry["answers"]), slope=entry["slope"], **{name: tensors[f"{n}.{name}"] for name in _PROBE_TENSORS}
+            tuple(entry["answers"]),
+            slope=entry["slope"],
+            lenience=float(entry.get("lenience", 0)),
+            on_crops=bool(entry.get("on_crops")),
+            **{name: tensors[f"{n}.{name}"] for name in _PROBE_TENSORS},
         )
         for n, entry in enumerate(content)
     }

@@ -15,6 +15,7 @@ from clipvqa.learning.adapters.corrected import RECALL, CorrectedQuestion
 from clipvqa.prompting.alternatives import is_catch_all
 from clipvqa.scoring.compiled import CompiledQuestion, Scores, log_of
 from clipvqa.scoring.matching import LOGIT_SCALE
+from clipvqa.scoring.things import ThingsQuestion
 from clipvqa.tables.answers import answer_key, count_of
 
 _LEAST = 1e-3  # of a candidate's probability, so that labels can overturn a base that is sure and wrong
@@ -31,11 +32,19 @@ class Probe:
     weights: Floats  # [answers + 1, 1 + 2 * width]; the last row is for "no candidate is right"
     photos: Floats  # [labels, width]
     targets: Floats  # [labels, answers]
+    lenience: float = 0.0  # toward the question's subject being there, as a logit
+    on_crops: bool = False  # whether its first weights correct each single thing, and not the photo
 
     def apply(self, base: CompiledQuestion) -> "ProbedQuestion":
         fitting = [answer for answer in self.answers if base.form == "open" or count_of(answer) is not None]
         candidates = base.candidates.with_answers([] if base.query.fixed_answers else fitting)
-        return base.as_class(ProbedQuestion, candidates=candidates, calibration=None, base=base, probe=self)
+        if self.on_crops and isinstance(base, ThingsQuestion):
+            base = replace(base, correction=self.corrected)
+        changes = {"candidates": candidates, "calibration": None, "lenience": base.lenience + self.lenience}
+        return base.as_class(ProbedQuestion, **changes, base=base, probe=self)
+
+    def corrected(self, logits: Floats, views: Floats) -> Floats:
+        return np.asarray(self.slope * logits + self.features(views) @ self.weights[0])
 
     def features(self, views: Array) -> Array:
         """[photos, 2, width] gives [photos, 1 + 2 * width]."""
@@ -50,6 +59,10 @@ class ProbedQuestion(CorrectedQuestion):
 
     def forward(self, images: Array) -> Scores:
         xp, scores = namespace(images), self.base.forward(images)
+        if self.probe.on_crops:
+            return replace(
+                scores, question=self, log_probs=log_softmax(scores.log_probs + RECALL * self.recalled(images))
+            )
         start, features = (
             self.start(scores.log_probs, scores.fit, scores.found),
             self.probe.features(telling_views(images, scores)),

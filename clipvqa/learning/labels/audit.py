@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clipvqa.base.arrays import Doubles
-from clipvqa.tables.answers import answer_key
+from clipvqa.evaluation.marks import is_polar
+from clipvqa.tables.answers import answer_key, polar
 from clipvqa.tables.result_files import Column
 
 FEWEST = 20  # rows of a question; fewer leave its intervals too wide to use
@@ -30,7 +31,8 @@ class Draw:
 def draw_audit(column: Column, count: int, random: np.random.Generator) -> list[Draw]:
     """In random order, so that the rows labelled so far are a fair sample too."""
     sound = np.array(column.sound)
-    answers = [answer_key(answer) for answer in column.answer(sound)]
+    is_yes_no = is_polar(column.asked)
+    answers = [polar(answer_key(answer), is_yes_no) for answer in column.answer(sound)]
     return [
         Draw(int(sound[draw.place]), draw.stratum, draw.size, draw.chance)
         for draw in stratified(answers, column.confidences[sound], count, random)

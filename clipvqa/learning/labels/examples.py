@@ -15,14 +15,16 @@ from clipvqa.base.progress import log, progress_bar
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.evaluation.metrics import answer_type, question_type
+from clipvqa.learning.adapters.adapter import Adapters
 from clipvqa.learning.labels.scenes import scenes_of_pictures
 from clipvqa.photos.images import Picture, open_picture
 from clipvqa.prompting.answer_filter import YES_NO
 from clipvqa.prompting.query import Query
 from clipvqa.prompting.question import Kind, Question
-from clipvqa.scoring.compiled import Scores
+from clipvqa.scoring.compiled import CompiledQuestion, Scores
 from clipvqa.scoring.recipe import Recipe
-from clipvqa.tables.answers import answer_key
+from clipvqa.store.views import Views
+from clipvqa.tables.answers import NOT_THERE, answer_key
 from clipvqa.tables.cells import is_blank
 from clipvqa.tables.items import Item, Label
 from clipvqa.tables.vocabulary import MAX_ANSWER_CHARACTERS
@@ -70,6 +72,12 @@ class ScoredExample(NamedTuple):
 
     scores: Scores
     image: Floats  # [1, views, width]
+    picture: Picture
+
+    def seen_by(self, question: CompiledQuestion) -> Floats:
+        """The image, once the question has met it, and so can look closer."""
+        question.matcher.meet(self.image, Views([self.picture.digest], self.image, images=[self.picture]), ())
+        return self.image
 
 
 class Faults:
@@ -96,7 +104,7 @@ class Faults:
             raise ClipVQAError(f"No row has a usable label.{cause}")
 
 
-def examples_of(labelled: Iterable[tuple[Item, Label]], recipe: Recipe, faults: Faults) -> list[Example]:
+def examples_of(labelled: Iterable[tuple[Item, Label]], recipe: Recipe | Adapters, faults: Faults) -> list[Example]:
     """Rows without a label are skipped. Of two rows for one photo and question, the later counts."""
     found: dict[object, Example] = {}
     opened = cache(open_picture)  # a wide table names each photo many times
@@ -179,7 +187,7 @@ def checked_label(label: Label, query: Query) -> Label:
     question = query.question
     allowed = query.choices or (YES_NO if question.kind is Kind.YES_NO else question.options)
     strict = allowed and (query.choices or len(label.answers) < 4)
-    if strict and not set(map(answer_key, allowed)).intersection(map(answer_key, label.answers)):
+    if strict and not {NOT_THERE, *map(answer_key, allowed)}.intersection(map(answer_key, label.answers)):
         raise RowError(
             f"The label {label.answers[0]!r} is none of {', '.join(allowed)[:80]}. Correct it, or list it in `choices`."
         )

@@ -41,8 +41,8 @@ def doubts_of(column: Column, done: Collection[int], count: int, question: Compi
     chosen = sorted([*places[:near].tolist(), *np.random.default_rng(0).permutation(places[near:])[:_FAR].tolist()])
     found = []
     for part, scores, _ in column_blocks(column, chosen, question) if question else ():
-        best = zip(part, scores.best.tolist(), scores.confidences.round(6).tolist(), strict=True)
-        found += [Doubt(column, n, scores.question.answers[k], confidences[k]) for n, k, confidences in best]
+        best = zip(part, scores.answers.tolist(), scores.confidence.round(6).tolist(), strict=True)
+        found += [Doubt(column, *own) for own in best]
     return found or [Doubt(column, n, column.guess(n) or "", column.confidence(n)) for n in chosen]
 
 

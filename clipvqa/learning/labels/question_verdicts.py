@@ -8,10 +8,11 @@ import numpy as np
 
 from clipvqa.base.arrays import Doubles
 from clipvqa.evaluation.metrics import score
+from clipvqa.evaluation.questions import count_error
 from clipvqa.learning.adapters.scope import family
 from clipvqa.learning.labels.examples import Example, one_a_scene
 from clipvqa.scoring.compiled import Scores
-from clipvqa.tables.answers import answer_key
+from clipvqa.tables.answers import answer_key, count_of
 
 ENOUGH_LABELS = (
     8  # of distinct scenes, for a question to be judged alone; those with fewer are judged with their family
@@ -42,6 +43,7 @@ class QuestionVerdict:
     unlabelled: int | None = None  # its other rows in the results, if those are known
     changes: list[Change] = field(default_factory=list)  # among them, the commonest first
     sampled: bool = False  # whether the changes are scaled up from a sample
+    mean_errors: list[float] | None = None  # of a count, before and after
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,17 +82,29 @@ def judge_group(group: Group, before: Mapping[Example, Scores], after: Mapping[E
     was, now, majority = (_figures(measure, held, truths, given, draws) for given in answers)
     # Where the base never says yes, any guess raises F1. So the answers must also beat chance.
     skill = _figures("balanced accuracy", held, truths, answers[1], draws) - 100 / len(set(truths))
+    errors = None
+    if all(count_of(truth) is not None for truth in truths) and family(held[0].question) == "count":
+        errors = [round(float(np.mean(list(map(count_error, given, truths)))), 3) for given in answers[:2]]
     outcomes = {
-        "worse": now[0] < was[0],
+        "worse": now[0] < was[0] or (errors and errors[1] > errors[0] and now[0] == was[0]),
         "too few": len({example.scene for example in held}) < ENOUGH_LABELS,
         "one answer": len(set(truths)) == 1,
         "majority": now[0] <= majority[0],
+        "unclear": errors and errors[1] > errors[0],
         "better": np.percentile(now - was, 2.5) > 0 and (measure == "accuracy" or np.percentile(skill, 2.5) > 0),
     }
     outcome = next((name for name, holds in outcomes.items() if holds), "unclear")
     figures = [round(float(values[0]), 2) for values in (was, now, majority)]
     return QuestionVerdict(
-        group.name, len(group.examples), measure, figures[0], figures[1], figures[2], commonest, outcome
+        group.name,
+        len(group.examples),
+        measure,
+        figures[0],
+        figures[1],
+        figures[2],
+        commonest,
+        outcome,
+        mean_errors=errors,
     )
 
 

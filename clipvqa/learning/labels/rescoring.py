@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from clipvqa.base.arrays import Floats
 from clipvqa.base.batches import results_or_errors
 from clipvqa.pipeline import Pipeline
 from clipvqa.scoring.compiled import CompiledQuestion, Scores
 from clipvqa.scoring.engine import score
-from clipvqa.store.views import photo_blocks
+from clipvqa.store.views import Views, photo_blocks
 from clipvqa.tables.items import Item, Label
 from clipvqa.tables.result_files import Column
 
@@ -38,9 +37,9 @@ def compiled_columns(columns: Sequence[Column], pipeline: Pipeline) -> dict[Colu
 
 def column_blocks(
     column: Column, places: Sequence[int], question: CompiledQuestion
-) -> Iterator[tuple[list[int], Scores, Floats]]:
+) -> Iterator[tuple[list[int], Scores, Views]]:
     """The rows whose photos can be read, with their scores and vectors."""
     left = iter(places)
     for _, errors, views in photo_blocks(list(map(column.photo, places)), [question.embedder.photos]):
         if sound := [place for error, place in zip(errors, left, strict=False) if not error]:
-            yield sound, score([question], views)[0], views[question.embedder.photos].vectors
+            yield sound, score([question], views)[0], views[question.embedder.photos]

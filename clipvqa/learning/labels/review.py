@@ -17,11 +17,9 @@ from clipvqa.evaluation.marks import as_meant
 from clipvqa.learning.labels.examples import checked_label
 from clipvqa.learning.labels.label_files import asked_row
 from clipvqa.learning.labels.review_files import ReviewFiles
-from clipvqa.prompting.answer_filter import YES_NO
-from clipvqa.prompting.lexicon import default_lexicon
-from clipvqa.prompting.query import Query, read_query
-from clipvqa.prompting.question import Kind
-from clipvqa.tables.answers import answer_key
+from clipvqa.prompting.query import Query, is_yes_no
+from clipvqa.prompting.reading import default_query
+from clipvqa.tables.answers import NOT_THERE, answer_key
 from clipvqa.tables.cells import Row
 from clipvqa.tables.items import Item, Label, items_of, label_of, real_path
 from clipvqa.tables.locating import located
@@ -165,7 +163,7 @@ def _shape(column: Column) -> tuple[object, ...]:
 
 def _query(item: Item) -> Query | None:
     try:
-        return read_query(item if item.negated else replace(item, template=None), {}, default_lexicon())
+        return default_query(item if item.negated else replace(item, template=None))
     except RowError:
         return None
 
@@ -173,4 +171,5 @@ def _query(item: Item) -> Query | None:
 def _allowed(item: Item) -> tuple[str, ...]:
     if not (query := _query(item)):
         return ()
-    return query.choices or (YES_NO if query.question.kind is Kind.YES_NO else query.question.options)
+    may_lack = query.meaning and query.meaning.subject and not is_yes_no(query.fixed_answers)
+    return (*query.fixed_answers, NOT_THERE) if query.fixed_answers and may_lack else query.fixed_answers

@@ -12,6 +12,7 @@ from clipvqa.learning.labels.question_verdicts import Change
 from clipvqa.learning.labels.rescoring import column_blocks, compiled_columns
 from clipvqa.pipeline import Pipeline
 from clipvqa.scoring.compiled import CompiledQuestion
+from clipvqa.scoring.engine import score
 from clipvqa.tables.answers import answer_key
 from clipvqa.tables.result_files import Column, ResultFile
 
@@ -47,7 +48,7 @@ class Unlabelled:
         self.samples: dict[str, list[Sample]] = defaultdict(list)  # by the question's text
         if results:
             texts, done = {e.question.text for e in examples}, results.labelled((e.item, e.label) for e in examples)
-            queries = results_or_errors([column.asked for column in results.columns], pipeline.recipe.queries)
+            queries = results_or_errors([column.asked for column in results.columns], pipeline.adapters.queries)
             pairs = zip(results.columns, queries, strict=True)
             wanted = [column for column, r in pairs if not isinstance(r, str) and r.question.text in texts]
             for column, question in compiled_columns(wanted, pipeline).items():
@@ -60,10 +61,10 @@ class Unlabelled:
         confident = Counter[bool]()
         for sample in samples:
             base, new = sample.question, adapted(sample.question)
-            for _, before, images in column_blocks(sample.column, sample.places, base):
-                after = new.score(images)
-                for was, now, confidence in zip(before.best, after.best, before.confidences.max(1), strict=True):
-                    pair = base.answers[was], new.answers[now]
+            for _, before, views in column_blocks(sample.column, sample.places, base):
+                after = score([new], {new.embedder.photos: views})[0]
+                for was, now, confidence in zip(before.answers, after.answers, before.confidence, strict=True):
+                    pair = was, now
                     differs = answer_key(pair[0]) != answer_key(pair[1])
                     changes[pair] += differs * sample.rows / len(sample.places)
                     confident[differs] += confidence >= _CONFIDENT

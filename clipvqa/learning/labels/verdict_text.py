@@ -55,7 +55,8 @@ def verdict_text(verdict: Verdict, questions: Sequence[QuestionVerdict], picked:
 
 def outcome_text(verdict: QuestionVerdict) -> str:
     forced = verdict.outcome == "worse" and verdict.learned
-    return "worse" if forced else _OUTCOMES[verdict.outcome].format(commonest=verdict.commonest[:30])
+    said = "worse" if forced else _OUTCOMES[verdict.outcome].format(commonest=verdict.commonest[:30])
+    return said + ("; mean error from {:.2f} to {:.2f}".format(*verdict.mean_errors) if verdict.mean_errors else "")
 
 
 def changes_text(verdict: QuestionVerdict) -> str:

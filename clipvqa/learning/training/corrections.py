@@ -3,6 +3,7 @@
 import random
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,8 @@ from clipvqa.learning.labels.examples import Example, Faults, ScoredExample, one
 from clipvqa.learning.labels.scope import scope_of
 from clipvqa.learning.labels.unlabelled import Unlabelled
 from clipvqa.learning.labels.verdict import Learned, accuracy, points
-from clipvqa.learning.training.fit_probe import Folder, fit_probe, observe, observed
+from clipvqa.learning.training.fit_crops import bag_of, fit_on_crops
+from clipvqa.learning.training.fit_probe import Folder, fit_probe, lenience_of, observe, observed
 from clipvqa.learning.training.settings import Settings
 from clipvqa.pipeline import Pipeline
 from clipvqa.prompting.query import Query
@@ -74,7 +76,10 @@ def base_rows(examples: Sequence[Example], pipeline: Pipeline, faults: Faults) -
             if not any(example.worth(question.answers)):  # here, so that a label too long fails its own row
                 question.embed_captions([question.caption(example.best_answer)])
         images = [q.embedder.photos.of([example.picture]).vectors for example, q in zip(part, questions, strict=True)]
-        return list(map(ScoredExample, score_rows(questions, [image[0] for image in images]), images))
+        pictures = [example.picture for example in part]
+        return list(
+            map(ScoredExample, score_rows(questions, [image[0] for image in images], pictures), images, pictures)
+        )
 
     base = faults.sift(examples, score)
     faults.require(base)
@@ -87,9 +92,16 @@ class QuestionLearner:
     def __init__(self, base: Mapping[Example, ScoredExample], folder: Folder | None) -> None:
         self._base, self._folder = base, folder
         self._observed = {e: observed(row.scores, row.image, _targets(e)) for e, row in base.items()}
+        self._subjects = {
+            e: float(q.subject_logits(row.seen_by(q))[0]) for e, row in base.items() for q in [row.scores.question]
+        }
+        self._bags = {e: bag for e, row in base.items() if (bag := bag_of(row, answer_key(e.best_answer) == "yes"))}
 
     def fit(self, examples: Sequence[Example]) -> Probe:
-        return fit_probe([self._observed[example] for example in examples], self._folder)
+        probe = fit_probe([self._observed[example] for example in examples], self._folder)
+        probe = fit_on_crops(probe, [self._bags[example] for example in examples]) if self._bags else probe
+        seen = [(self._subjects[e], answer_key(e.best_answer)) for e in examples]
+        return replace(probe, lenience=lenience_of(seen, probe.answers == ("yes", "no")))
 
     def cross_validate(self, seed: int, share: float) -> HeldOut:
         """Scenes are dealt out answer by answer, so that a rare answer is not held out all at once."""
@@ -101,7 +113,11 @@ class QuestionLearner:
             fold = [example for example in self._base if place[example.scene] == number]
             probe = self.fit(share_of(without(self._base, fold), share, seed))
             probed = {question: probe.apply(question) for question in {held[e].question for e in fold}}
-            found = score_rows([probed[held[e].question] for e in fold], [self._base[e].image[0] for e in fold])
+            found = score_rows(
+                [probed[held[e].question] for e in fold],
+                [self._base[e].image[0] for e in fold],
+                [e.picture for e in fold],
+            )
             held.update(zip(fold, found, strict=True))
         return held
 

@@ -53,7 +53,8 @@ def learn_towers(
     state_path: Path,
     unlabelled: Sequence[Item],
 ) -> Learned:
-    recipe = pipeline.recipe
+    """The tuned towers answer from whole photos, and are judged against the pipeline as it is."""
+    recipe = pipeline.of_whole_photos().recipe
     recipe.embedder.hardware.check_trainable()
     target = None
     if unlabelled:

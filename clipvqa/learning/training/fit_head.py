@@ -25,9 +25,11 @@ def cross_validate(base: dict[Example, ScoredExample], scope: Scope, seed: int, 
         support = share_of(without(base, fold), share, seed)
         head, judged = fit_head({example: base[example] for example in support}), as_judged(scope, support)
         for example in fold:
-            scores, image = base[example]
+            scores = base[example].scores
             covered = judged.covers(example.question)
-            held_out[example] = head.apply(scores.question).score(image)[0] if covered else scores
+            held_out[example] = (
+                head.apply(scores.question).score(base[example].seen_by(scores.question))[0] if covered else scores
+            )
     return held_out
 
 
@@ -36,8 +38,8 @@ def fit_head(base: dict[Example, ScoredExample]) -> Head:
     labels = _labels(base)
     no_weights = np.zeros((len(FORMS), len(FEATURES)), np.float32)
     blank = Head(labels, KernelWeights(), no_weights, np.zeros_like(labels.targets))
-    questions = [blank.apply(scores.question, without=image[0, 0]) for scores, image in base.values()]
-    parts = [question.parts(row.image) for question, row in zip(questions, base.values(), strict=True)]
+    questions = [blank.apply(scores.question, without=image[0, 0]) for scores, image, _ in base.values()]
+    parts = [question.parts(row.seen_by(question)) for question, row in zip(questions, base.values(), strict=True)]
 
     def padded(values: Sequence[object], padding: float = 0) -> Tensor:
         return pad_sequence([torch.tensor(value, dtype=torch.float32) for value in values], True, padding)
@@ -70,6 +72,6 @@ def _labels(base: dict[Example, ScoredExample]) -> Labels:
         for key, worth in example.targets.items():
             if key in column:
                 row[column[column_key(key, topic)]] = worth
-    levels = [level_of(scores) for scores, _ in base.values() if scores.question.form == "yes/no"]
-    images = np.array([image[0, 0] for _, image in base.values()])
+    levels = [level_of(scores) for scores, *_ in base.values() if scores.question.form == "yes/no"]
+    images = np.array([image[0, 0] for _, image, _ in base.values()])
     return Labels(topics, images, list(spellings.values()), targets, float(np.mean(levels or [0])))

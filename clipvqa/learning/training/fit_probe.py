@@ -11,7 +11,7 @@ from clipvqa.learning.adapters.probe import Probe, telling_views
 from clipvqa.learning.labels.rescoring import column_blocks
 from clipvqa.learning.labels.unlabelled import Sample
 from clipvqa.scoring.compiled import Scores
-from clipvqa.tables.answers import answer_key
+from clipvqa.tables.answers import NOT_THERE, answer_key
 
 # Prior deviations, chosen on the train splits of objects and waste.
 _BIAS, _SLOPE, _VIEW = 0.7, 0.25, 3.0
@@ -33,14 +33,16 @@ class Observed:
 
     @property
     def confidence(self) -> float:
-        return float(self.scores.confidences[self.scores.best])
+        return float(self.scores.confidence)
 
 
 def observe(sample: Sample) -> list[Observed]:
     """Unlabelled photos."""
     blocks = column_blocks(sample.column, sample.places, sample.question)
     return [
-        Observed(own[n], views, {}) for _, own, images in blocks for n, views in enumerate(telling_views(images, own))
+        Observed(own[n], views, {})
+        for _, own, block in blocks
+        for n, views in enumerate(telling_views(block.vectors, own))
     ]
 
 
@@ -83,6 +85,15 @@ def fit_probe(labelled: Sequence[Observed], folder: Folder | None = None) -> Pro
     if question.query.sought and question.form == "yes/no":
         weights[0, 0] += _LEAN
     return replace(blank, slope=slope, weights=weights.astype(np.float32))
+
+
+def lenience_of(labelled: Sequence[tuple[float, str]], is_yes_no: bool) -> float:
+    """From the logits of a subject and the labels: the least shift under which `not there` suits the most of them."""
+    known = [
+        (own, label != NOT_THERE) for own, label in labelled if np.isfinite(own) and not (is_yes_no and label == "no")
+    ]
+    shifts = [0.0, *(-own + (0.5 if is_there else -0.5) for own, is_there in known)]
+    return min(shifts, key=lambda shift: (sum((own + shift > 0) != is_there for own, is_there in known), abs(shift)))
 
 
 def _anchors(labelled: Sequence[Observed], folder: Folder | None) -> list[tuple[Observed, float]]:

@@ -64,7 +64,7 @@ class Picker:
         items, faults = as_first_asked(list(map(column.item, labels)), self._pipeline), Faults()
         pairs = zip(items, (Label((answer,)) for answer in labels.values()), strict=True)
         try:
-            base = base_rows(examples_of(pairs, self._pipeline.recipe, faults), self._pipeline, faults)
+            base = base_rows(examples_of(pairs, self._pipeline.adapters, faults), self._pipeline, faults)
         except ClipVQAError:  # no label is usable, which Teach will say
             return None
         return QuestionLearner(base, self._folders[column]).fit(list(base)).apply(question)
@@ -122,7 +122,15 @@ def write_taught(review: Review, pipeline: Pipeline) -> None:
             item, question = compiled(column, *templates)
             for part, scores, _ in column_blocks(column, same, question):
                 found = long_cells(item, scores, DEFAULT_TOP_K, taught.min_confidence, "kind" in names)
-                found = {wide.name: found["answer"], wide.confidence: found["confidence"]} if wide else found
+                found = (
+                    {
+                        wide.name: found["answer"],
+                        wide.confidence: found["confidence"],
+                        f"{wide.name} objects": found["objects"],
+                    }
+                    if wide
+                    else found
+                )
                 for name in found if wide else found.keys() - {"id"}:
                     for n, cell in zip(part, found[name], strict=True):
                         rows[column.rows[n]][name] = cell

@@ -134,7 +134,8 @@ def _check_parents(pipeline: Pipeline, settings: Settings, output: Path) -> None
 
 
 def _examples(labelled: Pairs, pipeline: Pipeline, settings: Settings, faults: Faults) -> list[Example]:
-    examples = examples_of(with_picks_as_asked(labelled, pipeline), pipeline.recipe, faults)
+    reader = pipeline if settings.method == "head" else pipeline.of_whole_photos()
+    examples = examples_of(with_picks_as_asked(labelled, pipeline), reader.adapters, faults)
     if settings.shots:
         examples = k_shot(examples, settings.shots, settings.seed)
     if settings.method == "head" and len(examples) > MAX_HEAD_LABELS:
@@ -176,7 +177,8 @@ def _finished(adapter: Adapter, learned: Learned, pipeline: Pipeline) -> Adapter
     for adapted in filter(None, pipeline.adapters.responsible([example.item for example in learned.support])):
         parents |= adapted.adapter.parents | {adapted.adapter.digest: user_path(adapted.adapter.name).name}
     photos = frozenset(example.picture.digest for example in learned.support)
-    return replace(adapter, photos=photos, profile=pipeline.recipe.profile, parents=parents)
+    looker = None if adapter.weights else pipeline.recipe.looker
+    return replace(adapter, photos=photos, profile=pipeline.recipe.profile, parents=parents, looker=looker)
 
 
 def _read_target(target: PathLike | Iterable[Item] | None, images: PathLike | None) -> list[Item]:
