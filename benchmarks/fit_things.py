@@ -1,7 +1,7 @@
 """Fit the second look's scalars on the training splits: python benchmarks/fit_things.py [-o FILE]
 
 It fits `box` and `crop` on scenes and aquarium, `instance` and `spread` on their counts, and `has` and `small` on site.
-It keeps `doubt` and `subject`, which trade errors against time: judge those by single_things.py --split train.
+It keeps `doubt`, `tags` and `subject`, which are thresholds: judge those by single_things.py --split train.
 """
 
 import argparse

@@ -1,6 +1,7 @@
 """The second look, beside whole photos alone: python benchmarks/single_things.py [PART ...] [--split train] [--rows N]
 
 presence  scenes, aquarium: each noun of each photo. `objects` and `logic` are parts of their own.
+tags      the same nouns as --tags.
 site      someone without a helmet or a vest, in several wordings; its boxes; and 50 labels from train.
 counts    scenes and aquarium; and left or right.
 absent    VQA's questions about a noun of `objects`, asked of photos that lack it.
@@ -79,6 +80,22 @@ def of_table(name: str, split: str, rows: int | None) -> dict:
 
 def presence(split: str, rows: int | None) -> dict:
     return {name: of_table(name, split, rows) for name in ("scenes", "aquarium")}
+
+
+def tags(split: str, rows: int | None) -> dict:
+    found = {}
+    for name in ("aquarium", "scenes"):
+        photos, labels = wide(name, split)
+        listed, true = (
+            [re.sub(r"Is there an? |\?", "", question) for question in labels],
+            [own[:rows] for own in labels.values()],
+        )
+        answers = {
+            "questions": asked(CLOSE, photos[:rows], list(labels)),
+            "tags": asked(Pipeline(tags=listed), photos[:rows], []),
+        }
+        found[name] = {kind: means(entries(own, true)) for kind, own in answers.items()}
+    return found
 
 
 def site(split: str, rows: int | None) -> dict:
@@ -220,7 +237,7 @@ def time(split: str, rows: int | None) -> dict:
     return found
 
 
-PARTS = {part.__name__: part for part in (presence, site, counts, absent, time)}
+PARTS = {part.__name__: part for part in (presence, tags, site, counts, absent, time)}
 PARTS |= {name: partial(of_table, name) for name in ("objects", "logic")}
 PARTS |= {name: partial(changed, name) for name in ("vqa", "shapes", "daquar")}
 

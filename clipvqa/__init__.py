@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from clipvqa.compat import VisualQuestionAnswering
 from clipvqa.errors import ClipVQAError
+from clipvqa.jobs.duplicates import Duplicate, duplicates
 from clipvqa.jobs.export import Export, export
 from clipvqa.jobs.find import Found, find
 from clipvqa.jobs.frames import to_pandas
@@ -38,6 +39,7 @@ __all__ = [
     "Answer",
     "Candidate",
     "ClipVQAError",
+    "Duplicate",
     "Entailer",
     "Entailment",
     "EntailmentTraining",
@@ -50,6 +52,7 @@ __all__ = [
     "Statement",
     "Tuning",
     "VisualQuestionAnswering",
+    "duplicates",
     "export",
     "find",
     "to_pandas",

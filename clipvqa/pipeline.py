@@ -35,12 +35,14 @@ from clipvqa.prompting.query import read_templates
 from clipvqa.prompting.reading import reading_of
 from clipvqa.prompting.rewriter import Rewriter
 from clipvqa.prompting.t5 import T5
+from clipvqa.prompting.tags import Tags, question_of, read_tags
 from clipvqa.prompting.templater import Templater
 from clipvqa.results import Answer, Statement, answers_of, failed_answer, statement_of
 from clipvqa.scoring.compiled import CompiledQuestion, Scores
 from clipvqa.scoring.engine import score, score_rows
 from clipvqa.scoring.given_boxes import GivenBoxes
 from clipvqa.scoring.profile import bundled_profile, is_literal, read_profile
+from clipvqa.scoring.recipe import Recipe
 from clipvqa.scoring.registry import find_recipe
 from clipvqa.scoring.sight import Looker
 from clipvqa.store.cache import Cache
@@ -79,6 +81,7 @@ class Pipeline:
         model: str | None = None,
         detector: str | None = None,
         boxes: PathLike | None = None,
+        tags: Tags | None = None,
         t5: str | None = None,
         vocab: PathLike | Sequence[str] | None = None,
         keep: int | None = None,
@@ -119,6 +122,9 @@ class Pipeline:
         usual = scalars or (bundled_profile(embedder.known) if kind.uses_profile else {})
         own, words = read_templates(templates) if templates else {}, (wordings, read_lexicon(prompts))
         self.recipe = kind(embedder, templater, own, answer_filter, *words, usual, keep or kind.default_keep)
+        if tags is not None and self.recipe.is_literal:
+            raise ClipVQAError("Tags are for the recipe fused, with a profile of today's. Ask questions instead.")
+        self.recipe = replace(self.recipe, tags=() if tags is None else read_tags(tags))
         name = str(detector or os.environ.get("CLIPVQA_DETECTOR") or DEFAULT_DETECTOR)
         if name.lower() != NO_DETECTOR and not self.recipe.is_literal:
             looker = Looker(Detector(name, cache, hardware), read_nouns(prompts), GivenBoxes(boxes) if boxes else None)
@@ -143,8 +149,19 @@ class Pipeline:
 
     def of_whole_photos(self) -> "Pipeline":
         """This pipeline without its detector, for the methods that change the towers."""
+        return self._with_recipe(replace(self.recipe, looker=None))
+
+    def with_tags_of(self, results: ResultFile | None) -> "Pipeline":
+        """Tags change each other's answers, so what learns from a file of them needs its list."""
+        tags = results and not self.recipe.tags and not self.recipe.is_literal and results.made_with.get("tags")
+        return self._with_recipe(replace(self.recipe, tags=read_tags(list(tags)))) if tags else self
+
+    def tag_questions(self) -> list[Item]:
+        return [question_of(tag, self.recipe.lexicon) for tag in self.recipe.tags]
+
+    def _with_recipe(self, recipe: Recipe) -> "Pipeline":
         other = copy(self)
-        other.recipe = replace(self.recipe, looker=None)
+        other.recipe = recipe
         other.adapters = Adapters(other.recipe, [adapted.adapter for adapted in self.adapters.each])
         return other
 
@@ -169,15 +186,18 @@ class Pipeline:
         return row_by_row(items, lambda part: self._answer(part, top_k), failed_answer)
 
     def scan(
-        self, images: PathLike | Iterable[ImageInput], questions: Questions, *, top_k: int = DEFAULT_TOP_K
+        self, images: PathLike | Iterable[ImageInput], questions: Questions = (), *, top_k: int = DEFAULT_TOP_K
     ) -> Iterator[list[Answer]]:
-        """For each photo in a folder, or each of several images, the answers to all questions.
+        """For each photo in a folder, or each of several images, the answers to all questions, and then to all tags.
 
         `questions` may be a file of them, or a dict from ids to them.
         An unusable image gets answers with `error` set. An unusable question raises ClipVQAError.
         """
         _check_top_k(top_k)
-        compiled, learned = self.compile_for_scan(asked := list(_as_items(questions))), self.learned()
+        compiled, learned = (
+            self.compile_for_scan(asked := [*_as_items(questions), *self.tag_questions()]),
+            self.learned(),
+        )
         photos = Listing.of(images) if isinstance(images, str | os.PathLike) else _several(images)
         blocks = photo_blocks(photos, (question.embedder.photos for question in compiled))
         for block, scored in in_turns(((block, score(compiled, block.views)) for block in blocks), self.lock):
@@ -233,6 +253,7 @@ class Pipeline:
         looker = self.recipe.looker
         facts |= {"detector": looker.detector.name if looker else NO_DETECTOR}
         facts |= {"boxes": user_path(looker.given.name).name} if looker and looker.given else {}
+        facts |= {"tags": list(self.recipe.tags)} if self.recipe.tags else {}
         facts |= {"adapter_digests": list(adapters)} if adapters else {}
         if "model" in vars(embedder):  # else no row was scored, and it may not be on disk
             facts |= {"revision": embedder.model.revision, "weights": embedder.weights_digest[:16]}

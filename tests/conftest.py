@@ -32,6 +32,11 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.stem not in longest)
 
 
+def require(is_there, otherwise):
+    if not is_there:
+        (pytest.fail if os.environ.get("CLIPVQA_REQUIRE_SHARED") else pytest.skip)(otherwise)
+
+
 @pytest.fixture(scope="module", autouse=True)
 def without_old_models():
     yield
@@ -41,9 +46,7 @@ def without_old_models():
 @pytest.fixture(scope="session")
 def shared():
     folder = Path(os.environ.get("CLIPVQA_SHARED", ROOT.parent / "shared"))
-    if not (folder / "data").is_dir():
-        missing = pytest.fail if os.environ.get("CLIPVQA_REQUIRE_SHARED") else pytest.skip
-        missing(f"The public data is not in {folder}. Set CLIPVQA_SHARED.")
+    require((folder / "data").is_dir(), f"The public data is not in {folder}. Set CLIPVQA_SHARED.")
     return folder.resolve()
 
 

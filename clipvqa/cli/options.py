@@ -44,7 +44,7 @@ LastBlocks = Annotated[int | None, Option(min=1, help="Train only each tower's l
 LearningRate = Annotated[float | None, Option(help="The optimizer's greatest rate. [default: the method's]")]
 
 ENCODER_OPTIONS = ("model", "device", "precision", "cache_dir")
-_EVERYDAY = ("adapter", "min_confidence")
+_EVERYDAY = ("tags", "adapter", "min_confidence")
 _PANELS = {"settings": "Models and recipes", "adapting": "Adapting without labels"}
 _PIPELINE_OPTIONS = {
     "recipe": Annotated[str, Option(help="fused, tapc or qip.")],
@@ -59,6 +59,12 @@ _PIPELINE_OPTIONS = {
         Option(help="An OWL-ViT or OWLv2 model or folder, or none for whole photos alone. [default: OWL-ViT B/32]"),
     ],
     "boxes": Annotated[Path | None, Option(help="Your own boxes, in COCO's or MegaDetector's JSON.")],
+    "tags": Annotated[
+        str | None,
+        Option(
+            help="Tags such as shark,penguin, or a file of them. A scan asks for each, and they compete for a thing."
+        ),
+    ],
     "t5": Annotated[str | None, Option(help="A T5 model or folder. [default: the recipe's]")],
     "vocab": Annotated[Path | None, Option(help="The possible answers to open questions, one a line.")],
     "keep": Annotated[int | None, Option(min=1, help="How many answers the filter keeps. [default: the recipe's]")],

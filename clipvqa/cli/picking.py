@@ -11,7 +11,8 @@ from clipvqa.base.progress import log
 from clipvqa.base.terminal import amount, printable
 from clipvqa.cli.options import Blank, Images, Output, Overwrite, Settings, outputs_of, pipeline_options
 from clipvqa.errors import ClipVQAError
-from clipvqa.learning.labels.audit import FEWEST, draw_audit
+from clipvqa.learning.labels.audit import FEWEST, audits_in, draw_audit
+from clipvqa.learning.labels.catching import rows_to_catch
 from clipvqa.learning.labels.label_files import asked_row, read_label_files, write_picks
 from clipvqa.learning.labels.picking import doubts_of, pick_rows
 from clipvqa.learning.labels.rescoring import compiled_columns
@@ -33,6 +34,9 @@ def pick(
     each: Annotated[bool, Option("--each", help="Pick that many for each question, not in all.")] = False,
     question: Annotated[list[str] | None, Option("--question", "-q", help="Only this question, or this id.")] = None,
     audit: Annotated[bool, Option("--audit", help="Draw at random, for `eval` to estimate the folder.")] = False,
+    recall: Annotated[
+        float | None, Option(help="Given an audit as --labelled: the rows to look at to catch this share of the yeses.")
+    ] = None,
     seed: Annotated[int, Option(min=0, help="For an audit's draw.")] = 0,
     labelled: Annotated[list[Path] | None, Option(help="A table whose labelled rows need no second label.")] = None,
     blank: Blank = None,
@@ -45,13 +49,40 @@ def pick(
     if audit and "adapter" in settings:
         raise ClipVQAError("An audit judges the answers in a file. Scan with the adapter, and audit those results.")
     file = ResultFile(results, images)
-    done = file.labelled(read_label_files(labelled or [], blank=blank, near=file))
+    if audit and recall is not None:
+        raise ClipVQAError(
+            "--recall goes by an audit that is filled in. Give that as --labelled, and leave out --audit."
+        )
+    done = file.labelled(pairs := read_label_files(labelled or [], blank=blank, near=file))
     if labelled and not any(done.values()):
         log.warning("No labelled row is among the results. A labelled table's image paths start from its own folder.")
     columns = list(dict.fromkeys(column for name in question or () for column in file.named(name))) or file.columns
+    if recall is not None:
+        audited = columns if question else [c for c in columns if c in audits_in(file, pairs)] or columns
+        catches = {column: rows_to_catch(file, column, pairs, recall) for column in audited}
+        wanted = [(column, n) for column, catch in catches.items() for n in catch.places]
+        write_picks(
+            table,
+            [
+                asked_row(file, c, n, output) | {"suggestion": c.guess(n), "confidence": c.confidence(n)}
+                for c, n in wanted
+            ],
+        )
+        for column, catch in catches.items():
+            print(
+                f"{printable(column.asked.question)}  Look at {amount(len(catch.places), 'row')} of {len(column):,}. "
+                f"With the labelled ones, they hold at least {int(1000 * catch.recall) / 10}% of the yeses, "
+                "with 95% confidence."
+            )
+        log.warning("Wrote %s. Fill in `answer`, and give it to `clipvqa export` as --labels.", printable(str(output)))
+        return
     if not (columns := [c for c in columns if any(audit or n not in done[c] for n in c.sound)]):
         raise ClipVQAError(f"{results} has no unlabelled row with an answer and a confidence. Give `scan`'s results.")
-    picks = _audit(columns, count, each, done, seed) if audit else _doubtful(columns, count, each, done, settings)
+    picks = (
+        _audit(columns, count, each, done, seed)
+        if audit
+        else _doubtful(columns, count, each, done, Pipeline(**settings).with_tags_of(file))
+    )
     write_picks(table, rows := [asked_row(file, column, n, output) | more for column, n, more in picks])
     name = printable(str(output))
     then = f"`clipvqa eval {name} --predictions {printable(str(results))}`" if audit else "`clipvqa tune --method head`"
@@ -63,8 +94,7 @@ def pick(
     )
 
 
-def _doubtful(columns: list[Column], count: int, each: bool, done: Done, settings: Settings) -> Picks:
-    pipeline = Pipeline(**settings)
+def _doubtful(columns: list[Column], count: int, each: bool, done: Done, pipeline: Pipeline) -> Picks:
     compiled = compiled_columns(columns, pipeline) if pipeline.adapters.each else {}
     for group in [[column] for column in columns] if each else [columns]:
         rows = [row for c in group for row in doubts_of(c, done[c], count, compiled.get(c))]

@@ -23,7 +23,7 @@ profile = Typer(help="Calibrate the default recipe for a model.", no_args_is_hel
 
 
 @profile.command()
-@pipeline_options(without=("recipe", "detector", "boxes", "adapter", "min_confidence"))
+@pipeline_options(without=("recipe", "detector", "boxes", "tags", "adapter", "min_confidence"))
 def fit(
     settings: Settings,
     tables: Annotated[list[Path], Argument(help="Labelled tables, long or wide, with questions of every kind.")],

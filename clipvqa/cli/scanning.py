@@ -61,15 +61,18 @@ def scan(
     overwrite: Overwrite = False,
 ) -> None:
     """Ask every question of every photo. After an interruption, the same command goes on from the index."""
-    table = outputs_of(settings, questions or [], overwrite, adapting).file(output)
+    table = outputs_of(
+        settings, [*(questions or []), *filter(os.path.isfile, [settings.get("tags", "")])], overwrite, adapting
+    ).file(output)
     if wide and (explain or top_k != DEFAULT_TOP_K):
         raise ClipVQAError("The wide form has no candidates. Leave out --wide, or --explain and --top-k.")
-    asked = _questions(question or [], questions or [], given_choices(choices, settings))
+    asked = _questions(question or [], questions or [], given_choices(choices, settings), "tags" in settings)
     photos, relative = list_photos(folder), not user_path(folder).is_absolute()
     summary = RunSummary(is_partial=bool(photos.skipped.folders))
 
     with open_answerer(_for_ray(settings) if ray else settings, adapting) as answerer:
         pipeline, adaptive = (answerer, None) if isinstance(answerer, Pipeline) else (answerer.pipeline, answerer)
+        asked = [*asked, *pipeline.tag_questions()]
         how: Settings = {"wide": wide, "relative": relative, "top_k": top_k, "explain": explain, "adaptive": adaptive}
         for item, reading in zip(asked, pipeline.readings(asked), strict=True):
             log.warning("%s", printable(f"{item.question}  Read as: {reading}."))
@@ -139,15 +142,17 @@ def _index_on_ray(pipeline: Pipeline, questions: Sequence[Item], photos: Listing
     look_closer(pipeline, questions, photos, settings)
 
 
-def _questions(typed: Sequence[str], files: Sequence[Path], choices: str | list[str] | None) -> list[Item]:
+def _questions(
+    typed: Sequence[str], files: Sequence[Path], choices: str | list[str] | None, has_tags: bool
+) -> list[Item]:
     if file := next(filter(os.path.isfile, typed), None):
         raise ClipVQAError(f"{file} is a file, and -q takes a question. Use --questions {file}.")
     given = [*(Item("", text) for text in typed), *chain(*map(read_questions, files))]
     asked = list({repr(item): item for item in given}.values())
-    if not asked:
-        raise ClipVQAError('There is no question to ask. Add -q "What is this?", or --questions FILE.')
+    if not asked and not has_tags:
+        raise ClipVQAError('There is no question to ask. Add -q "What is this?", --questions FILE or --tags.')
     if not choices:
         return asked
-    if len(asked) > 1 or asked[0].choices:
+    if len(asked) != 1 or asked[0].choices:
         raise ClipVQAError('--choices is for one question that has none. Give each its own: -q "Which? | red, green".')
     return [replace(asked[0], choices=choices)]

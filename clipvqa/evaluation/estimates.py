@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clipvqa.base.arrays import Doubles
+from clipvqa.base.arrays import Array, Doubles
 from clipvqa.base.terminal import amount, printable
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation.marks import is_polar
@@ -64,6 +64,16 @@ class Audited(NamedTuple):
     is_given_back: bool = False  # an adapter learned from this photo, or the answer is a label
 
     @property
+    def stratum(self) -> tuple[str, int]:
+        """Its name and its size, however a spreadsheet saved them."""
+        name, size = self.label.stratum or ("", "")
+        if not name or not (size := re.sub(r"[,.\s](?=\d{3})", "", size)).isdecimal():
+            raise ClipVQAError(
+                f"The audit of {self.item.question!r} lacks a stratum or stratum_size. Keep both columns."
+            )
+        return found[0] if (found := re.search(r"\d+ of \d+(?=\D*$)", folded(name))) else folded(name), int(size)
+
+    @property
     def is_echo(self) -> bool:
         """Whether the answer has become certain since the draw, as one does that was learned from this very label."""
         return self.confidence >= CERTAIN > (self.label.suggested or 0) + 0.001
@@ -85,11 +95,8 @@ def _audit(rows: Sequence[Audited], answered: int | None) -> Audit:
     own_answers = defaultdict[str, list[Pair]](list)  # the pairs in which the model speaks for itself
     for row in rows:
         _, label, answer, *_ = row
-        name, size = label.stratum or ("", "")
-        if not name or not (size := re.sub(r"[,.\s](?=\d{3})", "", size)).isdecimal():
-            raise ClipVQAError(f"The audit of {first.question!r} lacks a stratum or stratum_size. Keep both columns.")
-        name = found[0] if (found := re.search(r"\d+ of \d+(?=\D*$)", folded(name))) else folded(name)
-        if sizes.setdefault(name, int(size)) != int(size):
+        name, size = row.stratum
+        if sizes.setdefault(name, size) != size:
             raise ClipVQAError(f"There are two audits of {first.question!r}. Give one at a time.")
         if label.answers:
             pairs[name].append((answer_key(commonest(label)), polar(answer_key(answer or ""), is_polar(first))))
@@ -123,17 +130,31 @@ def _audit(rows: Sequence[Audited], answered: int | None) -> Audit:
     return Audit(first.question, photos, len(labelled), figures, drawn - len(strata), cautions)
 
 
-def estimate(strata: Sequence[tuple[int, Sequence[Pair]]], answer: str) -> AnswerAudit:
-    """One answer against the rest. A stratum is its size and its labelled rows."""
-    random, totals, folders = np.random.default_rng(0), np.zeros(4), np.zeros((_FOLDERS, 4))
+def estimate(
+    strata: Sequence[tuple[int, Sequence[Pair]]], answer: str, known: Sequence[Pair] | None = None
+) -> AnswerAudit:
+    """One answer against the rest. A stratum is its size and its labelled rows.
+
+    With rows that are `known`, a stratum's size leaves out its labelled rows, which only show what the others are like.
+    """
+
+    def outcomes(pairs: Sequence[Pair]) -> Array:
+        """Rows that are: neither, true but not said, said but not true, both."""
+        return np.bincount(
+            np.array([(label == answer) + 2 * (said == answer) for label, said in pairs], int), minlength=4
+        )
+
+    random, totals = np.random.default_rng(0), outcomes(known or []).astype(float)
+    folders = np.tile(totals, (_FOLDERS, 1))
     for size, pairs in strata:
-        # Rows that are: neither, true but not said, said but not true, both.
-        seen = np.bincount([(label == answer) + 2 * (said == answer) for label, said in pairs], minlength=4)
+        seen = outcomes(pairs)
         possible = np.repeat(seen.reshape(2, 2).any(1), 2)  # a stratum of noes holds no yes that is wrong
         shares = np.zeros((_FOLDERS, 4))
         shares[:, possible] = random.dirichlet((seen + _PRIOR)[possible], _FOLDERS)
         totals += seen * size / len(pairs)
-        folders += seen + random.multinomial(size - len(pairs), shares)
+        folders += (
+            seen + random.multinomial(size - len(pairs), shares) if known is None else random.multinomial(size, shares)
+        )
     _, missed, wrong, hits = np.vstack([totals, folders]).T
     with np.errstate(invalid="ignore"):
         shares_of = [_estimate(100 * hits / (hits + others), 1) for others in (wrong, missed)]

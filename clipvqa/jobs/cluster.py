@@ -62,7 +62,7 @@ def fill_index(embedder: Embedder, photos: Listing, device: str) -> None:
     cache_dir = own.cache.path.parent.absolute()
     tower = _Tower(absolute(own.name), own.content("image"), own.weights, cache_dir, *how, floats)
     unread, total, size = 0, 0, max(SEGMENT, len(photos.paths) // _MOST_BLOCKS)
-    blocks = (
+    blocks: Iterable[dict[str, list[Any]]] = (
         {"path": [os.fsencode(p.name) for p in part], "digest": [p.digest for p in part]}
         for part in batched(chain(first, missing), size)
     )

@@ -55,7 +55,7 @@ def look_closer(pipeline: Pipeline, asked: Sequence[Item], photos: Listing, sett
         hardware = questions[0].embedder.hardware
         own["precision"] = "int8" if hardware.int8 else hardware.stored_precision
         for rows in on_cluster(
-            "second looks", _Actor, (own, items), own.get("device", "auto"), chain(first, blocks), _PHOTOS
+            "second looks", _Actor, (own, items), str(own.get("device", "auto")), chain(first, blocks), _PHOTOS
         ):
             source.keep({(one["name"], row["digest"]): one["value"] for row in rows for one in row["details"]})
 
@@ -89,7 +89,7 @@ class _Actor:
         known = {(one["name"], row["digest"]): one["value"] for row in rows for one in row["details"]}
         try:
             self._questions = self._questions or Pipeline(**self._settings).compile_for_scan(self._items)
-            source = self._questions[0].embedder.photos
+            source: Any = self._questions[0].embedder.photos
             source.kept = lambda name, own: {
                 d: v for d in own if (v := known.get((name, d), fresh.get((name, d)))) is not None
             }

@@ -2,16 +2,21 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import compress
 
 from clipvqa.base.text import PathLike, user_path
 from clipvqa.base.writing import check_writable
 from clipvqa.errors import ClipVQAError
-from clipvqa.jobs.copying import copy_photos
+from clipvqa.jobs.boxes import write_coco
+from clipvqa.jobs.copying import copy_photos, write_sidecars
 from clipvqa.jobs.final import Where, final_answers
-from clipvqa.jobs.report import THUMBNAILS, write_report
+from clipvqa.jobs.keywords import keywords_of, require_writer
+from clipvqa.jobs.report import write_report
+from clipvqa.jobs.shots import Shots, in_period
 from clipvqa.jobs.table import write_table
 from clipvqa.learning.labels.label_files import read_label_files, say_contradictions
+from clipvqa.photos.times import Period
 from clipvqa.store.cache import Cache
 from clipvqa.store.outputs import Outputs
 from clipvqa.store.provenance import provenance_of
@@ -26,7 +31,9 @@ class Export:
     rows: int = 0  # of the table
     copied: int = 0
     present: int = 0  # photos that the folder had already
-    failed: dict[str, str] = field(default_factory=dict)  # the photos that were not copied, with the cause
+    failed: dict[str, str] = field(default_factory=dict)  # the photos that were not copied or tagged, with the cause
+    sidecars: int = 0  # that were written or changed
+    boxes: int = 0
 
 
 def export(
@@ -37,37 +44,62 @@ def export(
     where: Where = (),
     min_confidence: float = 0.0,
     copy_to: PathLike | None = None,
+    xmp: bool = False,
+    coco: PathLike | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    distinct: bool = False,
+    taken: bool = False,
+    title: str | None = None,
     wide: bool | None = None,
-    thumbnails: int = THUMBNAILS,
+    thumbnails: int | None = None,
     blank: str | None = None,
     question: str | None = None,
     images: PathLike | None = None,
     cache_dir: PathLike | None = None,
     overwrite: bool = False,
 ) -> Export:
-    """Write the final answers to a table or an HTML file, or copy the photos that match.
+    """Write the final answers to a table, an HTML file, keywords or boxes, or copy the photos that match.
 
     The keywords are the command line's options. `where` may also be a dict from questions to answers.
     """
-    if not output and not copy_to:
-        raise ClipVQAError("There is nothing to write. Give an output file, or a folder to copy the photos to.")
-    if thumbnails < 0:
+    if not (output or copy_to or xmp or coco):
+        raise ClipVQAError("There is nothing to write. Give an output file, --copy-to, --xmp or --coco.")
+    if thumbnails and thumbnails < 0:
         raise ClipVQAError(f"Can't show {thumbnails} thumbnails. Give 0 or more.")
     tables: Sequence[PathLike] = [labels] if isinstance(labels, str | os.PathLike) else list(labels or ())
     is_page = bool(output) and check_format(output or "", ".html", ".htm").startswith(".htm")
     inputs = [results.path if isinstance(results, ResultFile) else results, *tables]
-    written = Outputs(inputs, overwrite, cache_dir).optional(output)
+    outputs, period = Outputs(inputs, overwrite, cache_dir), Period(since, until)
+    written, boxes_file = outputs.optional(output), outputs.optional(coco)
+    if xmp and copy_to:
+        require_writer()
     if copy_to:
         check_writable(copy_to)
     file = results if isinstance(results, ResultFile) else ResultFile(results, images)
-    if copy_to or (is_page and thumbnails):
+    if copy_to or xmp or coco or period or distinct or taken or (is_page and thumbnails != 0):
         file.require_photos()
     say_contradictions(labelled := read_label_files(tables, None, question, blank, file))
     final = final_answers(file, labelled, where or (), min_confidence)
     made, rows = provenance_of(file, Cache(cache_dir)), 0
-    if written and is_page:
-        write_report(final, written, thumbnails, made)
+    shots = Shots(final, made, cache_dir) if period or distinct or taken or is_page else None
+    if shots and period:
+        final = final.only(list(compress(shots.times, in_period(period, list(shots.times.values())))), str(period))
+    if shots and distinct:
+        final = final.only(shots.one_of_each(final.photos.tolist()), "one photo of each shot")
+    keywords = list(keywords_of(final).values()) if xmp else []
+    boxes = write_coco(final, boxes_file) if boxes_file else 0
+    if written and shots and is_page:
+        write_report(final, written, thumbnails, made, title, shots if shots.is_indexed and not distinct else None)
     elif written:
-        rows = write_table(final, written, file.is_wide if wide is None else wide, made)
-    copies = copy_photos(final.items(), file.top, user_path(copy_to)) if copy_to else (0, 0, {})
-    return Export([os.path.normpath(file.photos.path(code)) for code in final.photos], final.label_count, rows, *copies)
+        rows = write_table(
+            final, written, file.is_wide if wide is None else wide, made, shots.times if shots and taken else None
+        )
+    done = Export(
+        [os.path.normpath(file.photos.path(code)) for code in final.photos], final.label_count, rows, boxes=boxes
+    )
+    if copy_to:
+        copied, present, failed = copy_photos(final.items(), file.top, user_path(copy_to), keywords)
+        return replace(done, copied=copied, present=present, failed=failed)
+    sidecars, _, failed = write_sidecars(final.items(), file.top, keywords) if xmp else (0, 0, {})
+    return replace(done, sidecars=sidecars, failed=failed)

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,14 +11,17 @@ import numpy as np
 from clipvqa.base.arrays import Array
 from clipvqa.base.progress import log
 from clipvqa.base.terminal import printable
-from clipvqa.errors import ClipVQAError
-from clipvqa.evaluation.estimates import Audit, Audited, audits_of
+from clipvqa.errors import ClipVQAError, RowError
+from clipvqa.evaluation.delivered import delivered
+from clipvqa.evaluation.estimates import AnswerAudit, Audit, Audited
 from clipvqa.evaluation.marks import answers_as_meant, is_polar
+from clipvqa.learning.labels.audit import audits_in
 from clipvqa.prompting.answer_filter import YES_NO
-from clipvqa.tables.answers import NOT_THERE, answer_key
+from clipvqa.prompting.question import Kind, read_question
+from clipvqa.prompting.wrappers import unwrapped
+from clipvqa.tables.answers import NOT_THERE, answer_key, count_of, polar
 from clipvqa.tables.cells import cell_list, cell_text
-from clipvqa.tables.items import Item, Label, asked_key
-from clipvqa.tables.predictions import is_given_back
+from clipvqa.tables.items import Item, Label
 from clipvqa.tables.result_columns import CANNOT_TELL, Answers, Column
 from clipvqa.tables.result_files import ResultFile
 
@@ -30,7 +34,7 @@ class FinalAnswers:
     """They are worked out for the rows that are asked for, and not kept."""
 
     def __init__(self, part: Answers, labels: Mapping[int, str], min_confidence: float) -> None:
-        self.part, self._least = part, min_confidence
+        self.part, self.least = part, min_confidence
         self._labelled: Array = np.array([*sorted(labels), np.iinfo(np.int64).max])
         self._labels = np.array([labels.get(row) for row in self._labelled.tolist()], object)
         self._earlier = np.where(part.is_label, part.by_code(lambda row: row.get("model_answer")), part.answers)
@@ -41,7 +45,7 @@ class FinalAnswers:
         answers, at = self.part.answers[codes], self._labelled.searchsorted(rows)
         is_label = self.part.is_label[codes] | (is_new := self._labelled[at] == rows)
         sources = np.array([None, MODEL, LABEL])[np.where(is_label, 2, answers.astype(bool))]
-        answers[(confidences < self._least) & (sources == MODEL)] = CANNOT_TELL
+        answers[(confidences < self.least) & (sources == MODEL)] = CANNOT_TELL
         answers[is_new], confidences[is_label] = self._labels[at[is_new]], 1
         shown = np.where(np.isnan(confidences), np.array(None), confidences)
         return {"answer": answers, "confidence": shown, "source": sources, "model_answer": self._earlier[codes]}
@@ -52,12 +56,19 @@ class FinalColumn:
     column: Column
     answers: FinalAnswers
     matching: Array  # for each photo's code, whether it meets the conditions
-    audit: Audit | None
+    first: Array  # as in `Final`
+    audit: Audit | None  # of the model's own answers
+    audited: Sequence[tuple[int, Audited]]  # its rows, by their places
 
     @property
     def kept(self) -> Array:
         """The places of the rows whose photos match."""
         return np.flatnonzero(self.matching[self.column.photos.codes[self.column.rows]])
+
+    @property
+    def codes(self) -> list[int]:
+        """Those rows' photos."""
+        return list(self.first[self.column.photos.codes[self.column.rows[self.kept]]].tolist())
 
     @property
     def cells(self) -> dict[str, Array]:
@@ -69,9 +80,37 @@ class FinalColumn:
 
     @cached_property
     def counts(self) -> list[tuple[str | None, int]]:
-        """The commonest answer first, but yes before all. None counts the rows that failed."""
-        counts = Counter[str | None](self.cells["answer"]).most_common()
-        return sorted(counts, key=lambda pair: (pair[0] != "yes", pair[0] in (None, CANNOT_TELL)))
+        """The commonest answer first, but yes before all, and numbers in order. None counts the rows that failed."""
+
+        def place(answer: str | None) -> tuple[bool, bool, int]:
+            number = count_of(answer or "") if self.is_count else 0
+            return answer != "yes", answer in (None, CANNOT_TELL) or number is None, number or 0
+
+        return sorted(Counter[str | None](self.cells["answer"]).most_common(), key=lambda pair: place(pair[0]))
+
+    @cached_property
+    def is_count(self) -> bool:
+        with suppress(RowError):
+            return read_question(unwrapped(self.column.asked.question)).kind is Kind.COUNT
+        return False
+
+    @cached_property
+    def trust(self) -> list[AnswerAudit] | None:
+        """Of the final answers to all photos, labels included. None where that is not known."""
+        sound, is_yes_no = np.array(self.column.sound, int), is_polar(self.column.asked)
+        cells, places = self.answers.cells(self.column.rows[sound]), {n: at for at, n in enumerate(sound.tolist())}
+        keys = np.array([polar(answer_key(answer), is_yes_no) for answer in cells["answer"]], object)
+        labels = {at: keys[at] for at in np.flatnonzero(cells["source"] == LABEL).tolist()}
+        fair = [
+            (places[n], row) for n, row in self.audited if row.label.answers and not (row.is_given_back or row.is_echo)
+        ]
+        is_fair = self.audit and not self.audit.unlabelled_strata and len(fair) >= 0.9 * self.audit.labels
+        if len(labels) < len(sound) and not (is_fair and self.audit and self.audit.photos == len(sound)):
+            return None
+        said = np.array([polar(answer_key(answer), is_yes_no) for answer in self.column.answer(sound)], object)
+        said[self.column.confidences[sound] < self.answers.least] = CANNOT_TELL
+        wanted = ["yes"] if is_yes_no else [key for key, _ in Counter(keys).most_common(12) if key != CANNOT_TELL]
+        return delivered(said, self.column.confidences[sound], labels, {at: row.stratum[0] for at, row in fair}, wanted)
 
 
 @dataclass(frozen=True)
@@ -82,6 +121,7 @@ class Final:
     matching: Array
     conditions: list[str]
     min_confidence: float
+    named: list[Column]  # by the conditions
 
     @cached_property
     def photos(self) -> Array:
@@ -95,6 +135,12 @@ class Final:
     @property
     def label_count(self) -> int:
         return sum(own.label_count for own in self.columns)
+
+    def only(self, photos: Sequence[int], why: str) -> "Final":
+        """With these of its photos, by their codes."""
+        matching = self.matching & np.isin(self.first, photos)
+        columns = [replace(own, matching=matching) for own in self.columns]
+        return replace(self, columns=columns, matching=matching, conditions=[*self.conditions, why])
 
     def items(self) -> list[Item]:
         """The photos that match, each with its fingerprint."""
@@ -126,10 +172,18 @@ def final_answers(
             rows = column.rows[[bool(own) and answer_key(own) in alike for own in given]]
             meets[first[results.photos.codes[rows]]] = True
         matching &= meets[first]
-    audits = _audits(results, labelled)
-    columns = [FinalColumn(c, answers[c.part], matching, audits.get(c)) for c in results.columns]
+    audits = audits_in(results, labelled)
+    columns = [FinalColumn(c, answers[c.part], matching, first, *audits.get(c, (None, []))) for c in results.columns]
     said = [f"{question} = {answer}" for question, answer in conditions]
-    return Final(results, columns, first, matching, said, min_confidence)
+    return Final(
+        results,
+        columns,
+        first,
+        matching,
+        said,
+        min_confidence,
+        [c for name, _ in conditions for c in results.named(name)],
+    )
 
 
 def _matched(results: ResultFile, labelled: Sequence[tuple[Item, Label]]) -> dict[Column, dict[int, str]]:
@@ -181,14 +235,3 @@ def _wanted(column: Column, answer: str, given: Sequence[str | None]) -> str:
         listed = ", ".join(sorted(set(known))[:30])
         raise ClipVQAError(f"{column.asked.question!r} never has the answer {answer!r}. It has: {listed}.")
     return key
-
-
-def _audits(results: ResultFile, labelled: Sequence[tuple[Item, Label]]) -> dict[Column, Audit]:
-    """Of the model's own answers."""
-    drawn = [(item, label) for item, label in labelled if label.stratum]
-    rows: dict[Column, list[Audited]] = {}
-    for (item, label), places in zip(drawn, results.places(item for item, _ in drawn), strict=True):
-        for column, n in places[:1]:
-            said = column.answer(n), column.confidence(n), is_given_back(column.row(n))
-            rows.setdefault(column, []).append(Audited(item, label, *said))
-    return {c: audits_of(own, {asked_key(own[0].item): len(c.sound)})[0] for c, own in rows.items()}

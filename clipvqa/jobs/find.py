@@ -14,9 +14,12 @@ from clipvqa.base.terminal import printable
 from clipvqa.base.text import PathLike, user_path
 from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.evaluation.marks import is_polar
+from clipvqa.jobs.duplicates import groups_of
+from clipvqa.jobs.shots import in_period, times_of
 from clipvqa.learning.adapters.corrected import CorrectedQuestion
 from clipvqa.photos.folders import Listing
 from clipvqa.photos.images import ImageInput, open_picture
+from clipvqa.photos.times import Period
 from clipvqa.pipeline import Pipeline
 from clipvqa.prompting.prompts import as_prompt
 from clipvqa.scoring.compiled import CompiledQuestion
@@ -28,6 +31,7 @@ from clipvqa.store.views import Tick, Views, ViewSource, photo_blocks
 from clipvqa.tables.items import Item
 
 _VALUES = vector_stage("search", 2)
+FOUND = 20  # photos, by default
 _HOPELESS = -6.0  # log-odds at a first look, which no second one overturns
 _PATIENCE = 100  # photos in a row that don't match
 _LONGEST_THING = 4  # words; a longer phrase describes a scene
@@ -52,16 +56,20 @@ def find(
     query: str | None = None,
     *,
     like: ImageInput | Iterable[ImageInput] = (),
-    count: int = 20,
+    count: int | None = FOUND,
+    since: str | None = None,
+    until: str | None = None,
+    distinct: bool = False,
     pipeline: Pipeline | None = None,
 ) -> list[Found]:
     """The best `count` photos, best first. `query` is a word, a description or a yes/no question.
 
-    For a thing or a question, only photos that match are returned, so there may be none.
+    For a thing or a question, only photos that match are returned, so there may be none. A `count` of None
+    takes them all. `since` and `until` go by the time taken, and `distinct` keeps one of each group of duplicates.
     The score is the probability of yes for a thing or a question, and a cosine for a description or examples.
     For words and examples together, it is the mean of both, each in standard deviations above the folder's mean.
     """
-    return find_photos(pipeline or Pipeline(), folder, query, like, count)
+    return find_photos(pipeline or Pipeline(), folder, query, like, count, None, Period(since, until), distinct)
 
 
 def find_photos(
@@ -69,10 +77,12 @@ def find_photos(
     folder: PathLike,
     query: str | None,
     like: ImageInput | Iterable[ImageInput],
-    count: int,
+    count: int | None,
     tick: Tick | None = None,
+    period: Period | None = None,
+    distinct: bool = False,
 ) -> list[Found]:
-    if count < 1:
+    if count is not None and count < 1:
         raise ClipVQAError(f"Can't find {count} photos. Give 1 or more.")
     if not (top := user_path(folder)).is_dir():
         raise ClipVQAError(f"There is no folder {folder}. Give the folder that holds the photos.")
@@ -99,27 +109,41 @@ def find_photos(
         values = (values - values.mean(1, keepdims=True)) / values.std(1, keepdims=True).clip(min=1e-9)
     order, start = values.mean(0), len(str(photos.top / "_")) - 1
     ranked = np.argsort(-order, kind="stable")
-    scores = dict(zip(ranked[:count].tolist(), order[ranked[:count]], strict=True))
+    if period:
+        ranked = ranked[np.array(in_period(period, times_of([photos.paths[n] for n in sound], pipeline)), bool)[ranked]]
+    shot_of, sharper = {n: n for n in ranked.tolist()}, dict[int, int]()
+    for group in groups_of([photos.paths[n] for n in sound], pipeline, tick) if distinct else ():
+        shot_of |= dict.fromkeys(group.places, group.places[0])
+        sharper |= {n: rank for rank, n in enumerate(group.places)}
     if question and question.query.looks_closer:
-        hopeful = ranked[(odds[ranked] > _HOPELESS) | isinstance(question, CorrectedQuestion)]
-        chances = _looked_at(question, {n: photos.paths[sound[n]] for n in hopeful.tolist()}, count, pipeline, tick)
+        hopeful = ranked[(odds[ranked] > _HOPELESS) | isinstance(question, CorrectedQuestion)].tolist()
+        paths = {n: photos.paths[sound[n]] for n in hopeful}
+        chances = _looked_at(question, paths, count, lambda found: len({shot_of[n] for n in found}), pipeline, tick)
         scores = chances if len(measures) == 1 else {n: order[n] for n in chances}
-    elif question:
-        scores = {n: sigmoid(odds[n]) if len(measures) == 1 else order[n] for n in ranked[odds[ranked] >= 0][:count]}
-    best = sorted(scores, key=lambda n: -scores[n])[:count]
+    else:
+        shown = sigmoid(odds) if question and len(measures) == 1 else order
+        scores = {n: shown[n] for n in (ranked[odds[ranked] >= 0] if question else ranked).tolist()}
+    kept = {shot_of[n]: n for n in sorted(scores, key=lambda n: -sharper.get(n, 0))}
+    best = sorted((n for n in scores if kept[shot_of[n]] == n), key=lambda n: -scores[n])
+    best = best[: count or (None if question else FOUND)]
     return [Found(str(top / photos.paths[sound[n]][start:]), round(float(scores[n]), 6)) for n in best]
 
 
 def _looked_at(
-    question: CompiledQuestion, paths: dict[int, str], count: int, pipeline: Pipeline, tick: Tick | None
+    question: CompiledQuestion,
+    paths: dict[int, str],
+    count: int | None,
+    counted: Callable[[Iterable[int]], int],
+    pipeline: Pipeline,
+    tick: Tick | None,
 ) -> dict[int, float]:
     """The matches among the first of these photos, each with the probability that a scan gives it."""
     found, left, misses = dict[int, float](), list(paths), 0
-    while left and len(found) < count:
-        if misses >= _PATIENCE:
+    while left and (missing := count - counted(found) if count else len(left)) > 0:
+        if count and misses >= _PATIENCE:
             log.warning("%d less likely photos got no second look. A scan with this question looks at all.", len(left))
             break
-        part = left[: min(max(count - len(found), 8), 64)]
+        part = left[: min(max(missing, 8), 64)]
         with pipeline.lock:
             (block,) = photo_blocks([paths[n] for n in part], [question.embedder.photos], tick)
             scored = score([question], block.views)

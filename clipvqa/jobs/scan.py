@@ -27,6 +27,7 @@ from clipvqa.scoring.engine import score
 from clipvqa.store.views import Tick, photo_blocks, photo_cells
 from clipvqa.tables.items import Item, path_from
 from clipvqa.tables.output import writing_columns
+from clipvqa.tables.wide import KEYWORDS, check_names, keywords_cells
 
 if TYPE_CHECKING:
     from clipvqa.research.tta.adaptive import Adaptive
@@ -65,6 +66,10 @@ def write_scan(
     for name, reading, query in zip(headers, pipeline.readings(asked), pipeline.adapters.queries(asked), strict=True):
         types |= reading_columns(name, query) if wide else {}
         first |= {f"{name} reading": reading} if wide else {}
+    tags = [tag for tag in pipeline.recipe.tags if wide and tag in headers]
+    if tags:
+        check_names(headers, KEYWORDS)
+        types[KEYWORDS] = str
     with writing_columns(output, types, len(photos.paths) * len(failed)) as write:
         questions = pipeline.compile_for_scan(asked)
         prepare()
@@ -83,6 +88,7 @@ def write_scan(
                 scored = adapt(block, scored) if adapt and scored else scored
             if wide:
                 parts = [wide_cells(headers, scored, least)]
+                parts[0] |= {KEYWORDS: keywords_cells(tags, parts[0])} if tags and scored else {}
             else:
                 parts = [long_cells(*own, top_k, least, explain) for own in zip(asked, scored, strict=False)]
             of_photos = photo_cells(block.digests, learned)

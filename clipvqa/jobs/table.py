@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -13,14 +14,15 @@ import numpy as np
 
 from clipvqa.base.arrays import Array
 from clipvqa.base.text import PathLike
+from clipvqa.errors import ClipVQAError
 from clipvqa.jobs.final import Final
-from clipvqa.jobs.summary import facts_of, trust_of
+from clipvqa.jobs.summary import facts_of, model_lines, trust_of
 from clipvqa.results import wide_notes
 from clipvqa.tables.cells import Row, cell_list, cell_text
 from clipvqa.tables.items import path_from
 from clipvqa.tables.output import writing_columns
 from clipvqa.tables.result_columns import Answers
-from clipvqa.tables.wide import check_names
+from clipvqa.tables.wide import KEYWORDS, TAKEN, check_names, keywords_cells
 from clipvqa.tables.workbooks import Extras
 
 _ANSWERS_LISTED = 20
@@ -30,7 +32,9 @@ Stored = Callable[[Answers, str, Array], Array]  # the cells of one name that so
 Blocks = Iterator[tuple[Array, dict[str, Array]]]  # for each new row, a row of the results with its photo; and cells
 
 
-def write_table(final: Final, output: PathLike, wide: bool, made: Mapping[str, Any]) -> int:
+def write_table(
+    final: Final, output: PathLike, wide: bool, made: Mapping[str, Any], times: Mapping[int, str] | None = None
+) -> int:
     """The number of rows. Their image paths start from the table's folder, as those of a scan do."""
     photos, part = final.results.photos, final.results.parts[0]
     by_code = cache(lambda part, name: part.by_code(lambda row: _cell(row, name)))
@@ -50,6 +54,10 @@ def write_table(final: Final, output: PathLike, wide: bool, made: Mapping[str, A
     count = len(final.photos) if wide else sum(len(own.kept) for own in final.columns)
     has = {"fingerprint": any(mark for _, mark in photos.values), "learned": any(by_code(part, "learned"))}
     columns |= {name: str for name, is_filled in (has | {"made_with": bool(made)}).items() if is_filled}
+    tags = [tag for tag in made.get("tags", ()) if wide and tag in columns]
+    if clash := columns.keys() & {*[KEYWORDS] * bool(tags), *[TAKEN] * (times is not None)}:
+        raise ClipVQAError(f"Two columns would be named {min(clash)!r}. Give that question another `id`.")
+    columns |= dict.fromkeys([*[KEYWORDS] * bool(tags), *[TAKEN] * (times is not None)], str)
     first["made_with"] = json.dumps(made)
     about = Extras("image", {"About": _about(final, made)}) if Path(output).suffix.lower() == ".xlsx" else None
     with writing_columns(output, columns, count, about, for_spreadsheet=True) as write:
@@ -57,11 +65,27 @@ def write_table(final: Final, output: PathLike, wide: bool, made: Mapping[str, A
             codes, like = np.unique(photos.codes[rows], return_inverse=True)
             cells["image"], cells["fingerprint"] = np.array(list(map(of_photo, codes.tolist())), object)[like].T
             cells["learned"] = stored(part, "learned", rows)
+            if tags:
+                cells[KEYWORDS] = np.array(keywords_cells(tags, cells), object)
+            if times is not None:
+                cells[TAKEN] = np.array(
+                    [times[code][:19].replace("T", " ") or None for code in final.first[codes]], object
+                )[like]
+            cells |= _as_numbers(final, cells, wide) if about else {}
             block = {name: cells[name].tolist() if name in cells else [None] * len(rows) for name in columns}
             for name in first.keys() & block.keys():
                 block[name][0] = first.pop(name)
             write(block)
     return count
+
+
+def _as_numbers(final: Final, cells: Mapping[str, Array], wide: bool) -> dict[str, Array]:
+    """A count's answers, so that a spreadsheet can sum them."""
+    counts = [own.column for own in final.columns if own.is_count]
+    names = [c.name + end for c in counts for end in ("", " model_answer")] if wide else ["answer", "model_answer"]
+    rows = True if wide else np.isin(cells["question"], [column.asked.question for column in counts])
+    number = np.frompyfunc(lambda own: int(own) if re.fullmatch(r"0|[1-9][0-9]{0,8}", str(own)) else own, 1, 1)
+    return {name: np.where(rows, number(cells[name]), cells[name]) for name in names if name in cells}
 
 
 def _cell(row: Row, name: str) -> object:
@@ -131,7 +155,7 @@ def _about(final: Final, made: Mapping[str, Any]) -> list[list[object]]:
     rows += [[], ["Question asked", "Photos by final answer", "Labels", "Trust"]]
     for own in final.columns:
         counts = ", ".join(f"{answer or 'failed'}: {count:,}" for answer, count in own.counts[:_ANSWERS_LISTED])
-        first, *more = trust_of(own)
+        first, *more = [*trust_of(own), *model_lines(own)]
         rows.append([own.column.asked.question, counts, own.label_count, first])
         rows += [[None, None, None, line] for line in more]
     return rows

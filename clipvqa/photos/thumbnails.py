@@ -22,11 +22,15 @@ def data_address(jpeg: bytes) -> str:
 
 
 def with_boxes(
-    image: Image.Image, size: tuple[int, int], objects: Sequence[Mapping[str, Any]], dimmed: bool = False
+    image: Image.Image,
+    size: tuple[int, int],
+    objects: Sequence[Mapping[str, Any]],
+    dimmed: bool = False,
+    side: int = 768,
 ) -> Image.Image:
     """A small copy. The boxes are of a photo of that `size`, and those that meet the condition stand out."""
     shown = image.copy()
-    shown.thumbnail((768, 768))
+    shown.thumbnail((side, side))
     drawn, scales = (
         shown.point(lambda level: level * 0.45) if dimmed else shown,
         [shown.width / size[0], shown.height / size[1]],
@@ -39,6 +43,6 @@ def with_boxes(
         drawn.paste(shown.crop((x0, y0, x1, y1)), (x0, y0))
     for meets, box in sorted(boxes):
         ImageDraw.Draw(drawn).rectangle(
-            box, outline="#ffc800" if meets else "#bbbbbb", width=1 + meets * max(2, max(shown.size) // 200)
+            box, outline="#ffc800" if meets else "#bbbbbb", width=1 + meets * max(1, side // 250)
         )
     return drawn

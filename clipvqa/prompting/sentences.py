@@ -98,6 +98,7 @@ def subject_of(words: Sequence[str], nouns: Nouns) -> str | None:
     for start in (n + 1 for n, word in enumerate(words) if word in _DEFINITE):
         run = words_of(split_name(join_words(list(words[start:])), nouns)[0])
         run = run[: next((n for n, word in enumerate(run) if not word[0].isalpha() or word in _ENDS), None)]
+        run = run[: run.index("than") - 1] if "than" in run else run
         if (owner := next((n for n, word in enumerate(run) if word.endswith(("'s", "s'"))), None)) is not None:
             run = [*run[:owner], re.sub(r"'s?$", "", run[owner])]
         elif words[start - 1] != "the" and start == 2 and len(run) == len(words) - start:

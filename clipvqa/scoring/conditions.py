@@ -56,18 +56,12 @@ class Instances:
     def _has(self, condition: Condition) -> Evidence:
         sight, what = self.sight, condition.what
         is_worn = condition.relation == "with" and sight.looker.nouns.sort(what) == "worn"
-        said = str(condition).replace("with", "wearing", 1) if is_worn else str(condition)
         nearest = []
         for own, others in zip(self.each, sight.candidates(what, self.photos), strict=True):
             within = geometry.inside(others.boxes, own.boxes) > (0.7 if is_worn else 0.2)
             within &= geometry.overlaps(others.boxes, own.boxes) < 0.7
             nearest.append(np.where(within, others.logits[:, None], _NONE_NEAR).max(0, initial=_NONE_NEAR))
-        name = "person" if sight.looker.nouns.sort(self.name) == "anyone" else self.name
-        return {
-            "crop": sight.in_crops(what, self.crops),
-            "contrast": self._margin(f"{name} {said}", [name]),
-            "detector": np.concatenate(nearest),
-        }
+        return {"crop": sight.in_crops(what, self.crops), "detector": np.concatenate(nearest)}
 
     def telling_views(self, conditions: Sequence[Condition]) -> Floats:
         """[things, 2, width]: each one's crop, and the region of it that best shows what is asked for."""

@@ -1,6 +1,6 @@
 """Where questions meet photos: one matrix product for a block, and from it how clearly a thing is there."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -49,7 +49,15 @@ class Detection:
 class Matcher:
     """The questions that were compiled together share one, and so a block's products and its background."""
 
-    def __init__(self, lexicon: Lexicon, wordings: Wordings, embed_captions: Embed, style: str | None) -> None:
+    def __init__(
+        self,
+        lexicon: Lexicon,
+        wordings: Wordings,
+        embed_captions: Embed,
+        style: str | None,
+        rivals: Mapping[str, Sequence[str]],
+    ) -> None:
+        self.rivals = rivals  # of each tag
         self.lexicon, self._wordings, self._embed_captions, self._style = lexicon, wordings, embed_captions, style
         self.probes, self._words = cache(self._probes), cache(lexicon.words)
         self._rows: dict[tuple[Embed, Text], int] = {}
@@ -107,6 +115,12 @@ class Matcher:
 
     def caption(self, word: str) -> str:
         return styled(self._style, captioned(self._wordings.answer, with_article(word)))
+
+    def best_match(self, views: Floats, thing: str, embed: Embed) -> Floats:
+        """Of any of these views with any word that counts as the thing."""
+        return np.asarray(
+            view_matches(views[None], _vectors(embed, self.probes(thing)[: len(self._words(thing))])).max()
+        )
 
     def detect(self, images: Array, thing: str, embed: Embed, weights: dict[str, float]) -> Detection:
         """A thing's best region's match, against what that region matches anyway."""

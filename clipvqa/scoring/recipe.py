@@ -15,6 +15,7 @@ from clipvqa.prompting.prompts import Wordings, as_prompt, spelled
 from clipvqa.prompting.query import OwnTemplates, Query, read_query
 from clipvqa.prompting.question import Question
 from clipvqa.prompting.reading import read_closely
+from clipvqa.prompting.tags import rivals_of
 from clipvqa.prompting.template import Template
 from clipvqa.prompting.templater import Templater
 from clipvqa.scoring.compiled import CompiledQuestion
@@ -45,6 +46,7 @@ class Recipe:
     keep: int
     style: str | None = None  # a phrase for the domain, in front of each statement
     looker: Looker | None = None  # without one, whole photos alone are looked at
+    tags: tuple[str, ...] = ()  # which compete for a thing
 
     def compile(self, question: str | Item) -> CompiledQuestion:
         return self.compile_many([question if isinstance(question, Item) else Item("", question)])[0]
@@ -57,7 +59,8 @@ class Recipe:
             self._check_distinct(choices)
         frozen = TextVectors(self.embedder.frozen)
         texts = frozen if self.embedder.tower("text") is self.embedder.frozen else TextVectors(self.embedder), frozen
-        matcher = Matcher(self.lexicon, self.wordings, texts[1], self.style)
+        rivals = rivals_of(self.tags, self.lexicon, self.looker.nouns) if self.looker else {}
+        matcher = Matcher(self.lexicon, self.wordings, texts[1], self.style, rivals)
         parts = self.embedder, *texts, self.wordings, self.profile, matcher, self.style
         compiled = {
             query: self.question_class(query, kept)(query, kept, *parts, looker=self.looker)

@@ -1,6 +1,7 @@
 """The second look at a block of photos. The detector says where a thing may be, and its crop says what it is."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field
@@ -70,7 +71,8 @@ class Sight:
         self.looker, self.details, self.embed, self.count = looker, details, embed, len(images)
         self._matcher, self._weights, self._images = matcher, weights, images
         self.of_crops = copy(matcher)  # which leaves the block's background where it is
-        self.first, self.presence, self._words = cache(self._first), cache(self._presence), cache(self._word_vectors)
+        self.first, self.alone, self._words = cache(self._first), cache(self._alone), cache(self._word_vectors)
+        self.presence, self._contest = cache(self._presence), cache(self._contested)
 
     def _first(self, phrase: str) -> tuple[Detection, Floats]:
         """The whole photo's verdict, and its logit. A long photo takes its best tile's if that is higher."""
@@ -85,6 +87,20 @@ class Sight:
 
     def _presence(self, phrase: str, name: str) -> Presence:
         """`name` is the phrase's noun, which the detector looks for."""
+        if phrase != name or not (rivals := self.of_crops.rivals.get(name)):
+            return self.alone(phrase, name)
+        logits, boxes = self.alone(name, name).logits.copy(), dict(self.alone(name, name).boxes)
+        for tag in (name, *rivals):  # a tag loses the things that are more like a rival, and wins those more like it
+            for n, (box, margins) in self._contest(tag).items():
+                own, margin = (
+                    self.alone(tag, tag).logits[n],
+                    self.looker.scalars["tags"]["margin"] * margins.get(name, NOTHING),
+                )
+                if tag == name or (min(own, margin) > max(logits[n], 0)):
+                    logits[n], boxes[n] = own + min(margin, 0) if tag == name else min(own, margin), box
+        return Presence(logits, boxes)
+
+    def _alone(self, phrase: str, name: str) -> Presence:
         first, doubt = self.first(phrase)[1], self.looker.scalars["doubt"]
         logits, boxes = first.copy(), dict[int, Floats]()
         given = self._given(name, range(self.count))
@@ -105,6 +121,32 @@ class Sight:
             boxes |= {n: own.boxes[own.logits.argmax()]} if len(own.logits) else {}
         return Presence(logits, boxes)
 
+    def _contested(self, tag: str) -> dict[int, tuple[Floats, dict[str, float]]]:
+        """Where the tag may be there: its best box, and by how much each rival's words suit that crop best.
+
+        Animals always compete, since the detector knows few kinds. Other things do where it gives them the same box.
+        """
+        doubt, rivals = self.looker.scalars["doubt"], defaultdict(list)
+        photos = np.flatnonzero(self.alone(tag, tag).logits > -1)
+        for other in self.of_crops.rivals[tag] if len(photos) else ():
+            is_animal = "animal" in map(self.looker.nouns.sort, (tag, other))
+            near = photos[
+                self.alone(other, other).logits[photos] > (doubt["low"] if is_animal else -doubt["crop"])
+            ].tolist()
+            for n, own, theirs in zip(near, self.candidates(tag, near), self.candidates(other, near), strict=True):
+                if is_animal or theirs.logits[own.logits.argmax()] > theirs.logits.max() - 1:
+                    rivals[n].append(other)
+        if not rivals:
+            return {}
+        boxes, found = self.box_evidence(tag, tag, list(rivals))[1], {}
+        for (n, others), box, crop in zip(rivals.items(), boxes, self._squares(list(rivals), boxes), strict=True):
+            matches = {own: float(self.of_crops.best_match(crop[:1], own, self.embed)) for own in (tag, *others)}
+            found[n] = (
+                box,
+                {own: match - max(m for o, m in matches.items() if o != own) for own, match in matches.items()},
+            )
+        return found
+
     def box_evidence(self, phrase: str, name: str, photos: Sequence[int]) -> tuple[Evidence, Floats]:
         """With each photo's best box."""
         found = self.candidates(name, photos)
@@ -118,9 +160,13 @@ class Sight:
         return np.asarray(np.maximum(self.looker.weigh("box", evidence), least))
 
     def in_squares(self, phrase: str, photos: Sequence[int], boxes: Floats, around: float = _AROUND) -> Floats:
+        return self.in_crops(phrase, self._squares(photos, boxes, around))
+
+    def _squares(self, photos: Sequence[int], boxes: Floats, around: float = _AROUND) -> Floats:
         sizes = self.details.sizes
-        parts = [(n, geometry.widened(box, around, sizes[n])) for n, box in zip(photos, boxes, strict=True)]
-        return self.in_crops(phrase, self.details.crops(parts))
+        return self.details.crops(
+            [(n, geometry.widened(box, around, sizes[n])) for n, box in zip(photos, boxes, strict=True)]
+        )
 
     def taken_for_granted(self, name: str) -> Floats:
         """[photos]: the logit that it is there, for a question that says so. It needs far less evidence."""

@@ -1,4 +1,4 @@
-"""What is computed from a photo's pixels only on need: its size, the detector's patches, and its crops' vectors.
+"""What is computed from a photo only on need: its size and time, the detector's patches, its crops' vectors.
 
 Each is kept beside the photo's own vectors: in the index that holds those, or else in the stage cache.
 """
@@ -6,6 +6,7 @@ Each is kept beside the photo's own vectors: in the index that holds those, or e
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
@@ -18,6 +19,7 @@ from clipvqa.base.progress import progress_bar
 from clipvqa.errors import RowError
 from clipvqa.photos.crops import Box, crops_of, full_size
 from clipvqa.photos.images import Picture
+from clipvqa.photos.times import time_taken
 from clipvqa.store.segments import widened
 from clipvqa.store.views import Views, ViewSource, from_bytes, to_bytes
 
@@ -50,13 +52,25 @@ class Details:
     @cached_property
     def sizes(self) -> NDArray[np.int32]:
         """[photos, 2]: each upright photo's full width and height."""
-        digests = self._views.digests
-        found = self._source.kept("size", digests)
-        if missing := {own: n for n, own in enumerate(digests) if own not in found}:
-            fresh = {own: np.array(full_size(self._views.picture(n)), "<i4").tobytes() for own, n in missing.items()}
-            self._source.keep({("size", own): value for own, value in fresh.items()})
+        found = self.each("size", lambda picture: np.array(full_size(picture), "<i4").tobytes())
+        return np.frombuffer(b"".join(found), "<i4").reshape(-1, 2)
+
+    @cached_property
+    def times(self) -> list[str]:
+        """When each was taken."""
+        return [own.decode() for own in self.each("taken", lambda picture: time_taken(picture).encode())]
+
+    def each(self, name: str, read: Callable[[Picture], bytes], photos: Sequence[int] | None = None) -> list[bytes]:
+        """What is read from a photo's file once, without a model."""
+        places = range(len(self._views.digests)) if photos is None else photos
+        digests = [self._views.digests[n] for n in places]
+        found = self._source.kept(name, digests)
+        if missing := {own: n for n, own in zip(places, digests, strict=True) if own not in found}:
+            with ThreadPoolExecutor(4) as pool:
+                fresh = dict(zip(missing, pool.map(read, map(self._views.picture, missing.values())), strict=True))
+            self._source.keep({(name, own): value for own, value in fresh.items()})
             found |= fresh
-        return np.frombuffer(b"".join(found[own] for own in digests), "<i4").reshape(-1, 2)
+        return [found[own] for own in digests]
 
     def path(self, n: int) -> Path | None:
         return source if isinstance(source := self._views.picture(n).source, Path) else None

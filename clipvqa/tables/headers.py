@@ -21,6 +21,7 @@ _STAND_INS = {
     "answers|answer": f"{_TRUTH}|choice",
     "answer|error": "predictions?|pred|predicted(answer|label)?|modeloutput",
     "answer": _TRUTH,
+    "tag": "tags|keywords?",
     "gold_label": f"{_TRUTH}|goldlabel",
     "sentence1": "premise",
     "sentence2": "hypothesis",
@@ -33,7 +34,9 @@ _FOLDERS = (
 _ASKED = "image image_id question choices template negated id answer answers answer_type question_type"
 _WRITTEN = "confidence candidates error kind source logic sought decided_by suggestion picked_from stratum stratum_size"
 _OF_DATA_SETS = "multiple_choice_answer sentence1 sentence2 gold_label flickr30k_id pairid"
-_KNOWN = frozenset(f"{_ASKED} {_WRITTEN} {_OF_DATA_SETS} chance model_answer column".split()).union(OF_THE_ROW)
+_KNOWN = frozenset(
+    f"{_ASKED} {_WRITTEN} {_OF_DATA_SETS} chance model_answer column reading objects taken tag".split()
+).union(OF_THE_ROW)
 
 
 @lru_cache(maxsize=1024, typed=True)

@@ -19,7 +19,16 @@ from clipvqa.photos.image_formats import photo_suffixes
 from clipvqa.tables.cells import Row, confidence_of, unguarded
 from clipvqa.tables.items import items_of
 from clipvqa.tables.reading import read_long_or_wide
-from clipvqa.tables.wide import ASKED, OF_THE_ROW, WideColumn, is_long, question_columns, written_columns
+from clipvqa.tables.wide import (
+    ASKED,
+    KEYWORDS,
+    OF_THE_ROW,
+    TAKEN,
+    WideColumn,
+    is_long,
+    question_columns,
+    written_columns,
+)
 
 _ROWS, _BYTES = 4096, 1 << 20  # of a block of Parquet, and of text
 _ALWAYS = {"image", "question", "answer", "confidence"}
@@ -27,7 +36,7 @@ _LONG = {
     *_ALWAYS,
     *ASKED,
     *OF_THE_ROW,
-    *"id candidates source model_answer kind logic sought decided_by reading objects".split(),
+    *"id candidates source model_answer kind logic sought decided_by reading objects taken".split(),
 }
 
 
@@ -120,7 +129,7 @@ def own_blocks(path: Path) -> tuple[Iterator[Block], list[WideColumn]]:
         raise Irregular
     header, written = top.table.schema.names, written_columns(top.table.schema.names)
     if is_wide := not is_long(header):
-        is_ours = written and "image" in header and set(header) <= {*written, *OF_THE_ROW}
+        is_ours = written and "image" in header and set(header) <= {*written, *OF_THE_ROW, KEYWORDS, TAKEN}
     else:
         is_ours = _ALWAYS <= set(header) <= _LONG
     if not is_ours or len(set(header)) < len(header) or any(name != name.strip() for name in header):

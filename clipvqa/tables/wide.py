@@ -1,8 +1,9 @@
 """Wide tables: a photo a row, and a question a column."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from clipvqa.base.progress import log
 from clipvqa.base.text import PathLike
@@ -11,6 +12,7 @@ from clipvqa.tables.cells import Row
 
 ASKED = ("question", "choices", "template", "negated")  # what a column's name may not say; one row holds them
 OF_THE_ROW = ("image", "error", "fingerprint", "learned", "made_with")  # the columns that are of no one question
+KEYWORDS, TAKEN = "keywords", "taken"  # columns that some tables have, and that are never read back
 
 _OPENS_A_QUESTION = re.compile(r"(?:is|are|was|were|do|does|did|can|has|have|what|which|who|where|how)\s\w+\s\w", re.I)
 _ENDINGS = ("confidence", "source", "model_answer", "reading", "objects", *ASKED)
@@ -61,9 +63,15 @@ def written_columns(header: Collection[str]) -> dict[str, tuple[str, str]]:
     return beside | {name: (name, "") for name in names}
 
 
-def check_names(names: Sequence[str]) -> None:
+def keywords_cells(tags: Sequence[str], answers: Mapping[str, Iterable[Any]]) -> list[str | None]:
+    """For each photo, the tags whose answer is yes."""
+    rows = zip(*(answers[tag] for tag in tags), strict=True)
+    return ["; ".join(tag for tag, own in zip(tags, row, strict=True) if own == "yes") or None for row in rows]
+
+
+def check_names(names: Sequence[str], *others: str) -> None:
     """Before a wide table is written: these questions and ids would each read back from it."""
-    taken = {"", *OF_THE_ROW}
+    taken = {"", *OF_THE_ROW, *others}
     for column in (f"{name.strip()} {ending}".strip() for name in names for ending in ("", *_ENDINGS)):
         if column in taken:
             raise ClipVQAError(f"Two columns would be named {column!r}. Give each question its own `id`.")
@@ -106,7 +114,7 @@ def question_columns(first: Row, path: PathLike) -> list[WideColumn]:
         return []
     if "image" not in columns:
         raise ClipVQAError(f"{path} has questions as columns, and no column named image. Add it, or rename one.")
-    used = {*names, *parts, *OF_THE_ROW}
+    used = {*names, *parts, *OF_THE_ROW, KEYWORDS, TAKEN}
     if others := [name for name in columns if name not in used]:
         log.warning("These columns of %s are ignored, since they are no questions: %r.", path, ", ".join(others))
 

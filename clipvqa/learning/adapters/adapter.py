@@ -44,6 +44,7 @@ class Adapter:
     digest: str = ""  # of its files
     has_other_precision: bool = False  # than the vectors that it is given
     looker: Looker | None = None  # that it learned with; without one, it answers from whole photos
+    tags: tuple[str, ...] = ()  # that competed as it learned
 
     def apply(self, question: CompiledQuestion) -> CompiledQuestion:
         """What it adds to a question that its own recipe compiled."""
@@ -77,7 +78,7 @@ class AdaptedRecipe:
             adapter.balance.apply(adapter.profile or recipe.profile),
         )
         changes = {"answer_filter": taught, "profile": profile, "style": adapter.style, "looker": adapter.looker}
-        self.recipe = replace(recipe, embedder=embedder, **changes)  # type: ignore[arg-type]
+        self.recipe = replace(recipe, embedder=embedder, tags=adapter.tags, **changes)  # type: ignore[arg-type]
         self.adapter, self.parents = adapter, Adapters(self.recipe, parents)
 
     def covers(self, items: Sequence[Item]) -> list[bool]:

@@ -35,7 +35,7 @@ from clipvqa.scoring.profile import Balance, Profile, content_of, profile_of
 from clipvqa.scoring.recipe import Recipe
 from clipvqa.scoring.sight import Looker
 
-VERSION = 4  # which adds the detector. Version 3 added probes and a checksum; 1 has only a digest of its profile.
+VERSION = 4  # which adds the detector and tags. 3 added probes and a checksum; 1 has only a digest of its profile.
 FILE_NAME = "adapter.json"
 _PROBE_TENSORS = ("center", "weights", "photos", "targets")
 _OWN_FILE = re.compile(r"(image|text|head|probes)-[0-9a-f]{16}\.safetensors|\..*\.partial")
@@ -111,6 +111,7 @@ def write_adapter(path: PathLike, adapter: Adapter, base: Base, record: dict[str
             for q, p in adapter.probes.items()
         ],
         "beneath": adapter.parents,
+        "tags": adapter.tags,
         "detector": adapter.looker
         and {
             "name": adapter.looker.detector.name,
@@ -177,6 +178,7 @@ def read_adapter(path: PathLike, recipe: Recipe, profile: Profile | None = None)
             digest(content),
             "--precision" in others,
             _looker(path, content.get("detector"), recipe),
+            tuple(content.get("tags", ())),
         )
 
 

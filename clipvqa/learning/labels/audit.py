@@ -2,15 +2,19 @@
 
 import heapq
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clipvqa.base.arrays import Doubles
+from clipvqa.evaluation.estimates import Audit, Audited, audits_of
 from clipvqa.evaluation.marks import is_polar
 from clipvqa.tables.answers import answer_key, polar
-from clipvqa.tables.result_files import Column
+from clipvqa.tables.items import Item, Label, asked_key
+from clipvqa.tables.predictions import is_given_back
+from clipvqa.tables.result_files import Column, ResultFile
 
 FEWEST = 20  # rows of a question; fewer leave its intervals too wide to use
 _ROWS_PER_STRATUM = 16
@@ -37,6 +41,22 @@ def draw_audit(column: Column, count: int, random: np.random.Generator) -> list[
         Draw(int(sound[draw.place]), draw.stratum, draw.size, draw.chance)
         for draw in stratified(answers, column.confidences[sound], count, random)
     ]
+
+
+def audits_in(
+    results: ResultFile, labelled: Sequence[tuple[Item, Label]]
+) -> dict[Column, tuple[Audit, list[tuple[int, Audited]]]]:
+    """Of the model's own answers, each with its rows and their places."""
+    drawn = [(item, label) for item, label in labelled if label.stratum]
+    rows: dict[Column, list[tuple[int, Audited]]] = {}
+    for (item, label), places in zip(drawn, results.places(item for item, _ in drawn), strict=True):
+        for column, n in places[:1]:
+            said = column.answer(n), column.confidence(n), is_given_back(column.row(n))
+            rows.setdefault(column, []).append((n, Audited(item, label, *said)))
+    return {
+        column: (audits_of([row for _, row in own], {asked_key(own[0][1].item): len(column.sound)})[0], own)
+        for column, own in rows.items()
+    }
 
 
 def stratified(answers: list[str], confidences: Doubles, count: int, random: np.random.Generator) -> list[Draw]:

@@ -17,7 +17,7 @@ from clipvqa.photos.images import Picture, decoding
 
 # Chosen on bursts made from training photos: benchmarks/bursts.py.
 _NEAR_COSINE, _NEAR_LAYOUT = 0.9, 0.9
-_LEAST_COSINE, _SAME_LAYOUT = 0.8, 0.98  # noise on a plain photo moves its vector far, and its layout hardly
+LEAST_COSINE, _SAME_LAYOUT = 0.8, 0.98  # noise on a plain photo moves its vector far, and its layout hardly
 _SIDE = 12  # of a layout, in cells, each wide enough for a frame to shift in
 _FLAT = 4.0  # grey levels. A photo with less contrast has no layout, only noise.
 _CELLS = 2**22  # of the matrix of cosines, at a time
@@ -34,15 +34,19 @@ def scenes_of(vectors: Floats, layouts: Floats) -> NDArray[np.intp]:
     firsts, squares = np.arange(len(vectors)), (layouts**2).sum(1)
     for start, cosines in _cosines(vectors):
         rows = slice(start, start + len(cosines))
-        others = np.flatnonzero((cosines > _LEAST_COSINE).any(0))
+        others = np.flatnonzero((cosines > LEAST_COSINE).any(0))
         alike = 1 - (squares[rows, None] + squares[others]) / 2 + layouts[rows] @ layouts[others].T
-        needed = np.select([alike > _SAME_LAYOUT, alike > _NEAR_LAYOUT], [_LEAST_COSINE, _NEAR_COSINE], SAME_PHOTO)
-        one, other = np.nonzero(cosines[:, others] > needed)
+        one, other = np.nonzero(is_one_scene(cosines[:, others], alike))
         links = coo_array((np.ones(len(one)), (firsts[start + one], firsts[others[other]])), (len(vectors),) * 2)
         groups = connected_components(links, directed=False)[1][firsts]
         _, places, members = np.unique(groups, return_index=True, return_inverse=True)
         firsts = places[members]
     return firsts
+
+
+def is_one_scene(cosines: Floats, alike: Floats) -> NDArray[np.bool_]:
+    """For pairs of photos, from their cosine and the correlation of their layouts."""
+    return cosines > np.select([alike > _SAME_LAYOUT, alike > _NEAR_LAYOUT], [LEAST_COSINE, _NEAR_COSINE], SAME_PHOTO)
 
 
 def layout_of(image: Image.Image) -> Floats:
@@ -55,7 +59,7 @@ def scenes_of_pictures(pictures: Sequence[Picture], vectors: Floats) -> list[str
     """For each, the digest of its scene's first. Only those are decoded whose cosines leave it open."""
     layouts, has_peer = np.zeros((len(vectors), 3 * _SIDE**2), np.float32), np.zeros(len(vectors), bool)
     for start, cosines in _cosines(vectors):
-        one, other = np.nonzero(cosines > _LEAST_COSINE)
+        one, other = np.nonzero(cosines > LEAST_COSINE)
         has_peer[start + one] = has_peer[other] = True
     for part in batched(np.flatnonzero(has_peer).tolist(), 256):
         with decoding([pictures[n] for n in part], layout_of) as found:

@@ -28,6 +28,7 @@ from clipvqa.tables.cells import Row, cell_text, confidence_of
 from clipvqa.tables.items import Item, Label, asked_key
 from clipvqa.tables.output import writing_rows
 from clipvqa.tables.result_files import Column
+from clipvqa.tables.wide import KEYWORDS, keywords_cells
 
 _FEWEST_TO_STEER = 4  # labels of a question, from which they steer its picks
 _ROWS = 10_000  # that are answered again at a time
@@ -98,13 +99,14 @@ def apply_again(review: Review, pipeline: Pipeline) -> None:
 
 def write_taught(review: Review, pipeline: Pipeline) -> None:
     """The result again, a block at a time, with new rows for the questions that the review's adapter answers."""
-    results, taught = review.results, pipeline.with_adapter(review.files.adapter)
+    results, taught = review.results, pipeline.with_tags_of(review.results).with_adapter(review.files.adapter)
     adapters = results_or_errors([column.asked for column in results.columns], taught.adapters.responsible)
     own = [c for c, adapted in zip(results.columns, adapters, strict=True) if getattr(adapted, "adapter", None)]
     names = list(dict.fromkeys(chain(chain.from_iterable(results.rows()), ["error", "learned", "made_with"])))
     learned = {fingerprint_of(photo): how for photo, how in taught.learned().items()}
     ids = [Item("", "", "a,b", id=given) for (given,) in results.parts[0].ids.values]
     types = {part.wide.confidence: float for part in results.parts if part.wide} or result_columns(ids, "kind" in names)
+    tags = [tag for tag in results.made_with.get("tags", ()) if tag in names and KEYWORDS in names]
     first, stored = {"made_with": json.dumps(taught.made_with())}, results.rows()
 
     @cache
@@ -142,6 +144,7 @@ def write_taught(review: Review, pipeline: Pipeline) -> None:
             for column in own:
                 answer_again(column, rows, start)
             for row in rows.values():
+                row |= {KEYWORDS: keywords_cells(tags, {tag: [row.get(tag)] for tag in tags})[0]} if tags else {}
                 row |= {"learned": learned.get(row.get("fingerprint", "")), "made_with": first.pop("made_with", None)}
                 write({n: confidence_of(row.get(n)) if types.get(n) is float else row.get(n) for n in names})
     review.files.write_receipt()

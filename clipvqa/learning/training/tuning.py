@@ -86,6 +86,7 @@ def tune(
         from clipvqa.learning.training.corrections import learn_corrections
 
         file = _results_of(results, labelled, images)
+        pipeline = pipeline.with_tags_of(file)
         said += _cautions_of_the_base(file, examples, pipeline, folder)
         unlabelled = Unlabelled(file, examples, pipeline)
         learned = learn_corrections(examples, pipeline, settings, faults, unlabelled)
@@ -178,7 +179,14 @@ def _finished(adapter: Adapter, learned: Learned, pipeline: Pipeline) -> Adapter
         parents |= adapted.adapter.parents | {adapted.adapter.digest: user_path(adapted.adapter.name).name}
     photos = frozenset(example.picture.digest for example in learned.support)
     looker = None if adapter.weights else pipeline.recipe.looker
-    return replace(adapter, photos=photos, profile=pipeline.recipe.profile, parents=parents, looker=looker)
+    return replace(
+        adapter,
+        photos=photos,
+        profile=pipeline.recipe.profile,
+        parents=parents,
+        looker=looker,
+        tags=pipeline.recipe.tags,
+    )
 
 
 def _read_target(target: PathLike | Iterable[Item] | None, images: PathLike | None) -> list[Item]:
