@@ -87,7 +87,7 @@ def tags(split: str, rows: int | None) -> dict:
     for name in ("aquarium", "scenes"):
         photos, labels = wide(name, split)
         listed, true = (
-            [re.sub(r"Is there an? |\?", "", question) for question in labels],
+            [re.sub(r"(Is|Are) there (an? )?|\?", "", question) for question in labels],
             [own[:rows] for own in labels.values()],
         )
         answers = {

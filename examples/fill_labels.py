@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 table = Path(sys.argv[1])
-rows = list(csv.DictReader(table.read_text(encoding="utf-8-sig").splitlines()))
+rows = list(reader := csv.DictReader(table.read_text(encoding="utf-8-sig").splitlines()))
 with table.open("w", newline="", encoding="utf-8-sig") as file:
-    writer = csv.DictWriter(file, list(rows[0]))
+    writer = csv.DictWriter(file, reader.fieldnames)
     writer.writeheader()
     for row in rows:
         _, album, *spoon = Path(row["image"]).stem.split("-")
