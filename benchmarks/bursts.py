@@ -1,13 +1,17 @@
-"""Near-copies as one scene: python benchmarks/bursts.py rule | verdicts ...
+"""Near-copies as one scene: python benchmarks/bursts.py rule | verdicts | groups ...
 
 rule      counts the scenes of bursts that are made from training photos, of distinct photos, and of a fixed camera.
 verdicts  tunes a head on bursts of 3 to 10 frames, whose labels are drawn at random for each scene.
+groups    runs `duplicates` on scenes/val, where 40 photos have become bursts of two to four, with times and without.
 """
 
 import random
+import shutil
 import sys
 import tempfile
 from collections import Counter
+from itertools import combinations
+from math import comb
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +19,7 @@ from altered import WORK
 from PIL import Image, ImageEnhance
 from public_data import labelled, save_result, sized
 
-from clipvqa import Item, Pipeline, tune
+from clipvqa import Item, Pipeline, duplicates, tune
 from clipvqa.learning.labels.scenes import scenes_of_pictures
 from clipvqa.photos.images import open_picture
 
@@ -106,7 +110,34 @@ def verdicts() -> dict:
     return found
 
 
+def groups() -> dict:
+    """The other photos say nothing of when they were taken, so their times rule no pair out."""
+    photos, found = sorted({str(item.source) for item, _ in labelled("scenes", "val")}), {}
+    chosen = random.Random(0).sample(photos, sized(40, 2))
+    for has_times in (True, False):
+        with tempfile.TemporaryDirectory() as folder:
+            for path in set(photos) - set(chosen):
+                shutil.copy(path, folder)
+            for number, path in enumerate(chosen):
+                image, rng, exif = Image.open(path).convert("RGB"), random.Random(number), Image.Exif()
+                for n in range(2 + number % 3):
+                    exif.get_ifd(0x8769)[0x9003] = f"2024:05:31 12:{number:02}:{n:02}"
+                    name = f"{folder}/{rng.getrandbits(32)} burst{number}.jpg"
+                    frame_of(image, rng).save(name, quality=rng.randint(60, 95), exif=exif.tobytes() * has_times)
+            rows = duplicates(folder, pipeline=PLAIN)
+        pairs = [(a.image, b.image) for a, b in combinations(rows, 2) if a.group == b.group]
+        right = sum(a.partition(" burst")[2] == b.partition(" burst")[2] != "" for a, b in pairs)
+        true = sum(comb(2 + number % 3, 2) for number in range(len(chosen)))
+        figures = {
+            "pairs": true,
+            "precision": round(100 * right / max(1, len(pairs)), 1),
+            "recall": round(100 * right / true, 1),
+        }
+        found["with times" if has_times else "without"] = figures
+    return found
+
+
 if __name__ == "__main__":
     for step in sys.argv[1:] or sys.exit(__doc__):
-        save_result(FILE, step, result := {"rule": rule, "verdicts": verdicts}[step]())
+        save_result(FILE, step, result := {"rule": rule, "verdicts": verdicts, "groups": groups}[step]())
         print(result)

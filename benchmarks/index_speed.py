@@ -3,14 +3,17 @@
 warm    200,000 indexed photos: twenty mixed questions, --wide to Parquet. Then a first `find`, and `cat` on the index.
 new     a new question of presence, on 10,000 indexed photos.
 memory  scans of 10,000 and of 100,000 indexed photos, long and wide.
+groups  `duplicates` on 20,000 and on 200,000 indexed photos.
 first   a first scan of 1,000 photos with default options, for one question.
 
 Each figure is of the whole command. An indexed folder has small generated files, and each takes a vector of its own,
-mixed from two real photos'. Both programs use the same index, in fp32. The folders stay in benchmarks/work, and the
+mixed from two real photos'. Both programs use the same index, in fp32, and
+look at whole photos alone. The folders stay in benchmarks/work, and the
 release comes from git. Run nothing else meanwhile.
 """
 
 import argparse
+import os
 import shutil
 import subprocess
 import tempfile
@@ -26,6 +29,7 @@ from clipvqa.store.views import photo_blocks
 
 WORK = Path(TRIAL or ROOT / "benchmarks" / "work") / "index speed"
 CACHE = WORK / "cache"
+os.environ["CLIPVQA_DETECTOR"] = "none"  # the release has none, and the generated files have no pixels
 FP32 = ["--precision=fp32", f"--cache-dir={CACHE}"]
 
 
@@ -113,6 +117,12 @@ def memory(scale: float) -> dict:
     }
 
 
+def groups(scale: float) -> dict:
+    """The files can't be decoded, so this times all but the pixels of like photos, which are read once each."""
+    folders = [generated(round(n * scale)) for n in (20_000, 200_000)]
+    return {own.name: whole("duplicates", own, "-o", WORK / "groups.csv", "--overwrite", *FP32) for own in folders}
+
+
 def first(scale: float) -> dict:
     """The question's texts are cached beforehand."""
     with tempfile.TemporaryDirectory() as top:
@@ -130,7 +140,7 @@ def first(scale: float) -> dict:
         return both(run) | {"photos": len(photos) - 1}
 
 
-PARTS = {part.__name__: part for part in (warm, new, memory, first)}
+PARTS = {part.__name__: part for part in (warm, new, memory, groups, first)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

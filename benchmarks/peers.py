@@ -1,12 +1,13 @@
-"""clipvqa beside a plain SigLIP script and SmolVLM, in one run: python benchmarks/peers.py [--photos N]
+"""clipvqa beside other programs, in one run: python benchmarks/peers.py [PROGRAM ...] [--data scenes] [--photos N]
 
-All three answer the twelve commonest questions of objects/val on a seeded sample of its photos, in the processor's
-best precision. Times start from the files, with the models loaded and the questions prepared. SmolVLM was trained on
-COCO, from which these photos come. Run nothing else meanwhile.
+Each answers the twelve commonest yes/no questions of objects, scenes or site, on a seeded sample of val, in the
+processor's best precision. Times start from the files, with the models loaded and the questions prepared. SmolVLM and
+DETR were trained on COCO, and DETR knows only its nouns. Run nothing else meanwhile.
 """
 
 import argparse
 import random
+import re
 import tempfile
 
 import numpy as np
@@ -14,7 +15,13 @@ import torch
 from folder_job import means, wide
 from PIL import Image
 from public_data import save_result, timed
-from transformers import AutoModel, AutoModelForImageTextToText, AutoProcessor
+from transformers import (
+    AutoImageProcessor,
+    AutoModel,
+    AutoModelForImageTextToText,
+    AutoModelForObjectDetection,
+    AutoProcessor,
+)
 
 from clipvqa import Pipeline
 from clipvqa.base.batches import batched
@@ -24,12 +31,14 @@ from clipvqa.evaluation.questions import Outcome, by_question
 from clipvqa.photos.images import open_picture
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+DETR, _IN_COCO = "facebook/detr-resnet-50", {"television": "tv", "computer mouse": "mouse"}
 embedder = Pipeline().recipe.embedder
 DTYPE = dtype_of(embedder.hardware.precision)
 
 
 def clipvqa(questions: list[str], folder: str):
     pipeline = Pipeline(cache_dir=folder)
+    pipeline.answer(wide("site", "train")[0][0], "How many people are there?")  # which loads the detector
     return lambda photos: [
         [a.confidence if a.answer == "yes" else 1 - a.confidence for a in found]
         for found in pipeline.scan(photos, questions)
@@ -57,6 +66,23 @@ def plain_siglip(questions: list[str], _: str):
         return 0.5 + (images @ texts.T - threshold) / 2
 
     return lambda photos: np.concatenate([answer(part) for part in batched(photos, 4)])
+
+
+def detr(questions: list[str], _: str):
+    """A thing's likeliest box."""
+    path = find_checkpoint(DETR, embedder.cache).path
+    model, processor = (
+        AutoModelForObjectDetection.from_pretrained(path),
+        AutoImageProcessor.from_pretrained(path, backend="pil"),
+    )
+    names = [re.sub(r"(Is|Are) there (an? )?|\?", "", question) for question in questions]
+    classes = [model.config.label2id[_IN_COCO.get(name, name)] for name in names]
+
+    def answer(path) -> np.ndarray:
+        logits = model(**processor(images=Image.open(path).convert("RGB"), return_tensors="pt")).logits[0]
+        return logits.softmax(1)[:, classes].amax(0).numpy()
+
+    return lambda photos: list(map(answer, photos))
 
 
 def smolvlm(questions: list[str], _: str):
@@ -87,14 +113,19 @@ def smolvlm(questions: list[str], _: str):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", type=int, default=200)
-    parser.add_argument("programs", nargs="*", default=["clipvqa", "plain_siglip", "smolvlm"])
+    parser.add_argument("programs", nargs="*", default=["clipvqa", "smolvlm", "detr"], help="or plain_siglip")
+    parser.add_argument("--data", choices=["objects", "scenes", "site"], default="scenes")
     options = parser.parse_args()
     count = options.photos
     torch.set_grad_enabled(False)
-    photos, labels = wide("objects", "val")
-    questions = sorted(labels, key=lambda question: -labels[question].count("yes"))[:12]
-    *sample, warm_up = random.Random(0).sample(range(len(photos)), count + 1)
-    for program in (own for own in (clipvqa, plain_siglip, smolvlm) if own.__name__ in options.programs):
+    photos, labels = wide(options.data, "val")
+    questions = sorted(
+        (own for own in labels if not own.startswith("How")), key=lambda question: -labels[question].count("yes")
+    )[:12]
+    *sample, warm_up = random.Random(0).sample(range(len(photos)), min(count + 1, len(photos)))
+    for program in (own for own in (clipvqa, plain_siglip, smolvlm, detr) if own.__name__ in options.programs):
+        if program is detr and options.data == "site":
+            continue
         with tempfile.TemporaryDirectory() as folder:
             answer = program(questions, folder)
             answer([photos[warm_up]])
@@ -110,6 +141,6 @@ if __name__ == "__main__":
             for n, row in zip(sample, chances, strict=True)
             for question, p in zip(questions, row, strict=True)
         ]
-        found = means(by_question(outcomes)) | {"seconds a photo": round(seconds / count, 3)}
+        found = means(by_question(outcomes)) | {"seconds a photo": round(seconds / len(sample), 3)}
         print(program.__name__, found, flush=True)
-        save_result("peers.json", f"{program.__name__}, {count} photos", found)
+        save_result("peers.json", f"{program.__name__}, {count} photos of {options.data}", found)

@@ -13,8 +13,8 @@ _TOKENS = 8000
 
 
 def random_models(folder: Path, tiny: bool = False) -> dict[str, str]:
-    """Pipeline's options for SigLIP 2 base and Flan-T5-base. They take 2.5 GB, unless they are `tiny`."""
-    siglip, t5 = folder / "siglip2", folder / "flan-t5"
+    """Pipeline's options for SigLIP 2 base, Flan-T5-base and OWL-ViT B/32. They take 3 GB, unless they are `tiny`."""
+    siglip, t5, owl = folder / "siglip2", folder / "flan-t5", folder / "owlvit"
     torch.manual_seed(0)
     narrow = {"hidden_size": 24, "intermediate_size": 24} if tiny else {}
     text = narrow | {"vocab_size": _TOKENS if tiny else 256_000, "bos_token_id": None, "eos_token_id": 1}
@@ -26,10 +26,19 @@ def random_models(folder: Path, tiny: bool = False) -> dict[str, str]:
     shape = dict(zip(("vocab_size", "d_model", "d_kv", "d_ff", "num_layers", "num_heads"), sizes, strict=True))
     flan = {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False, "decoder_start_token_id": 0}
     transformers.T5ForConditionalGeneration(transformers.T5Config(**shape, **flan)).save_pretrained(t5)
+    towers = {
+        "text_config": narrow | {"vocab_size": _TOKENS},
+        "vision_config": narrow | {"image_size": 64 if tiny else 768},
+    }
+    config = transformers.OwlViTConfig(**towers, projection_dim=24 if tiny else 512)
+    transformers.OwlViTForObjectDetection(config).save_pretrained(owl)
+    size = dict.fromkeys(("height", "width"), config.vision_config.image_size)
+    transformers.OwlViTImageProcessor(size=size).save_pretrained(owl)
     tokenizer = _tokenizer()
-    for model in (siglip, t5):
+    for model in (siglip, t5, owl):
         tokenizer.save_pretrained(model)
-    return {"model": str(siglip), "t5": str(t5), "template_method": "t5"}  # the parser would be a download
+    paths = {"model": str(siglip), "t5": str(t5), "detector": str(owl)}
+    return paths | {"template_method": "t5"}  # the parser would be a download
 
 
 def _tokenizer():

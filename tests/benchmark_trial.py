@@ -11,6 +11,7 @@ import stanza  # noqa: F401, imported once for all
 from transformers import T5ForConditionalGeneration  # noqa: F401
 
 from clipvqa.encoders import registry, transformers_encoder  # noqa: F401
+from clipvqa.scoring.profile import UNFITTED
 from clipvqa.scoring.registry import RECIPES
 
 FOLDER = Path(__file__).parents[1] / "benchmarks"
@@ -23,6 +24,9 @@ sys.path.insert(0, str(FOLDER))
 for run in runs:
     if not (child := os.fork()):
         sys.argv, status = run.split(), 0
+        if sys.argv[0] in ("fit_things.py", "reviews.py", "single_things.py"):
+            os.environ["CLIPVQA_DETECTOR"] = os.environ["TRIAL_DETECTOR"]
+            UNFITTED["presence"]["bias"] = 0  # so that the random model is in doubt
         try:
             runpy.run_path(str(FOLDER / sys.argv[0]), run_name="__main__")
         except BaseException:

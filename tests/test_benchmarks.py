@@ -5,35 +5,40 @@ import os
 
 import pytest
 from conftest import ROOT, python
+from tiny_models import tiny_detector
 
 from clipvqa.tables.items import read_labelled
 
 RUNS = {  # each with the file that it writes
     "adaptation.py bias read waste": "adaptation.json",
     "audits.py --draws 2": "audits.json",
-    "bursts.py rule verdicts": "bursts.json",
+    "bursts.py rule verdicts groups": "bursts.json",
     "domains.py shapes": "domains.json",
     "entailment.py search test": "entailment.json",
     "few_labels.py accuracy cost": "few_labels.json",
     "few_shot.py shots": "few_shot.json",
     "fit_profile.py {model}": "{name}.json",
+    "fit_things.py": "things.json",
     "folder_job.py": "folder_job.json",
     "gpu.py tower t5 scan tune": "gpu.json",
     "heat_map.py --questions 2": "heat_map.json",
     "index_speed.py --scale 0.0002": "index_speed.json",
     "label_loop.py waste shapes --seeds 1": "label_loop.json",
     "memory.py batch photos awkward": "memory.json",
-    "peers.py --photos 20 clipvqa plain_siglip": "peers.json",
+    "peers.py --data objects --photos 20 clipvqa plain_siglip": "peers.json",
     "result_speed.py": "result_speed.json",
     "results_table.py --slow-questions 12 fused tapc": "accuracy.json",
     "review_speed.py --photos 20": None,
+    "reviews.py --draws 1": "reviews.json",
     "search.py --scale 0.0002": None,
+    "single_things.py --rows 6": "single_things.json",
     "speed.py --questions 1": "speed.json",
     "template_quality.py routes free": "template_quality.json",
     "tower.py speed f1 mix --photos 4": "tower.json",
 }
 NO_BENCHMARKS = {"altered", "coco_table", "experiments", "general_words", "public_data", "random_models", "shifts"}
 ROWS = {"objects": 40, "logic": 40, "vqa": 14, "waste": 32, "shapes": 6, "daquar": 6, "snli_ve": 30}
+ROWS |= {"scenes": 6, "site": 10, "aquarium": 6}
 
 
 @pytest.fixture
@@ -45,7 +50,7 @@ def small_data(shared, tmp_path):
         for path in (shared / "data" / name).iterdir():
             if path.suffix in (".csv", ".jsonl"):
                 lines = path.read_text().splitlines(True)
-                if name == "objects":
+                if name in ("objects", "scenes") and path.suffix == ".csv":
                     lines = [",".join(line.split(",")[:4]).rstrip() + "\n" for line in lines]
                 rest = lines[1 :: len(lines) // count][:count]
                 (data / name / path.name).write_text("".join([lines[0], *rest]))
@@ -59,6 +64,7 @@ def test_every_benchmark_runs(small_data, with_parser, models, tmp_path):
     assert {run.partition(".py")[0] for run in RUNS} == scripts - NO_BENCHMARKS
     (results := tmp_path / "results").mkdir()
     own = {"CLIPVQA_SHARED": small_data, "CLIPVQA_BENCHMARK_TRIAL": results, "CLIPVQA_CACHE_DIR": tmp_path / "cache"}
+    own["TRIAL_DETECTOR"] = tiny_detector("OwlViT", tmp_path / "owl")
     names = {"model": models["siglip"], "name": os.path.basename(models["siglip"])}  # noqa: PTH119
     runs = [run.format(**names) for run in RUNS]
     done = python(

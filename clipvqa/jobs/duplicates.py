@@ -14,6 +14,7 @@ from clipvqa.base.batches import batched, in_turns
 from clipvqa.base.progress import log, progress_bar
 from clipvqa.base.terminal import printable
 from clipvqa.base.text import PathLike, user_path
+from clipvqa.errors import RowError
 from clipvqa.jobs.neighbours import cosines_of, near_pairs
 from clipvqa.jobs.scan import list_photos
 from clipvqa.learning.labels.scenes import LEAST_COSINE, is_one_scene, layout_of
@@ -171,7 +172,10 @@ class _Folder:
 
 def _look(picture: Picture) -> bytes:
     """Sharpness is the strength of its finest edges against its contrast, after a little smoothing against noise."""
-    image = picture.decode()
+    try:
+        image = picture.decode()
+    except RowError:  # since it was indexed; it is then like no other
+        return np.array([0, 0, *np.full_like(layout_of(Image.new("RGB", (1, 1))), np.nan)], "<f4").tobytes()
     grey = np.asarray(image.convert("L").resize((_SIDE, _SIDE), Image.Resampling.BILINEAR), np.float32)
     edges = 4 * grey[2:-2, 2:-2] - grey[:-4, 2:-2] - grey[4:, 2:-2] - grey[2:-2, :-4] - grey[2:-2, 4:]
     sharpness = np.percentile(abs(edges), 99) / max(float(grey.std()), 1)

@@ -14,6 +14,7 @@ from conftest import ROOT, VOCABULARY, confidences
 from tiny_models import ARCHITECTURES, tiny_model
 
 from clipvqa import Adaptive, Pipeline, tune
+from clipvqa.encoders.detector import Detector, Patches
 from clipvqa.encoders.device import Hardware
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.encoders.text_tower import TextTower
@@ -55,6 +56,16 @@ def test_vectors_agree(options, photos, precision):
         for e in (embedder(options, "cpu", "fp32"), embedder(options, GPU, precision))
     )
     assert (exact * quick).sum(1).min() > 0.999
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
+def test_the_detectors_logits_agree(options, photos, precision):
+    def best(device, precision):
+        detector = Detector(options["detector"], NoCache(), Hardware(NoCache(), device, precision))
+        patches = Patches.from_bytes(detector.encode([open_picture(photos / "cat.jpg")])[0])
+        return patches.logits(detector.words(["a cat", "a bus"])).max(0).tolist()
+
+    assert best(GPU, precision) == pytest.approx(best("cpu", "fp32"), rel=0.1, abs=0.1)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
