@@ -1,4 +1,4 @@
-"""Write general_words.txt and things.txt from WordNet 3.0: python benchmarks/general_words.py [WORDNET_FOLDER]
+"""Write general_words.txt, things.txt and kinds.txt from WordNet 3.0: python benchmarks/general_words.py [FOLDER]
 
 A general word gets the commonest nouns of the default vocabulary that have one of their first senses below it. A word
 that WordNet's counts show to be mostly a verb or an adjective is left out, as is one that means something else in a
@@ -7,7 +7,7 @@ photo. The things are the nouns that the default model's tokenizer has as one pi
 
 import sys
 import textwrap
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import cache
 from pathlib import Path
 
@@ -53,7 +53,8 @@ SORTS = {  # a noun goes to the first that has one of so many of its senses
     "thing": ("artifact.1 food.1 food.2 plant.2 plant_part.1 animal.1", 4),
 }
 CLOSED = (ADJECTIVES | AUXILIARIES | DETERMINERS | PARTICLES | PREPOSITIONS | PRONOUNS) - {"can", "orange", "light"}
-ANYONE = "person human individual adult worker workman employee laborer labourer staff personnel visitor"
+NO_PLACE = "stairway.1 conduit.1 cage.1 storage_space.1 fixture.1"
+ANYONE = "person human individual worker workman employee laborer labourer staff personnel"
 
 folder = Path(sys.argv[1] if len(sys.argv) > 1 else "/usr/share/wordnet")
 
@@ -97,6 +98,14 @@ def other_names(word: str) -> list[str]:
     return [name for name in dict.fromkeys(kinds) if len(name.split()) == 2 and word not in name and name.islower()][:6]
 
 
+def wider(sense: str, word: str, listed: set[str]) -> set[str]:
+    """The nearest listed words at or above a sense, with its synonyms."""
+    own = {name for name in lemmas[sense] if name in listed and sense in senses[name][:2]}
+    return own - {word} | (
+        set() if own and word not in own else {w for up in parents[sense] for w in wider(up, "", listed)}
+    )
+
+
 def write(name: str, lines: list[str]) -> None:
     path = Path(__file__).parents[1] / "templates" / name
     path.write_text("\n".join([path.read_text().partition("\n\n")[0], "", *lines, ""]))
@@ -117,9 +126,19 @@ for word in sorted(senses.keys() - set(ANYONE.split())):
     )
     if sort == "person" and is_below(word, "device.1", 7) and uses[word, True] < 5:
         continue  # a monitor or a printer
-    if sort == "place" and is_below(word, "fixture.1 furniture.1", 2):
+    if sort == "place" and (is_below(word, "instrumentality.3", 2) or is_below(word, NO_PLACE, 1)):
         sort = "thing"
     if sort and word.isalpha() and len(word) > 1 and is_known and is_noun and word not in CLOSED:
         sorts[sort].append(word)
 lines = [f"{sort}: {line}" for sort, own in sorts.items() for line in textwrap.wrap(" ".join(own), 110)]
 write("things.txt", lines + [f"{word} = {', '.join(own)}" for word in sorts["worn"] if (own := other_names(word))])
+roots = {senses[word][0] for word in ("chordate", "invertebrate", "clothing")} | {senses["instrumentality"][2]}
+listed, kinds = {word for sort in ("animal", "worn", "thing") for word in sorts[sort]}, defaultdict(list)
+for word in sorted(listed):
+    own = [sense for sense in senses[word][:2] if roots & above(sense)]
+    for wide in sorted({wide for sense in own for wide in wider(sense, word, listed)} or {"thing"}) if own else ():
+        kinds[wide].append(word)
+write(
+    "kinds.txt",
+    [f"{wide}: {line}" for wide, own in sorted(kinds.items()) for line in textwrap.wrap(" ".join(own), 100)],
+)

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from clipvqa.base.progress import log
 from clipvqa.base.terminal import amount, printable
+from clipvqa.base.text import PathLike
 from clipvqa.cli.options import Blank, Images, Output, Overwrite, Settings, outputs_of, pipeline_options
 from clipvqa.errors import ClipVQAError
 from clipvqa.learning.labels.audit import FEWEST, audits_in, draw_audit
@@ -18,6 +19,7 @@ from clipvqa.learning.labels.picking import doubts_of, pick_rows
 from clipvqa.learning.labels.rescoring import compiled_columns
 from clipvqa.pipeline import Pipeline
 from clipvqa.tables.cells import Row
+from clipvqa.tables.items import Item, Label
 from clipvqa.tables.output import check_format
 from clipvqa.tables.result_files import Column, ResultFile
 
@@ -58,23 +60,7 @@ def pick(
         log.warning("No labelled row is among the results. A labelled table's image paths start from its own folder.")
     columns = list(dict.fromkeys(column for name in question or () for column in file.named(name))) or file.columns
     if recall is not None:
-        audited = columns if question else [c for c in columns if c in audits_in(file, pairs)] or columns
-        catches = {column: rows_to_catch(file, column, pairs, recall) for column in audited}
-        wanted = [(column, n) for column, catch in catches.items() for n in catch.places]
-        write_picks(
-            table,
-            [
-                asked_row(file, c, n, output) | {"suggestion": c.guess(n), "confidence": c.confidence(n)}
-                for c, n in wanted
-            ],
-        )
-        for column, catch in catches.items():
-            print(
-                f"{printable(column.asked.question)}  Look at {amount(len(catch.places), 'row')} of {len(column):,}. "
-                f"With the labelled ones, they hold at least {int(1000 * catch.recall) / 10}% of the yeses, "
-                "with 95% confidence."
-            )
-        log.warning("Wrote %s. Fill in `answer`, and give it to `clipvqa export` as --labels.", printable(str(output)))
+        _review(file, columns, bool(question), pairs, recall, table)
         return
     if not (columns := [c for c in columns if any(audit or n not in done[c] for n in c.sound)]):
         raise ClipVQAError(f"{results} has no unlabelled row with an answer and a confidence. Give `scan`'s results.")
@@ -92,6 +78,32 @@ def pick(
         amount(len(rows), "row"),
         then,
     )
+
+
+def _review(
+    file: ResultFile,
+    columns: list[Column],
+    is_named: bool,
+    pairs: list[tuple[Item, Label]],
+    recall: float,
+    table: PathLike,
+) -> None:
+    """Unless questions are named, of those that have an audit."""
+    output = Path(table)
+    audited = columns if is_named else [c for c in columns if c in audits_in(file, pairs)] or columns
+    catches = {column: rows_to_catch(file, column, pairs, recall) for column in audited}
+    wanted = [(column, n) for column, catch in catches.items() for n in catch.places]
+    if wanted:
+        shown = ({"suggestion": column.guess(n), "confidence": column.confidence(n)} for column, n in wanted)
+        write_picks(table, [asked_row(file, *row, output) | more for row, more in zip(wanted, shown, strict=True)])
+    for column, catch in catches.items():
+        print(
+            f"{printable(column.asked.question)}  Look at {amount(len(catch.places), 'row')} of {len(column):,}. "
+            f"With the labelled ones, they hold at least {int(1000 * catch.recall) / 10}% of the yeses, "
+            "with 95% confidence."
+        )
+    then = "Wrote %s. Fill in `answer`, and give it to `clipvqa export` as --labels."
+    log.warning(then if wanted else "No row is left to look at, so %s is not written.", printable(str(output)))
 
 
 def _doubtful(columns: list[Column], count: int, each: bool, done: Done, pipeline: Pipeline) -> Picks:

@@ -61,8 +61,8 @@ def _is_negative(column: Column) -> bool:
 def write_coco(final: Final, output: PathLike) -> int:
     """The number of boxes. Paths start from the photos' folder. A condition that a box meets is in its class."""
     found, top = boxes_of(final, set(final.photos.tolist())), final.results.top
-    if not found and len(final.photos):
-        raise ClipVQAError("These answers rest on no boxes. Ask how many there are, or about each one.")
+    if not found and not any(boxes_of(every := final.of_all(), set(every.photos.tolist()))):
+        raise ClipVQAError("This file has no boxes. Give the results of a scan that counts things, or asks about each.")
     images, boxes, classes, faults = (
         list[dict[str, Any]](),
         dict[object, dict[str, Any]](),

@@ -11,7 +11,8 @@ from clipvqa.base.digests import content_digest
 from clipvqa.base.progress import log, progress_bar
 from clipvqa.base.writing import delete_leftovers, explaining, replacing_bytes
 from clipvqa.errors import ClipVQAError, first_line
-from clipvqa.jobs.keywords import holds_keywords, sidecars_of, source_of, with_keywords, write_sidecar
+from clipvqa.jobs.keywords import holds_keywords, source_of, with_keywords, write_sidecar
+from clipvqa.photos.folders import sidecars_of
 from clipvqa.photos.xmp import Keywords
 from clipvqa.tables.items import Item
 from clipvqa.tables.locating import located
@@ -34,19 +35,42 @@ def copy_photos(photos: Sequence[Item], top: Path, destination: Path, keywords: 
     delete_leftovers(destination.rglob(f"{_PARTIAL}*.partial"), _PARTIAL)
 
     def copy(n: int, photo: Path) -> bool:
-        listed = Path(str(photos[n].image))
-        target = destination / listed.parent.resolve().relative_to(top) / listed.name
-        is_new = _copy(photo, target)
+        is_new, outdated = _copy(photo, target := _target(photos[n], top, destination)), []
         for sidecar, ending in sidecars_of(photo):
             if not os.path.lexists(beside := target.with_name(target.stem + ending)):
                 _copy(sidecar, beside)
-        return _add_keywords(photo, target, keywords[n]) | is_new if keywords else is_new
+            elif sidecar.stat().st_mtime > beside.stat().st_mtime + 2 and not filecmp.cmp(
+                sidecar, beside, shallow=False
+            ):
+                outdated.append(beside)  # which may have edits of its own
+        changed = _add_keywords(photo, target, keywords[n]) if keywords else False
+        if outdated:
+            raise FileExistsError(f"its sidecar has changed since {outdated[0]} was copied. Delete that one")
+        return changed or is_new
 
     return _for_each(photos, top, copy)
 
 
 def write_sidecars(photos: Sequence[Item], top: Path, keywords: Sequence[Keywords]) -> Outcome:
     return _for_each(photos, top, lambda n, photo: write_sidecar(photo, keywords[n]))
+
+
+def take_back(photos: Sequence[Item], top: Path, destination: Path | None, keywords: Sequence[Keywords]) -> int:
+    """These photos don't match, and get no keyword. But they and their copies lose those that no longer hold."""
+    changed = 0
+    for item, own in zip(photos, keywords, strict=True):
+        with suppress(OSError, ValueError, ClipVQAError):
+            if not destination:
+                changed += write_sidecar(Path(str(item.image)), own, adds=False)
+            elif (source := source_of(copy := _target(item, top, destination))) and source == content_digest(
+                photo := Path(str(item.image))
+            ):
+                changed += _add_keywords(photo, copy, own, adds=False)
+    return changed
+
+
+def _target(photo: Item, top: Path, destination: Path) -> Path:
+    return destination / (listed := Path(str(photo.image))).parent.resolve().relative_to(top) / listed.name
 
 
 def _for_each(photos: Sequence[Item], top: Path, write: Callable[[int, Path], bool]) -> Outcome:
@@ -67,18 +91,17 @@ def _for_each(photos: Sequence[Item], top: Path, write: Callable[[int, Path], bo
     return written, len(photos) - written - len(failed), failed
 
 
-def _add_keywords(photo: Path, copy: Path, keywords: Keywords) -> bool:
+def _add_keywords(photo: Path, copy: Path, keywords: Keywords, adds: bool = True) -> bool:
     """Inside it where its format allows. A sidecar would hide those, so one that came along gets them too."""
-    if copy.samefile(photo):
-        raise ValueError(f"{copy} is the original itself")
-    changed = write_sidecar(copy, keywords) if any(sidecars_of(copy)) or not holds_keywords(copy) else False
-    if not holds_keywords(copy) or not (any(keywords.values()) or source_of(copy)):
-        return changed
-    if (data := with_keywords(old := copy.read_bytes(), keywords, content_digest(photo))) != old:
-        copy.chmod(copy.stat().st_mode | 0o200)
+    sidecars = [path for path, _ in sidecars_of(copy)]
+    if copy.samefile(photo) or any(path.is_symlink() for path in (copy, *sidecars)):
+        raise ValueError(f"{copy} or its sidecar is a link, and no copy")
+    if data := holds_keywords(copy) and with_keywords(copy, keywords, content_digest(photo), adds):
+        copy.chmod((state := copy.stat()).st_mode | 0o200)
         with replacing_bytes(copy) as file:
             file.write(data)
-    return changed or data != old
+        os.utime(copy, ns=(state.st_atime_ns, state.st_mtime_ns))  # by which a photo without EXIF is sorted
+    return (bool(sidecars or not holds_keywords(copy)) and write_sidecar(copy, keywords, adds)) or bool(data)
 
 
 def _copy(photo: Path, target: Path) -> bool:

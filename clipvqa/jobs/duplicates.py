@@ -19,7 +19,7 @@ from clipvqa.jobs.neighbours import cosines_of, near_pairs
 from clipvqa.jobs.scan import list_photos
 from clipvqa.learning.labels.scenes import LEAST_COSINE, is_one_scene, layout_of
 from clipvqa.photos.crops import full_size
-from clipvqa.photos.folders import Listing
+from clipvqa.photos.folders import Listing, sidecars_of
 from clipvqa.photos.images import Picture
 from clipvqa.photos.raw import is_named_raw
 from clipvqa.pipeline import Pipeline
@@ -28,6 +28,7 @@ from clipvqa.store.views import BLOCK, Tick, Views, ViewSource, photo_blocks
 
 _APART = 10.0  # seconds, at most, between two frames of a burst
 _SAME_PICTURE = 0.999  # a correlation of layouts that only a copy keeps, though it was resized or saved anew
+_SAME_PIXELS = 0.999  # a cosine from which two photos may be one, whatever their times
 _SIDE = 512  # at which sharpness is compared
 
 
@@ -99,12 +100,13 @@ class _Folder:
         )
         pairs = np.unique(np.sort(pairs), axis=0)
         cosines, apart = cosines_of(self._vectors, pairs), abs(np.diff(self._seconds[pairs])[:, 0])
-        is_open = (cosines > LEAST_COSINE) & ~(apart > _APART)
+        is_open = (cosines > LEAST_COSINE) & (~(apart > _APART) | (cosines > _SAME_PIXELS))
         pairs, cosines, apart = pairs[is_open], cosines[is_open], apart[is_open]
         looks = self._looks(np.unique(pairs).tolist())
         alike = np.array([1 - ((looks[a][2:] - looks[b][2:]) ** 2).sum() / 2 for a, b in pairs.tolist()], "f")
-        is_copy = (alike > _SAME_PICTURE) & ~(apart > 0) & is_one_scene(cosines, alike)
-        is_burst = is_one_scene(cosines, alike)
+        is_same = np.array([looks[a].tobytes() == looks[b].tobytes() for a, b in pairs.tolist()], bool) & (alike > 0)
+        is_burst = is_same | (is_one_scene(cosines, alike) & ~(apart > _APART))
+        is_copy = is_same | (is_burst & (alike > _SAME_PICTURE) & ~(apart > 0))
         same = self._joined(copies, pairs[is_copy])
         shot, scene = self._joined(copies, pairs[is_copy], raws), self._joined(copies, raws, pairs[is_burst])
         members = defaultdict(list)
@@ -119,13 +121,16 @@ class _Folder:
         return found
 
     def _best_first(self, own: list[int], shot: Array, looks: dict[int, Array]) -> list[int]:
-        """The sharpest shot. Of one shot's files: a RAW one, the largest, the sharpest, the shortest name."""
+        """The sharpest shot. Of one shot's files: no link, then a RAW one, the largest, and the best described."""
         sharpness: dict[int, float] = defaultdict(float)
         for n in own:
             sharpness[shot[n]] = max(sharpness[shot[n]], looks[n][0])
 
         def worth(n: int) -> tuple[float, ...]:
-            return sharpness[shot[n]], is_named_raw(self._paths[n]), looks[n][1], looks[n][0], -len(self._paths[n])
+            path = Path(self._paths[n])
+            kept = not path.is_symlink(), is_named_raw(path.name), looks[n][1], not np.isnan(self._seconds[n])
+            described = any(sidecars_of(path)), path.resolve() == path, path.is_file() and path.stat().st_size
+            return sharpness[shot[n]], *kept, *described, -len(str(path))
 
         return sorted(own, key=worth, reverse=True)
 

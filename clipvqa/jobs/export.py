@@ -9,7 +9,7 @@ from clipvqa.base.text import PathLike, user_path
 from clipvqa.base.writing import check_writable
 from clipvqa.errors import ClipVQAError
 from clipvqa.jobs.boxes import write_coco
-from clipvqa.jobs.copying import copy_photos, write_sidecars
+from clipvqa.jobs.copying import copy_photos, take_back, write_sidecars
 from clipvqa.jobs.final import Where, final_answers
 from clipvqa.jobs.keywords import keywords_of, require_writer
 from clipvqa.jobs.report import write_report
@@ -87,7 +87,14 @@ def export(
         final = final.only(list(compress(shots.times, in_period(period, list(shots.times.values())))), str(period))
     if shots and distinct:
         final = final.only(shots.one_of_each(final.photos.tolist()), "one photo of each shot")
-    keywords = list(keywords_of(final).values()) if xmp else []
+    every = final.of_all()
+    tagged = keywords_of(every) if xmp else {}
+    keywords = [tagged.pop(code) for code in final.photos.tolist()] if xmp else []
+    others = (
+        [item for code, item in zip(every.photos.tolist(), every.items(), strict=True) if code in tagged]
+        if tagged
+        else []
+    )
     boxes = write_coco(final, boxes_file) if boxes_file else 0
     if written and shots and is_page:
         write_report(final, written, thumbnails, made, title, shots if shots.is_indexed and not distinct else None)
@@ -98,8 +105,11 @@ def export(
     done = Export(
         [os.path.normpath(file.photos.path(code)) for code in final.photos], final.label_count, rows, boxes=boxes
     )
+    taken_back = (
+        take_back(others, file.top, user_path(copy_to) if copy_to else None, list(tagged.values())) if others else 0
+    )
     if copy_to:
         copied, present, failed = copy_photos(final.items(), file.top, user_path(copy_to), keywords)
         return replace(done, copied=copied, present=present, failed=failed)
     sidecars, _, failed = write_sidecars(final.items(), file.top, keywords) if xmp else (0, 0, {})
-    return replace(done, sidecars=sidecars, failed=failed)
+    return replace(done, sidecars=sidecars + taken_back, failed=failed)

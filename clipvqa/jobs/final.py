@@ -138,9 +138,14 @@ class Final:
 
     def only(self, photos: Sequence[int], why: str) -> "Final":
         """With these of its photos, by their codes."""
-        matching = self.matching & np.isin(self.first, photos)
+        return self._with(self.matching & np.isin(self.first, photos), [*self.conditions, why])
+
+    def of_all(self) -> "Final":
+        return self._with(np.ones_like(self.matching), []) if self.conditions else self
+
+    def _with(self, matching: Array, conditions: list[str]) -> "Final":
         columns = [replace(own, matching=matching) for own in self.columns]
-        return replace(self, columns=columns, matching=matching, conditions=[*self.conditions, why])
+        return replace(self, columns=columns, matching=matching, conditions=conditions)
 
     def items(self) -> list[Item]:
         """The photos that match, each with its fingerprint."""

@@ -125,6 +125,8 @@ def find_photos(
         scores = {n: shown[n] for n in (ranked[odds[ranked] >= 0] if question else ranked).tolist()}
     kept = {shot_of[n]: n for n in sorted(scores, key=lambda n: -sharper.get(n, 0))}
     best = sorted((n for n in scores if kept[shot_of[n]] == n), key=lambda n: -scores[n])
+    if not count and not question and len(best) > FOUND:
+        log.warning("A description or an example has no yes or no, so the closest %d are taken. -n takes more.", FOUND)
     best = best[: count or (None if question else FOUND)]
     return [Found(str(top / photos.paths[sound[n]][start:]), round(float(scores[n]), 6)) for n in best]
 

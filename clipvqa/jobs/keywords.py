@@ -1,10 +1,13 @@
 """Final answers as keywords for photo managers: in a sidecar beside each photo, or inside a copy."""
 
-from collections.abc import Iterator
+import os
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+
+from charset_normalizer import from_bytes
+from PIL import ExifTags, IptcImagePlugin
 
 from clipvqa.base.progress import log
 from clipvqa.base.terminal import printable
@@ -12,6 +15,7 @@ from clipvqa.base.writing import replacing_bytes
 from clipvqa.errors import ClipVQAError, RowError, missing_extra
 from clipvqa.evaluation.marks import is_polar
 from clipvqa.jobs.final import Final
+from clipvqa.photos.folders import sidecars_of
 from clipvqa.photos.image_formats import header_of
 from clipvqa.photos.xmp import Keywords, Packet
 from clipvqa.prompting.alternatives import is_catch_all
@@ -27,7 +31,7 @@ def keywords_of(final: Final) -> dict[int, dict[str, list[str]]]:
     found: dict[int, dict[str, list[str]]] = {code: {} for code in final.photos.tolist()}
     names = {own.column: _keyword(own.column) for own in final.columns}
     for own in (own for own in final.columns if names[own.column] is not None):
-        name, question = names[own.column], folded(own.column.asked.question)
+        name, question = names[own.column], folded(own.column.name)
         for code, answer in zip(own.codes, own.cells["answer"], strict=True):
             if answer:
                 is_chosen = not name and answer != CANNOT_TELL and not is_catch_all(answer)
@@ -54,29 +58,46 @@ def _keyword(column: Column) -> str | None:
     return str(query.sought) if query.sought and query.sought.operator == "thing" else None
 
 
-def sidecars_of(photo: Path) -> Iterator[tuple[Path, str]]:
-    """Those that are there, each with its name's ending after the photo's stem."""
-    for ending in (f"{photo.suffix}.xmp", f"{photo.suffix}.XMP", ".xmp", ".XMP"):
-        if (path := photo.with_name(photo.stem + ending)).is_file():
-            yield path, ending
-
-
-def write_sidecar(photo: Path, keywords: Keywords) -> bool:
-    """Whether it changed. A new one starts from another program's PHOTO.xmp, or the photo's own keywords."""
-    found = list(sidecars_of(photo))
-    path = next((own for own, ending in found if len(ending) > len(".xmp")), Path(f"{photo}.xmp"))
-    start = found[0][0] if found else path
-    try:
-        packet = Packet(start.read_bytes() if found else b"")
-    except ValueError as error:
-        raise ValueError(f"{start} is left alone, since {error}") from error
-    if not found:
-        with suppress(Exception), photo.open("rb") as file:  # the photo's own may be damaged
-            packet.inherit(Packet(header_of(file).info.get("xmp", b"")))
-    if changed := packet.update(keywords):
+def write_sidecar(photo: Path, keywords: Keywords, adds: bool = True) -> bool:
+    """Whether it changed. A new one starts from another program's PHOTO.xmp, or from the photo's own metadata."""
+    packets: dict[Path, Packet] = {}
+    for path, _ in sidecars_of(photo):
+        try:
+            packets[path] = Packet(path.read_bytes())
+        except ValueError as error:
+            raise ValueError(f"{path} is left alone, since {error}") from error
+        if not packets[path].describes_other_than(photo.suffix):
+            break
+        del packets[path]
+    if not packets and not adds:
+        return False
+    path = next((own for own in packets if own.stem == photo.name), Path(f"{photo}.xmp"))
+    if not packets and os.path.lexists(path):
+        raise ValueError(f"{path} is left alone, since it is of another file")
+    embedded, others = _own_metadata(photo) if not packets else (Packet(), [])
+    if changed := (packet := next(iter(packets.values()), embedded)).update(keywords, others, adds):
         with replacing_bytes(path) as file:
             file.write(packet.to_bytes())
     return changed
+
+
+def _own_metadata(photo: Path) -> tuple[Packet, list[str]]:
+    """Its XMP, and its keywords in IPTC and in Windows' EXIF entry. Any of them may be damaged."""
+    packet, words = Packet(), list[bytes | str]()
+    with suppress(Exception), photo.open("rb") as file:
+        header = header_of(file)
+        with suppress(Exception):
+            words += header.getexif()[ExifTags.Base.XPKeywords].decode("utf-16-le").strip("\0").split(";")
+        with suppress(Exception):
+            words += (
+                [found] if isinstance(found := (IptcImagePlugin.getiptcinfo(header) or {})[2, 25], bytes) else found
+            )
+        packet = Packet(header.info.get("xmp", b""))
+    texts = (
+        str(from_bytes(word, cp_isolation=["utf_8", "cp1252"]).best() or "") if isinstance(word, bytes) else word
+        for word in words
+    )
+    return packet, [text.strip() for text in texts if text.strip() and text.isprintable()]
 
 
 def require_writer() -> None:
@@ -95,19 +116,23 @@ def source_of(copy: Path) -> str | None:
     return None
 
 
-def with_keywords(data: bytes, keywords: Keywords, source: str) -> bytes:
-    """A photo's file with other metadata. Its pixels are not encoded again."""
+def with_keywords(copy: Path, keywords: Keywords, source: str, adds: bool) -> bytes | None:
+    """Its file with other metadata, or None if nothing changes. Its pixels are not encoded again."""
     import exiv2
 
     try:
-        packet = Packet((image := _opened(data)).xmpPacket().encode())
+        packet = Packet((image := _opened(copy.read_bytes())).xmpPacket().encode())
         packet.record["source"] = source
-        if not packet.update(keywords):
-            return data
+        if not packet.update(keywords, _own_metadata(copy)[1], adds):
+            return None
+        if (old := image.exifData().findKey(exiv2.ExifKey("Exif.Image.XMLPacket"))) != image.exifData().end():
+            image.exifData().erase(old)  # or a TIFF would keep it
         image.setXmpPacket(packet.to_bytes().decode())
         image.writeXmpFromPacket(True)
         image.writeMetadata()
-        return bytes(image.data())
+        if Packet(_opened(data := bytes(image.data())).xmpPacket().encode()).record != packet.record:
+            raise ValueError("its copy takes no keywords")
+        return data
     except exiv2.Exiv2Error as error:
         raise ValueError(f"its metadata can't be changed: {error}") from error
 

@@ -38,6 +38,10 @@ def finding_of(own: FinalColumn) -> str:
         numbers = [(count_of(answer or "") or 0, count) for answer, count in own.counts]
         things, photos = sum(n * count for n, count in numbers), sum(count for n, count in numbers if n)
         said = f"{things:,} in all, in {photos:,} of {amount(total, 'photo')}."
+        if odd := sum(
+            count for answer, count in own.counts if answer and answer != CANNOT_TELL and count_of(answer) is None
+        ):
+            said += f" Left out, since their answer is no number: {odd:,}."
     else:
         said = (
             "; ".join(f"{answer}: {count:,}" for answer, count in own.counts[:3] if answer)

@@ -115,3 +115,10 @@ def _walk(top: Path, skipped: Skipped) -> Iterator[str]:
 
 def _counts(subfolder: str) -> bool:
     return not _CLUTTER.fullmatch(subfolder)
+
+
+def sidecars_of(photo: Path) -> Iterator[tuple[Path, str]]:
+    """Those that are there, each with its name's ending after the photo's stem."""
+    for ending in (f"{photo.suffix}.xmp", f"{photo.suffix}.XMP", ".xmp", ".XMP"):
+        if (path := photo.with_name(photo.stem + ending)).is_file():
+            yield path, ending

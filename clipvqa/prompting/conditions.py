@@ -3,7 +3,7 @@
 import re
 
 from clipvqa.prompting.alternatives import is_compound
-from clipvqa.prompting.english import AUXILIARIES, COLORS, PREPOSITIONS, join_words, singular, words_of
+from clipvqa.prompting.english import AUXILIARIES, COLORS, DETERMINERS, PREPOSITIONS, join_words, singular, words_of
 from clipvqa.prompting.expressions import Expression, joined, opposite, thing
 from clipvqa.prompting.logic import name_of, read_thing
 from clipvqa.prompting.meaning import PLACES, Condition, Thing
@@ -30,8 +30,17 @@ _RELATIONS = {
 }
 _VERBS = re.compile(rf"{_WEARS}|{_HOLDS}|{_LACKS}|{_EXCEPT}|got|not|who|that|which")
 _NEXT = re.compile(
-    rf",? (and|or|but) (?=(?:{_VERBS.pattern}|is|are|does|do|on|in|near|\w+ing)\b(?! board| table| meter))"
+    rf",? (and|or|but) (?=(?:{_VERBS.pattern}|is|are|does|do|on|in|at|near|under|beside|next|\w+ing)\b(?! board| table| meter))"
 )
+_STARTS = re.compile(
+    r"(?:who|that|which|is|are|does|do|not|with(?! one | both | h[ie][sr] hand)|without|"
+    r"ha(?:s|ve)|wear(?:s|ing)?|holding|carrying|lacking|missing) "
+)
+_PLACE = re.compile(
+    r"(?:on|in|at|near|under|beside|next to) (?!(?:his|her|their|its|the) (?:heads?|hands?)$|it$|them$)\w"
+)
+_UNFINISHED = re.compile(rf"{_VERBS.pattern}|is|are|was|were|does|do|all|both|each|dressed|equipped")
+_BEFORE_A_NAME = DETERMINERS | PREPOSITIONS | {"and", "or", "but", "no", "nor", "neither", ","}
 _OWNED = re.compile(r"^(?:his|her|their|its|his or her) ")
 
 
@@ -73,13 +82,44 @@ def read_condition(said: str, name: str, nouns: Nouns) -> Conditions | None:
     """None if it isn't said of each such thing, as "without cars" of a street is not."""
     if nouns.sort(name) in ("abstract", "place") or said.startswith("of "):
         return None
-    said = re.sub(r"^(\w+ing) (?=with|not |wearing )", r"\1 and ", said).removeprefix(
-        "working and "
-    )  # as any worker is
-    first, *rest = _NEXT.split(said)
+    first, *rest = _NEXT.split(_with_links(said, nouns))
     parts = [_clause(text, nouns) for text in (first, *rest[1::2])]
     operators = {"or" if link == "or" else "and" for link in rest[::2]} or {"and"}
-    return joined(operators.pop(), [part for part in parts if part]) if all(parts) and len(operators) == 1 else None
+    if not all(parts) or len(operators) > 1:
+        return None
+    asked = [
+        part
+        for part, text in zip(parts, (first, *rest[1::2]), strict=True)
+        if part and not _sets_the_scene(text, nouns)
+    ]
+    return joined(operators.pop(), asked or [part for part in parts if part])
+
+
+def _with_links(said: str, nouns: Nouns) -> str:
+    """With "and" between conditions that only follow each other: "on a ladder without a helmet"."""
+
+    def lacking(found: re.Match[str]) -> str:
+        return f" but without {found[1]}" if nouns.sort(found[1]) == "worn" else found[0]
+
+    words = words_of(re.sub(r",? (?:but|and) (?:no|not(?: an?| any)?) (?!\w+ing )([\w -]+)$", lacking, said))
+    linked, start = words[:1], 0
+    for at in range(1, len(words)):
+        before, rest = words[at - 1], join_words(words[at:])
+        is_whole = not _UNFINISHED.fullmatch(before) and before not in _BEFORE_A_NAME
+        has = _HAS.fullmatch(re.sub(r"^(?:(?:who|that|which|is|are|does|do|not) )+", "", join_words(words[start:at])))
+        if is_whole and (_STARTS.match(rest) or (has and _PLACE.match(rest))):
+            linked, start = [*linked, "and"], at
+        linked.append(words[at])
+        start = at + 1 if words[at] in ("and", "or", "but") and _NEXT.match(f" {rest}") else start
+    return join_words(linked)
+
+
+def _sets_the_scene(text: str, nouns: Nouns) -> bool:
+    """As "on the site" does beside another condition. Any worker is working."""
+    found = re.fullmatch(
+        r"(?:(?:is|are) )?(?:working ?)?(?:(?:on|in|at) (?:(?:the|this|our) (?!left|right)(.+)|site|work))?", text
+    )
+    return bool(found) and (not found[1] or nouns.sort(found[1]) in ("place", "abstract"))  # type: ignore[index]
 
 
 def is_measured(condition: Conditions) -> bool:
@@ -102,7 +142,8 @@ def _clause(text: str, nouns: Nouns) -> Conditions | None:
             if lacks or len(sorts) > 1:
                 return None  # "a car without people" speaks of the photo
         elif all(_can_be_had(own.what, bool(has["if_worn"]), nouns) for own in owned.things):
-            owned = joined("or", owned.parts) if has["no"] and owned.parts else owned
+            if owned.parts and (has["no"] or re.match("lack|miss", has["lacks"] or "")):  # either one that is missing
+                owned = joined("or" if has["no"] else "and", owned.parts)
             return opposite(owned) if lacks ^ is_negated else owned
     condition = _relation(said, nouns) or _look(said, is_negated, nouns)
     return None if not condition else opposite(thing(condition)) if is_negated else thing(condition)

@@ -21,6 +21,10 @@ class Expression(Generic[Leaf]):
     def things(self) -> tuple[Leaf, ...]:
         return (self.thing,) if self.thing else tuple(dict.fromkeys(t for part in self.parts for t in part.things))
 
+    @property
+    def negated_things(self) -> tuple[Leaf, ...]:
+        return self.things if self.operator == "not" else tuple(t for part in self.parts for t in part.negated_things)
+
     def __str__(self) -> str:
         return self.text(str, lambda own: f"no {own}")
 

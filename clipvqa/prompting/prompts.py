@@ -18,6 +18,7 @@ _INSTRUCTION = "visual question answering"
 GENERAL_WORDS_FILE = "general_words.txt"
 QUALITIES_FILE = "qualities.toml"
 THINGS_FILE = "things.txt"
+KINDS_FILE = "kinds.txt"
 
 _FIELD = re.compile(r"\{(question|answer)\}")
 # SigLIP deletes punctuation, which would make one prompt of "1.5" and "15".
@@ -45,7 +46,7 @@ class Wordings:
 
 def prompt_file(folder: PathLike | None, name: str) -> Path:
     """The folder's own, or the bundled file in place of one that it lacks."""
-    names = DEMONSTRATIONS_FILE, WORDINGS_FILE, GENERAL_WORDS_FILE, QUALITIES_FILE, THINGS_FILE
+    names = DEMONSTRATIONS_FILE, WORDINGS_FILE, GENERAL_WORDS_FILE, QUALITIES_FILE, THINGS_FILE, KINDS_FILE
     own = {name: path for name in names if folder and (path := user_path(folder) / name).is_file()}
     if folder and not own:
         raise ClipVQAError(f"{folder} is not a folder with one of {', '.join(names)}. Copy {bundled('templates')}.")

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 from clipvqa.prompting.alternatives import is_catch_all
 from clipvqa.prompting.conditions import read_described
-from clipvqa.prompting.english import content_stems, words_of
+from clipvqa.prompting.english import content_stems, singular, words_of
 from clipvqa.prompting.expressions import negation, thing
 from clipvqa.prompting.lexicon import Lexicon, default_lexicon
 from clipvqa.prompting.meaning import Meaning, Thing
-from clipvqa.prompting.nouns import Nouns, default_nouns
+from clipvqa.prompting.nouns import PEOPLE, Nouns, default_nouns
 from clipvqa.prompting.query import RESTATING, OwnTemplates, Query, by_rules, is_yes_no, own_template, read_query
 from clipvqa.prompting.question import SLOT, Kind, Question, read_question
 from clipvqa.prompting.sentences import bare_meaning, count_meaning, limit_of, presence_meaning, subject_of
 from clipvqa.prompting.wrappers import unwrapped
-from clipvqa.tables.answers import count_of
+from clipvqa.tables.answers import range_of
 from clipvqa.tables.items import Item
 
 _NEGATIONS = re.compile(r"\b(?:no|not|nobody|none|without|neither)\b|n't\b")
@@ -27,7 +27,9 @@ def read_closely(item: Item, own_templates: OwnTemplates, lexicon: Lexicon, noun
         read_question(unwrapped(item.question)),
     )
     sentence, own = typed.text[len(typed.lead) :].strip(), own_template(item, own_templates, lexicon)
+    nouns = nouns.telling_people_apart() if len(_people_in(sentence, nouns)) > 1 else nouns
     meaning = None if bare.captions else _meaning(item, typed, sentence, bare, nouns)
+    meaning = meaning and replace(meaning, limit=limit_of(sentence))
     if meaning and (not own or _says_the_same(own, item.question, _query(meaning, bare))):
         return _query(meaning, bare)
     query = read_query(item, own_templates, lexicon)
@@ -39,7 +41,8 @@ def read_closely(item: Item, own_templates: OwnTemplates, lexicon: Lexicon, noun
     if query.sought:  # "is a button missing"
         query = Query(typed, None, query.choices)
     has_catch_all = any(map(is_catch_all, query.fixed_answers))
-    subject = None if has_catch_all or typed.kind is Kind.COUNT else subject_of(typed.core, nouns)
+    asks_if_absent = re.search(r" (?:missing|absent|gone)\?$", sentence)
+    subject = None if has_catch_all or asks_if_absent or typed.kind is Kind.COUNT else subject_of(typed.core, nouns)
     return replace(query, meaning=Meaning(subject=subject, limit=limit_of(sentence)))
 
 
@@ -60,10 +63,21 @@ def reading_of(query: Query) -> str:
     return (query.meaning or whole).reading(plain.rstrip("."))
 
 
+def _people_in(sentence: str, nouns: Nouns) -> set[str]:
+    """The words for a person, with one for all that only mean anyone."""
+    words = {singular(word) for word in words_of(sentence) if nouns.sort(word) in PEOPLE and not word.endswith("ing")}
+    return {nouns.plain(word) for word in words}
+
+
 def _meaning(item: Item, typed: Question, sentence: str, whole: Query, nouns: Nouns) -> Meaning | None:
     choices = whole.choices
-    if typed.kind is Kind.COUNT:
-        return count_meaning(sentence, nouns) if None not in map(count_of, choices) else None
+    if typed.kind is Kind.COUNT or re.match(r"(?:the )?(?:total )?number of \w+s\b", sentence):
+        return count_meaning(sentence, nouns) if all(map(range_of, choices)) else None
+    if re.match(r"(?:is|are|do|does) not (?:every|all )", sentence) and not re.search(
+        r"n['\u2019]?t (?:every|all )", item.question.lower()
+    ):
+        every = presence_meaning(sentence, nouns)  # "not all", where "isn't everyone" asks whether they are
+        return replace(every, sought=negation(every.sought)) if every and every.sought else None
     if choices and not is_yes_no([choice for choice in choices if not is_catch_all(choice)]):
         return None
     if sentence.endswith(" missing?") and not re.search(r"missing (?:from|in)\b", item.question.lower()):
@@ -82,7 +96,10 @@ def _query(meaning: Meaning, whole: Query) -> Query:
     if meaning.counts and not meaning.bounds:
         question = Question(meaning.key, Kind.COUNT, "", ("how", "many", *words_of(str(sought))))
         return Query(question, by_rules(f"the count of each {sought} is {SLOT}."), whole.choices, meaning=meaning)
-    negative, said = sought.operator == "not", replace(meaning, subject=None).reading("").removeprefix("yes if ")
+    negative, said = (
+        sought.operator == "not",
+        replace(meaning, subject=None, limit=None).reading("").removeprefix("yes if "),
+    )
     core = ("is", "there", *words_of(str(negation(sought) if negative else sought)))
     question = Question(meaning.key, Kind.YES_NO, "", core, negative=negative)
     template = whole.known_template if whole.sought else by_rules(f"{said}.", f"it is not true that {said}.")

@@ -61,6 +61,14 @@ def presence_meaning(sentence: str, nouns: Nouns) -> Meaning | None:
     form = presence_form(text)
     if form and (counted := _bounded(form[0], nouns)):
         return None if form[1].get("no") or form[1].get("this") else counted
+    if not form and (number := re.fullmatch(r"(?:is|are|do|does) (?!one of|at least one)(.+)", text)):
+        counted = _bounded(number[1], nouns)  # "are at least two people wearing helmets"
+        if (
+            counted
+            and counted.sought
+            and all(own.condition and is_measured(own.condition) for own in counted.sought.things)
+        ):
+            return counted
     if meaning := _of_some(text, nouns):
         return meaning
     if form and not form[1].get("this") and (sought := _sought(form[0], nouns)):
@@ -71,7 +79,11 @@ def presence_meaning(sentence: str, nouns: Nouns) -> Meaning | None:
 
 def count_meaning(sentence: str, nouns: Nouns) -> Meaning | None:
     """For "How many ...?" of things that can be boxed."""
-    if not (found := re.fullmatch(r"how many (?:of (?:the|these|those) )?(?:total )?(.+?)[?.! ]*", sentence)):
+    if not (
+        found := re.fullmatch(
+            r"(?:how many|(?:the )?(?:total )?number of) (?:of (?:the|these|those) )?(?:total )?(.+?)[?.! ]*", sentence
+        )
+    ):
         return None
     text = re.sub(
         r" (?:are|is) there\b|,? (?:in total|in all|altogether)$| (?:can|do) (?:you|we|i) (?:see|count)", "", found[1]
@@ -147,15 +159,20 @@ def _each(names: str, condition: Conditions | None, nouns: Nouns) -> Expression[
 
 def _sought(text: str, nouns: Nouns) -> Expression[Thing] | None:
     """None unless something is said of one of its things."""
-
-    def lacking(found: re.Match[str]) -> str:
-        """ "A helmet but no vest" is said of one wearer."""
-        is_worn = nouns.sort(found[1]) == "worn" and split_name(text[: found.start()], nouns)[1]
-        return f" but without {found[1]}" if is_worn else found[0]
-
-    if re.search(r"\bboth$", text := re.sub(r",? (?:but|and) (?:no|not an?) ([\w -]+)$", lacking, text)):
+    if re.search(r"\bboth$", text):
         return None
-    clauses = [split_name(part, nouns) for part in re.split(r",? (?:but|and) (?=no |not an? |an? .+ with)", text)]
+    if (
+        len(either := re.split(r",? or (?=(?:an?|any|some)\b[\w -]* (?:with|without|not|wearing) )", text)) > 1
+        and split_name(either[0], nouns)[1]
+    ):
+        options = [_sought(part, nouns) for part in either]
+        return joined("or", [own for own in options if own]) if all(options) else None
+    first, *rest = re.split(r"(,? (?:but|and) (?=no |not an? |an? .+ with))", text)
+    texts = [first]
+    for link, part in zip(rest[::2], rest[1::2], strict=True):  # "a helmet but no vest" is said of one wearer
+        is_worn = part.startswith("no") and nouns.sort(part) == "worn" and split_name(texts[-1], nouns)[1]
+        texts[-1:] = [texts[-1] + link + part] if is_worn else [texts[-1], part]
+    clauses = [split_name(part, nouns) for part in texts]
     parts = []
     for names, said in clauses:
         condition = read_condition(said, _last_name(names), nouns) if said else None
@@ -230,7 +247,7 @@ def _of_some(text: str, nouns: Nouns) -> Meaning | None:
         return None
     is_one, is_every = which in _DEFINITE, bool(_EVERY.match(which))
     if is_one and found["verb"] in ("are", "do"):  # "are the workers wearing helmets" asks it of each
-        is_every = all(nouns.sort(own.what) == "worn" for own in condition.things)
+        is_every = "wearing" in said or all(nouns.sort(own.what) == "worn" for own in condition.things)
     if not is_measured(condition):
         is_seen = all(re.fullmatch(_SEEN, own.what) for own in condition.things)
         is_phrase = condition.operator != "not" and not is_every

@@ -1,14 +1,15 @@
 """A list of tags: the yes/no question of each, and which of them compete for one thing."""
 
+import re
 from collections.abc import Sequence
 
 from clipvqa.base.text import PathLike
 from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.prompting.english import singular, with_article
 from clipvqa.prompting.lexicon import Lexicon
-from clipvqa.prompting.nouns import BEINGS, Nouns
+from clipvqa.prompting.nouns import Nouns
 from clipvqa.prompting.query import is_yes_no, read_query
-from clipvqa.tables.cells import cell_list, cell_text
+from clipvqa.tables.cells import cell_text
 from clipvqa.tables.items import Item, names_a_file
 from clipvqa.tables.reading import rows_of
 from clipvqa.tables.vocabulary import distinct
@@ -20,9 +21,13 @@ Tags = PathLike | Sequence[str]
 def read_tags(given: Tags) -> tuple[str, ...]:
     """A list, one in a text, or a file with one a line."""
     if isinstance(given, Sequence) and not (isinstance(given, str) and names_a_file(given)):
-        listed = cell_list(given)
+        if isinstance(given, str) and re.fullmatch(r"[^,;]*[/\\][^,;]*", given):
+            raise ClipVQAError(f"There is no file {given}. Check its path, or list the tags with commas.")
+        listed = re.split(r"[,;|\n]", given) if isinstance(given, str) else list(given)
     else:
-        listed = [tag for row in rows_of(given, ["tag"], or_lines=True) for tag in cell_list(row.get("tag"))]
+        lines = (cell_text(row.get("tag")) for row in rows_of(given, ["tag"], or_lines=True))
+        # A photo manager writes a path with bars, and a synonym or a heading in brackets.
+        listed = [tag.rpartition("|")[2] for line in lines if line[:1] not in "{[" for tag in re.split("[,;]", line)]
     if not 0 < len(tags := distinct(filter(None, map(cell_text, listed)))) <= MAX_TAGS:
         raise ClipVQAError(f"Give 1 to {MAX_TAGS:,} tags, such as shark,penguin. There are {len(tags):,}.")
     return tags
@@ -30,8 +35,8 @@ def read_tags(given: Tags) -> tuple[str, ...]:
 
 def question_of(tag: str, lexicon: Lexicon) -> Item:
     """Its id is the tag. A quality such as "blurry" is asked of the whole photo."""
-    words = tag.replace("_", " ")
-    for text in (f"Is it {words}?", f"Is there {with_article(singular(words))}?"):
+    words = tag.replace("_", " ").lower()
+    for text in (f"Is it {words}?", f"Is there {words if words.startswith('no ') else with_article(singular(words))}?"):
         try:
             query = read_query(item := Item("", text, id=tag), {}, lexicon)
         except RowError as error:
@@ -42,18 +47,20 @@ def question_of(tag: str, lexicon: Lexicon) -> Item:
 
 
 def rivals_of(tags: Sequence[str], lexicon: Lexicon, nouns: Nouns) -> dict[str, tuple[str, ...]]:
-    """For each tag's thing, those that one and the same thing can't also be. People and places have none."""
+    """For each tag's thing, those that one and the same thing is known not to be as well."""
     queries = (read_query(question_of(tag, lexicon), {}, lexicon) for tag in tags)
     things = [nouns.plain(str(query.sought)) for query in queries if query.sought and query.sought.thing]
 
+    heads = {own: own.rpartition(" ")[2] for own in things}
+    wider = {own: nouns.wider(head) for own, head in heads.items()}
+
     def covers(wide: str, narrow: str) -> bool:
-        """As "animal" does "shark", and "car" "red car"."""
-        is_class = wide in lexicon.narrower and nouns.sort(wide) == nouns.sort(narrow) in BEINGS
-        return is_class or narrow in lexicon.words(wide) or set(wide.split()) <= set(narrow.split())
+        """As "fish" does "shark", "sofa" "couch", and "car" "red car"."""
+        names = (*lexicon.words(wide), *nouns.other_names.get(wide, ()))
+        return heads[wide] in {heads[narrow], *wider[narrow]} or narrow in names
 
     def compete(one: str, other: str) -> bool:
-        sorts = {nouns.sort(one), nouns.sort(other)} - {None}
-        is_alike = sorts <= {"animal"} or sorts <= {"thing", "worn"}
-        return is_alike and not covers(one, other) and not covers(other, one)
+        is_alike = wider[one] and wider[other] and (nouns.sort(one) == "animal") == (nouns.sort(other) == "animal")
+        return bool(is_alike) and not covers(one, other) and not covers(other, one)
 
-    return {one: tuple(other for other in things if compete(one, other)) for one in things}
+    return {one: tuple(other for other in heads if compete(one, other)) for one in heads}

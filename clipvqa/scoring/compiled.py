@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from clipvqa.base.arrays import Array, like, log_softmax, namespace, sigmoid, softmax, to_numpy
 from clipvqa.encoders.embedder import Embedder
+from clipvqa.prompting.alternatives import is_catch_all
 from clipvqa.prompting.answer_filter import Candidates
 from clipvqa.prompting.prompts import Wordings, captioned, filled, styled
 from clipvqa.prompting.query import Query, is_yes_no
@@ -140,7 +141,7 @@ class CompiledQuestion:
         scores = self.with_confidences(self.forward(images))
         if (meaning := self.query.meaning) and meaning.limit:
             scores = replace(scores, confidences=scores.confidences * _doubt(scores))
-        if meaning and meaning.subject:
+        if meaning and meaning.subject and not any(map(is_catch_all, self.query.choices)):
             there = sigmoid(2 * (self.subject_logits(images) + self.lenience)).astype(np.float64)
             absent = np.where(there < 0.5, 1 - there, 0)
             scores = replace(scores, confidences=scores.confidences * (1 - absent[:, None]), absent=absent)

@@ -14,6 +14,7 @@ from clipvqa.scoring import geometry
 from clipvqa.scoring.matching import Evidence, view_matches
 from clipvqa.scoring.sight import Boxes, Sight
 
+EXPECTED = 2.0  # a logit toward a thing that a question leads one to expect
 _AROUND = 1.1  # a thing's crop, in its box
 _NONE_NEAR = -6.0  # the detector's logit where it has no box
 _ALIKE = {"grey": "gray", "silver": "gray", "gold": "yellow"}
@@ -44,7 +45,7 @@ class Instances:
 
     @property
     def size_evidence(self) -> Evidence:
-        """A small thing's crop shows little, so it needs more evidence to meet any condition."""
+        """A small thing's crop shows little, so it needs more evidence to lack something."""
         return {"size": geometry.log_sizes(self.boxes)}
 
     def has_evidence(self, condition: Condition) -> Evidence:
@@ -96,8 +97,11 @@ class Instances:
         sight = self.sight
         there = sigmoid(2 * sight.taken_for_granted(what))
         if relation in PLACES:  # which asks whether there is one, too
-            there = np.minimum(there, sigmoid(sight.presence(what, what).logits + 2))
-            if sight.looker.nouns.sort(what) == "place":
+            is_place = sight.looker.nouns.sort(what) == "place"
+            there = np.minimum(
+                there, sigmoid(sight.presence(what, what).logits + EXPECTED * (is_place or self._is_definite))
+            )
+            if is_place:
                 return there[self.owners]
         shown = [n for n in self.photos if there[n] > 0.5]
         others, found = dict(zip(shown, sight.instances(what, shown), strict=True)), []

@@ -9,11 +9,12 @@ from clipvqa.prompting.answer_filter import Candidates
 from clipvqa.prompting.query import Query, is_yes_no
 from clipvqa.prompting.question import Kind
 from clipvqa.scoring.compiled import CompiledQuestion, form_of
+from clipvqa.scoring.counts import COUNTS
 from clipvqa.scoring.evidence import ChoiceQuestion, CountQuestion, OpenQuestion, YesNoQuestion
 from clipvqa.scoring.presence import CatchAllQuestion, PresenceQuestion, QualityQuestion
 from clipvqa.scoring.profile import UNFITTED, is_literal
 from clipvqa.scoring.recipe import Recipe
-from clipvqa.scoring.things import COUNTS, ThingsQuestion
+from clipvqa.scoring.things import ThingsQuestion
 from clipvqa.tables.answers import count_of
 
 _WHOLE_COUNTS = 11  # 0 to 10 in the default vocabulary, for a count from the whole photo

@@ -67,7 +67,7 @@ class GivenBoxes:
                 )
             self._warned = True
             return None
-        own = [n for n, name in enumerate(photo.classes) if name in classes]
+        own = [n for n, name in enumerate(photo.classes) if name in classes and min(photo.rows[n][2:4]) > 0]
         rows = np.array([photo.rows[n] for n in own], np.float32).reshape(-1, 5)
         boxes = np.hstack([rows[:, :2], rows[:, :2] + rows[:, 2:4]]) / np.tile(photo.size or size, 2)
         logits = logit(rows[:, 4].clip(0, _SURE)) - logit(LEAST) + 1e-3
@@ -107,6 +107,8 @@ def _megadetector(content: dict[str, Any]) -> dict[str, _Photo]:
     for image in content["images"]:
         if (own := image.get("detections")) is not None:
             rows = [[*box["bbox"], box["conf"]] for box in own]
+            if max((edge for row in rows for edge in row[:4]), default=0) > 1.5:
+                raise ValueError("MegaDetector's boxes run from 0 to 1, and these are in pixels")
             found[image["file"]] = _Photo([names[str(box["category"])] for box in own], rows, (1, 1))
     return found
 

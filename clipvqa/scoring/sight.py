@@ -176,8 +176,9 @@ class Sight:
         photos = [n for n in np.flatnonzero(abs(first - least) < 2.5).tolist() if n not in given]
         if photos:
             logits[photos] = self.with_boxes(self.box_evidence(name, name, photos)[0])
+        logits -= least
         logits[list(given)] = [own.logits.max(initial=NOTHING) for own in given.values()]
-        return logits - least
+        return logits
 
     def candidates(self, name: str, photos: Sequence[int]) -> list[Candidates]:
         parts = [(n, tile) for n in photos for tile in self._tiles.get(n, [WHOLE])]

@@ -1,20 +1,20 @@
 """Questions that are answered from single things: whether one meets a condition, and how many do."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from clipvqa.base.arrays import Array, Floats, like, log_softmax, logit, sigmoid
-from clipvqa.prompting.meaning import HAVING, LOOKS, MAX_COUNT, Meaning, Thing
-from clipvqa.scoring.compiled import CompiledQuestion, Object, Scores, log_of, with_absence
-from clipvqa.scoring.conditions import Instances
+from clipvqa.base.arrays import Array, Floats, like, logit, sigmoid
+from clipvqa.prompting.meaning import HAVING, LOOKS, Meaning, Thing
+from clipvqa.scoring import geometry
+from clipvqa.scoring.compiled import CompiledQuestion, Object, Scores, log_of
+from clipvqa.scoring.conditions import EXPECTED, Instances
+from clipvqa.scoring.counts import among, count_chances, within
 from clipvqa.scoring.sight import Sight
-from clipvqa.tables.answers import count_of
 
-COUNTS = tuple(map(str, range(MAX_COUNT + 1)))
 Correction = Callable[[Floats, Floats], Floats]  # from things' logits and their [things, 2, width], to better logits
 
 
@@ -22,8 +22,7 @@ class Finding(NamedTuple):
     """One thing, with its condition, in each photo of a block."""
 
     probability: Floats  # [photos]
-    counts: Array  # [photos]; 0 just where the probability is under a half
-    objects: list[list[Object]]
+    objects: list[list[Object]]  # none meets the condition just where the probability is under a half
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,23 +63,26 @@ class ThingsQuestion(CompiledQuestion):
         assert meaning.sought
         found = {own: self._find(sight, own) for own in self.sought}
         yes = meaning.sought.probability(lambda own: found[own].probability)
-        if meaning.counts:
-            counts = self._counts(sight, sum(own.counts for own in found.values()), yes)
-            low, high = meaning.bounds or (0, 0)
-            count = counts.argmax(1)
-            within = np.exp(counts[:, low : high + 1]).sum(1)
-            yes = np.where((low <= count) & (count <= high), within.clip(min=0.51), within.clip(max=0.49))
-        if self.form == "count":
-            log_probs = log_softmax(counts[:, [min(count_of(answer) or 0, MAX_COUNT) for answer in self.answers]])
-        else:
-            log_probs = log_of(np.stack([{"yes": yes, "no": 1 - yes}.get(a.lower(), 0 * yes) for a in self.answers], 1))
-        objects = np.empty((len(images), 1), object)
+        objects, fit = np.empty((len(images), 1), object), None
         for n in range(len(images)):
             objects[n, 0] = [one for own in found.values() for one in own.objects[n]]
+        if meaning.counts:
+            met = [[one.box for one in own if one.meets] for own in objects[:, 0]]
+            numbers = np.array([_different(own) if len(found) > 1 else len(own) for own in met])
+            counts = count_chances(numbers, yes, sight.looker.scalars["spread"]["counts"])
+        if meaning.bounds:
+            yes = within(counts, *meaning.bounds)
+        if meaning.counts and not meaning.bounds:
+            log_probs, fit = among(counts, self.answers)
+        else:
+            there = sigmoid(2 * self.subject_logits(images)) if len(self.answers) > 2 else 1 + 0 * yes
+            there = np.where(there < 0.5, there, 1)  # a catch-all takes the place of `not there`
+            each = [{"yes": yes * there, "no": (1 - yes) * there}.get(a.lower(), 1 - there) for a in self.answers]
+            log_probs = log_of(np.stack(each, 1))
         chances = {own.phrase or own.name: self._presence(sight, own) for own in self.sought}
         seen = {name: replace(sight.first(name)[0], probability=chance) for name, chance in chances.items()}
         whole = self.whole_matches(images)
-        scores = self.scores(like(images, log_probs), whole, np.ones(whole.shape, bool), found=seen)
+        scores = self.scores(like(images, log_probs), whole, np.ones(whole.shape, bool), fit, seen)
         return replace(scores, objects=objects)
 
     def first_chance(self, images: Array) -> Array:
@@ -101,11 +103,7 @@ class ThingsQuestion(CompiledQuestion):
         if not thing.condition or not len(found.logits):
             return there, found, np.zeros_like(found.logits)
         logits = logit(thing.condition.probability(found.meet))
-        if (
-            not thing.phrase
-            and not self.meaning.subject
-            and any(own.relation in HAVING for own in thing.condition.things)
-        ):
+        if any(own.relation in HAVING for own in thing.condition.negated_things):
             logits = logits + np.minimum(sight.looker.weigh("small", found.size_evidence), 0)
         if any(own.relation == "kind" for own in thing.condition.things):  # a false box is no zebra either
             logits = np.minimum(logits, sight.in_crops(thing.name, found.crops))
@@ -113,8 +111,12 @@ class ThingsQuestion(CompiledQuestion):
 
     def _presence(self, sight: Sight, thing: Thing) -> Floats:
         """Of its name, and of the words that a caption can say. So a part is never there without its whole."""
-        if self.meaning.subject:
-            return sigmoid(2 * sight.taken_for_granted(self.meaning.subject))
+        if subject := self.meaning.subject:
+            there = 2 * sight.taken_for_granted(subject)
+            is_narrower = subject == "person" and thing.name != subject  # "the woman"
+            return sigmoid(
+                np.minimum(there, sight.presence(thing.name, thing.name).logits + EXPECTED) if is_narrower else there
+            )
         phrases = dict.fromkeys([thing.name, thing.phrase or thing.name])
         return sigmoid(np.min([sight.presence(phrase, thing.name).logits for phrase in phrases], axis=0))
 
@@ -130,7 +132,7 @@ class ThingsQuestion(CompiledQuestion):
             for n, box in sight.presence(thing.phrase, thing.name).boxes.items():
                 if there[n] >= 0.5:
                     add(n, box, there[n], True)
-            return Finding(there, there >= 0.5, objects)
+            return Finding(there, objects)
         there, found, logits = self.single_things(sight, thing)
         if self.correction and thing.condition and len(logits):
             logits = self.correction(logits, found.telling_views(thing.condition.things))
@@ -141,10 +143,10 @@ class ThingsQuestion(CompiledQuestion):
             add(n, box, min(own, there[n]), is_met)
         # Without any such thing, one that meets the condition is less likely still.
         probability = there if thing.phrase else np.where(there >= 0.5, np.minimum(there, sigmoid(best)), there / 2)
-        return Finding(probability, np.bincount(found.owners[meets], minlength=sight.count), objects)
+        return Finding(probability, objects)
 
-    def _counts(self, sight: Sight, counts: Array, present: Floats) -> Floats:
-        """Log-probabilities of 0 to 100, which fall off more slowly around a large count."""
-        counts, spread = counts.clip(1, MAX_COUNT)[:, None], sight.looker.scalars["spread"]
-        logits = -abs(np.arange(MAX_COUNT + 1) - counts) / (spread["counts"] * counts**0.75)
-        return np.asarray(with_absence(logits, np.arange(MAX_COUNT + 1) == 0, present))
+
+def _different(boxes: Sequence[tuple[int, ...]]) -> int:
+    """One man is a person too."""
+    found = np.array(boxes, float).reshape(-1, 4)
+    return int((np.tril(geometry.overlaps(found, found), -1) < 0.6).all(1).sum())

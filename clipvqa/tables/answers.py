@@ -1,5 +1,6 @@
 """When two spellings are one answer."""
 
+import re
 from functools import lru_cache
 from unicodedata import normalize
 
@@ -25,6 +26,26 @@ def count_of(answer: str) -> int | None:
     if text in NUMBER_WORDS:
         return NUMBER_WORDS.index(text)
     return int(text) if text.isdecimal() and len(text) < 10 else None
+
+
+def range_of(choice: str) -> range | None:
+    """The counts that a choice stands for: "3", "2-5", "6+", "more than five"."""
+    text, endless = folded(choice), 10**9
+    if found := re.fullmatch(r"(\w+) ?(?:-|\u2013|to) ?(\w+)", text):
+        low, high = map(count_of, found.groups())
+        return None if low is None or high is None else range(low, high + 1)
+    found = re.fullmatch(
+        r"(?:(more than|over|>)|(fewer than|less than|under|<)|(at least))? ?(\w+) ?(\+|or more)?", text
+    )
+    if not found or (n := count_of(found[4])) is None:
+        return None
+    return (
+        range(n + 1, endless)
+        if found[1]
+        else range(n)
+        if found[2]
+        else range(n, endless if found[3] or found[5] else n + 1)
+    )
 
 
 @lru_cache(maxsize=1 << 16)

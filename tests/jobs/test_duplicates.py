@@ -49,6 +49,20 @@ def test_groups_with_their_kind_and_their_best(cli, folder, tmp_path):
     ]
 
 
+def test_neither_a_link_nor_a_stripped_copy_is_best_and_another_time_makes_no_other_photo(folder, tmp_path, pipeline):
+    with Image.open(folder / "rocket.jpg") as image:
+        for name, second in {"original.jpg": 2, "b.jpg": None}.items():
+            save(image, tmp_path / name, second)
+        (tmp_path / "a.jpg").symlink_to(tmp_path / "original.jpg")
+        assert [Path(own.image).name for own in duplicates(tmp_path, pipeline=pipeline)] == [
+            "original.jpg",
+            "b.jpg",
+            "a.jpg",
+        ]
+        save(image, tmp_path / "b.jpg", 3000)
+    assert [own.kind for own in duplicates(tmp_path, pipeline=pipeline)] == ["copy"] * 3
+
+
 def test_a_raw_file_pairs_with_its_jpeg(folder, tmp_path, pipeline):
     """A RAW name on a large plain photo is read as that photo."""
     with Image.open(folder / "rocket.jpg") as image:

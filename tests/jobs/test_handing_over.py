@@ -1,6 +1,7 @@
 """Keywords, boxes, times and the report, from results that are written by hand."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -171,3 +172,33 @@ def test_counts_are_numbers_in_a_workbook(site, wide):
     assert [row[header.index(PEOPLE if wide else "answer")] for row in rows if wide or PEOPLE in row] == [10, 2, 2]
     export("out.xlsx", "back.jsonl", wide=False)
     assert [row["answer"] for row in read_rows(Path("back.jsonl"))] == [row["answer"] for row in read_rows(site)]
+
+
+def test_keywords_from_iptc_and_hierarchies_reach_every_list(folder):
+    subprocess.run(
+        ["exiftool", "-q", "-overwrite_original", "-IPTC:Keywords=Grandma", "-XMP:Rating=5", folder[0]], check=True
+    )
+    subprocess.run(["exiftool", "-q", "-XMP:HierarchicalSubject=People|Zoe", "-o", "photos/b.png.xmp"], check=True)
+    export(tagged(folder, "shark"), xmp=True)
+    assert (listed(found := tags_in("photos/a.jpg.xmp")), found["XMP-xmp:Rating"]) == (["Grandma", "shark"], 5)
+    assert listed(found := tags_in("photos/b.png.xmp"), "XMP-digiKam:TagsList") == ["People/Zoe", "shark"]
+    assert listed(found) == ["Zoe", "shark"]
+
+
+def test_a_keyword_goes_from_a_photo_that_no_longer_matches_unless_the_user_filed_it(folder):
+    for copy_to in (None, "out"):
+        export(tagged(folder, "shark"), xmp=True, where={"shark": "yes"}, copy_to=copy_to)
+    subprocess.run(
+        ["exiftool", "-q", "-overwrite_original", "-HierarchicalSubject=Sea|shark", "photos/b.png.xmp"], check=True
+    )
+    export(tagged(folder, "penguin"), xmp=True, where={"shark": "yes"})
+    assert [listed(tags_in(f"photos/{name}.xmp")) for name in ("a.jpg", "b.png")] == [[], ["shark"]]
+
+
+def test_a_tiff_with_xmp_takes_keywords_and_a_copy_keeps_its_time(folder):
+    Image.open(folder[0]).save(tiff := Path("photos/d.tif"), tiffinfo={700: DARKTABLE.encode()})
+    os.utime(tiff, (1e9, 1e9))
+    assert export(tagged([folder[0], tiff], "shark"), xmp=True, copy_to="out").failed == {}
+    assert (listed(tags_in("out/d.tif")), Path("out/d.tif").stat().st_mtime) == (["Zoë", "penguin", "shark"], 1e9)
+    export(tagged([folder[0], tiff]), xmp=True, where={"shark": "yes"}, copy_to="out")
+    assert listed(tags_in("out/d.tif")) == ["Zoë", "penguin"]

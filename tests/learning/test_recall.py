@@ -48,7 +48,7 @@ def fill(name, truth):
 
 
 def test_the_review_catches_its_share_and_the_report_judges_the_delivered_sheet(cli, job):
-    assert cli("pick", "a.jsonl", "--audit", "-n", 400, "-o", "audit.csv").status == 0
+    assert cli("pick", "a.jsonl", "--audit", "-n", 600, "-o", "audit.csv").status == 0
     audit = fill("audit.csv", job)
     run = cli("pick", "a.jsonl", "--recall", 0.85, "--labelled", "audit.csv", "-o", "review.csv")
     review = fill("review.csv", job)
@@ -72,3 +72,14 @@ def test_an_audit_that_is_too_small_says_by_how_much(cli, job):
     fill("audit.csv", job)
     run = cli(*wanted, "--labelled", "audit.csv")
     assert (run.status, "That takes about" in run.err, Path("review.csv").exists()) == (2, True, False)
+
+
+def test_a_later_label_of_an_audited_row_counts(cli, job):
+    cli("pick", "a.jsonl", "--audit", "-n", 400, "-o", "audit.csv")
+    sure = [
+        row["image"] for row in fill("audit.csv", job) if row["suggestion"] == "no" and float(row["confidence"]) > 0.999
+    ]
+    Path("fix.csv").write_text("\n".join(["image,question,answer", *(f"{image},{QUESTION},yes" for image in sure)]))
+    wanted = ["pick", "a.jsonl", "--recall", 0.85, "--labelled", "audit.csv"]
+    cli(*wanted, "-o", "before.csv"), cli(*wanted, "--labelled", "fix.csv", "-o", "after.csv")
+    assert len(fill("after.csv", job)) > 1.5 * len(fill("before.csv", job))

@@ -107,6 +107,7 @@ def test_an_absent_subject_is_not_there_and_lights_nothing(close, photos):
     assert np.asarray(close.heatmap(photos / "cat.jpg", found)).max() < 128
     assert close.answer(photos / "bus.png", "What color is the bus? | red, blue").answer == "red"
     assert close.answer(photos / "cat.jpg", "What color is the bus? | red, blue, none").answer == "none"
+    assert close.answer(photos / "cat.jpg", "Is the bus on a road? | yes, no, neither").answer == "neither"
 
 
 def test_not_there_counts_as_no_and_may_be_a_label(cli, photos, tmp_path):
@@ -178,7 +179,8 @@ def test_labels_of_whole_photos_teach_single_things(cli, close, site, tmp_path):
     before = close.answer(mirrored, HELMET)
     for base in (close, Pipeline(detector="none")):  # an adapter brings its detector
         taught = base.with_adapter(result.adapter)
-        assert answers(taught, site, HELMET) == [["no"] * 3]
+        kin = "Is everyone wearing a helmet?", "How many people have no helmet?"
+        assert answers(taught, site, HELMET, *kin) == [["no"] * 3, ["yes"] * 3, ["0"] * 3]
         after = taught.answer(mirrored, HELMET)
         assert before.answer == "yes" and (after.answer == "no" or after.confidence < before.confidence - 0.02)
 
@@ -187,7 +189,10 @@ def test_labels_overturn_a_wrong_not_there(close, photos, tmp_path):
     question, names = "What color is the elephant? | red, blue", ("bus.png", "blue_bus.png")
     assert close.answer(photos / names[0], question).answer == "not there"
     labels = [(Item(photos / name, question), color) for name, color in zip(names, ("red", "blue"), strict=True)]
+    labels.append((Item(photos / "rocket.jpg", question), "not there"))
     taught = close.with_adapter(tune(labels, tmp_path / "head", pipeline=close, method="head", force=True).adapter)
+    found = taught.answer(photos / "rocket.jpg", question)
+    assert (found.answer, found.confidence) == ("not there", 1)
     with Image.open(photos / names[0]) as image:
         assert taught.answer(image.transpose(Image.Transpose.FLIP_LEFT_RIGHT), question).answer == "red"
 

@@ -49,9 +49,12 @@ class CorrectedQuestion(CompiledQuestion):
 
     def recalled(self, images: Array) -> Array:
         """[photos, candidates]: the targets of labels for these very photos."""
-        photos, targets = (like(images, part) for part in self.labelled)
+        return self.recall(images, *self.labelled)
+
+    def recall(self, images: Array, labelled: Floats, values: Floats) -> Array:
+        photos, targets = like(images, labelled), like(images, values)
         if self.taught and (views := self.matcher.views_of(images)):
-            return like(images, self.taught.among(self.labelled[0], views)) @ targets
+            return like(images, self.taught.among(labelled, views)) @ targets
         return like(images, images[:, 0] @ photos.T > SAME_PHOTO) @ targets
 
     def score(self, images: Array) -> Scores:
@@ -59,7 +62,10 @@ class CorrectedQuestion(CompiledQuestion):
         scores = super().score(images)
         certain = to_numpy(self.recalled(images)).any(1) & (scores.log_probs.max(1) > -1e-3)
         confidences = np.where(certain[:, None], softmax(scores.log_probs), scores.confidences)
-        return replace(scores, confidences=confidences, absent=np.where(certain, 0, scores.absent))
+        is_no = np.array([self.form == "yes/no" and answer.lower() == "no" for answer in self.answers])[scores.best]
+        return replace(
+            scores, confidences=confidences, absent=np.where(certain, is_no & (scores.absent > 0), scores.absent)
+        )
 
     def first_chance(self, images: Array) -> Array:
         if not self.query.is_of_things:

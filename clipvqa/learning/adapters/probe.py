@@ -16,7 +16,7 @@ from clipvqa.prompting.alternatives import is_catch_all
 from clipvqa.scoring.compiled import CompiledQuestion, Scores, log_of
 from clipvqa.scoring.matching import LOGIT_SCALE
 from clipvqa.scoring.things import ThingsQuestion
-from clipvqa.tables.answers import answer_key, count_of
+from clipvqa.tables.answers import NOT_THERE, answer_key, count_of
 
 _LEAST = 1e-3  # of a candidate's probability, so that labels can overturn a base that is sure and wrong
 _LEAST_ADDED = 0.01  # for an answer that only the labels know
@@ -42,6 +42,18 @@ class Probe:
             base = replace(base, correction=self.corrected)
         changes = {"candidates": candidates, "calibration": None, "lenience": base.lenience + self.lenience}
         return base.as_class(ProbedQuestion, **changes, base=base, probe=self)
+
+    def for_kin(self, question: str) -> dict[str, "Probe"]:
+        """What is learned on crops also serves the opposite question and the count, by their keys."""
+        asked = question.removeprefix("is there ")
+        thing, opposite = asked.removeprefix("no "), replace(self, targets=self.targets[:, ::-1])
+        if not self.on_crops or " if there is " in question:
+            return {}
+        has_none = self.targets[:, int(thing == asked)] > 0.5
+        count = replace(
+            self, answers=("0",), photos=self.photos[has_none], targets=np.ones((has_none.sum(), 1), np.float32)
+        )
+        return {f"is there {'no ' * (thing == asked)}{thing}": opposite, f"how many {thing}": count}
 
     def corrected(self, logits: Floats, views: Floats) -> Floats:
         return np.asarray(self.slope * logits + self.features(views) @ self.weights[0])
@@ -76,6 +88,16 @@ class ProbedQuestion(CorrectedQuestion):
             cosines = xp.concat([cosines, added], axis=1)
         changes = {"cosines": cosines, "shortlisted": shortlisted, "fit": 1 - xp.exp(every[:, -1])}
         return replace(scores, question=self, log_probs=log_softmax(logits), **changes)
+
+    def score(self, images: Array) -> Scores:
+        """The label `not there` comes back too, though it is none of the choices."""
+        scores, keys = super().score(images), list(map(answer_key, self.probe.answers))
+        if NOT_THERE not in keys or NOT_THERE in map(answer_key, self.answers):
+            return scores
+        is_absent = to_numpy(self.recall(images, self.probe.photos, self.probe.targets[:, keys.index(NOT_THERE)])) > 0.5
+        return replace(
+            scores, confidences=scores.confidences * ~is_absent[:, None], absent=np.maximum(scores.absent, is_absent)
+        )
 
     def start(self, log_probs: Array, fit: Array, found: Array) -> Array:
         """[photos, candidates + 1]: the base's belief in each candidate, and last, that none of them is right.

@@ -8,7 +8,6 @@ import numpy as np
 
 from clipvqa.errors import ClipVQAError
 from clipvqa.evaluation.marks import is_polar
-from clipvqa.evaluation.metrics import commonest
 from clipvqa.learning.labels.audit import audits_in
 from clipvqa.learning.labels.recall import cut_for, rows_needed, yeses_needed
 from clipvqa.tables.answers import NOT_THERE, answer_key
@@ -41,12 +40,10 @@ def rows_to_catch(results: ResultFile, column: Column, labelled: Sequence[tuple[
     )
     sizes = Counter(row.stratum for _, row in rows)
     weights = np.array([row.stratum[1] / sizes[row.stratum] for _, row in rows])
-    sample = (
-        chances[[n for n, _ in rows]],
-        np.array([answer_key(commonest(row.label)) == "yes" for _, row in rows]),
-        weights,
-    )
-    done = results.labelled(labelled)[column]
+    done, audited = results.labelled(labelled)[column], [n for n, _ in rows]  # a later label counts
+    sample = chances[audited], np.array([answer_key(done[n]) == "yes" for n in audited]), weights
+    if all(n in done for n in column.sound):
+        return Catch([], 1.0)
     if cut := cut_for(wanted, *sample):
         places = [n for n in column.sound if chances[n] >= cut.least and n not in done]
         return Catch(sorted(places, key=lambda n: -chances[n]), cut.recall)
@@ -55,7 +52,7 @@ def rows_to_catch(results: ResultFile, column: Column, labelled: Sequence[tuple[
     advice = (
         f"It is less work to look at all {left:,} unlabelled rows."
         if needed and needed > left
-        else "Draw a larger one."
+        else "Draw a larger one with this one as --labelled, and then give the new one alone."
     )
     raise ClipVQAError(
         f"The audit of {question!r} is too small to guarantee {wanted:.0%}: it has {len(rows):,} rows, "

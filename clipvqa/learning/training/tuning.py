@@ -178,6 +178,14 @@ def _finished(adapter: Adapter, learned: Learned, pipeline: Pipeline) -> Adapter
     for adapted in filter(None, pipeline.adapters.responsible([example.item for example in learned.support])):
         parents |= adapted.adapter.parents | {adapted.adapter.digest: user_path(adapted.adapter.name).name}
     photos = frozenset(example.picture.digest for example in learned.support)
+    kin = {
+        key: own
+        for text, probe in adapter.probes.items()
+        for key, own in probe.for_kin(text).items()
+        if key not in adapter.scope.excepted
+    }
+    scope = replace(adapter.scope, questions=adapter.scope.questions | kin.keys())
+    adapter = replace(adapter, scope=scope, probes=kin | adapter.probes)
     looker = None if adapter.weights else pipeline.recipe.looker
     return replace(
         adapter,
