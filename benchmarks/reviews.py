@@ -1,7 +1,7 @@
 """Simulated reviews to a recall of 0.9: python benchmarks/reviews.py [--draws 200] [--split train]
 
 A folder of 20,000 rows is resampled from the answers on scenes or site, with 2% or 20% yes. The review starts with an
-audit of 1,000 rows. If that is too small, it draws another, a quarter larger than it is told, of 6,000 rows at most.
+audit of 2,000 rows. If that is too small, it draws another, a quarter larger than it is told, of 6,000 rows at most.
 """
 
 import argparse
@@ -16,7 +16,7 @@ from clipvqa.evaluation.delivered import delivered
 from clipvqa.learning.labels.audit import stratified
 from clipvqa.learning.labels.recall import cut_for, rows_needed
 
-ROWS, WANTED, FIRST, MOST = sized(20_000, 400), 0.9, sized(1000, 100), sized(6000, 200)
+ROWS, WANTED, FIRST, MOST = sized(20_000, 400), 0.9, sized(2000, 100), sized(6000, 200)
 
 
 def answered(name: str, split: str) -> tuple[np.ndarray, np.ndarray]:
@@ -27,9 +27,9 @@ def answered(name: str, split: str) -> tuple[np.ndarray, np.ndarray]:
 
 def review(chance: np.ndarray, true: np.ndarray, random: np.random.Generator) -> dict:
     said, confidences = np.where(chance >= 0.5, "yes", "no").astype(object), np.maximum(chance, 1 - chance)
-    seen, size = np.zeros(ROWS, bool), FIRST
+    seen, size, seed = np.zeros(ROWS, bool), FIRST, random.integers(2**32)
     for _ in range(2):
-        draws = stratified(said.tolist(), confidences, size, random)
+        draws = stratified(said.tolist(), confidences, size, np.random.default_rng(seed))
         seen[places := [draw.place for draw in draws]] = True
         sample = chance[places], true[places], np.array([1 / draw.chance for draw in draws])
         if cut := cut_for(WANTED, *sample):

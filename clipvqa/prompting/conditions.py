@@ -30,11 +30,12 @@ _RELATIONS = {
 }
 _VERBS = re.compile(rf"{_WEARS}|{_HOLDS}|{_LACKS}|{_EXCEPT}|got|not|who|that|which")
 _NEXT = re.compile(
-    rf",? (and|or|but) (?=(?:{_VERBS.pattern}|is|are|does|do|on|in|at|near|under|beside|next|\w+ing)\b(?! board| table| meter))"
+    rf",? (and|or|but) (?=(?:{_VERBS.pattern}|is|are|does|do|on|in|at|near|under|beside|next|\w+ing)\b"
+    r"(?! board| table| meter))"
 )
 _STARTS = re.compile(
-    r"(?:who|that|which|is|are|does|do|not|with(?! one | both | h[ie][sr] hand)|without|"
-    r"ha(?:s|ve)|wear(?:s|ing)?|holding|carrying|lacking|missing) "
+    r"(?:who|that|which|is|are|does|do|not|with(?! one | both | h[ie][sr] hand)|without|ha(?:s|ve)|wear(?:s|ing)?|"
+    r"holding|carrying|lacking|missing) "
 )
 _PLACE = re.compile(
     r"(?:on|in|at|near|under|beside|next to) (?!(?:his|her|their|its|the) (?:heads?|hands?)$|it$|them$)\w"

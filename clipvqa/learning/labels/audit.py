@@ -62,12 +62,13 @@ def audits_in(
 def stratified(answers: list[str], confidences: Doubles, count: int, random: np.random.Generator) -> list[Draw]:
     """Strata are ranges of confidence within an answer. Neyman's allocation sends the labels where doubt is."""
     spreads = np.sqrt(confidences * (1 - confidences)).clip(min=_LEAST_SPREAD)
+    turns = random.random(len(answers))  # so that under one seed, a larger audit has most of a smaller one's rows
     strata = _strata(answers, confidences, spreads, count)
     counts = _allocated([len(own) for own in strata.values()], [spreads[own].sum() for own in strata.values()], count)
     draws = [
         Draw(int(place), name, len(own), drawn / len(own))
         for (name, own), drawn in zip(strata.items(), counts, strict=True)
-        for place in random.choice(own, drawn, replace=False)
+        for place in own[np.argsort(turns[own])[:drawn]]
     ]
     return [draws[n] for n in random.permutation(len(draws))]
 
