@@ -10,7 +10,7 @@ from statistics import mean
 
 import numpy as np
 from altered import altered_table
-from public_data import SHARED, save_result
+from public_data import SHARED, save_result, sized
 
 from clipvqa import Pipeline
 from clipvqa.evaluation.metrics import evaluate
@@ -60,7 +60,7 @@ def entries(answers: list[tuple], labels: list) -> list[dict]:
 
 
 def means(found: list[dict]) -> dict:
-    judged = [entry for entry in found if entry["positives"] >= 5]
+    judged = [entry for entry in found if entry["positives"] >= sized(5, 0)]
     return {"questions": len(judged)} | {name: round(mean(e[name] or 0 for e in judged), 1) for name in FIGURES}
 
 

@@ -20,20 +20,19 @@ from clipvqa.encoders.device import Hardware
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.encoders.passes import within_memory
 from clipvqa.errors import ClipVQAError
-from clipvqa.learning.adapters.adapter import Adapters
+from clipvqa.learning.adapters.adapter import Adapter, Adapters
 from clipvqa.learning.adapters.files import model_of_adapter, read_adapter
 from clipvqa.photos.crops import full_size
 from clipvqa.photos.folders import Listing
 from clipvqa.photos.images import ImageInput, Picture, open_picture
+from clipvqa.photos.pixels import is_array
 from clipvqa.photos.thumbnails import with_boxes
 from clipvqa.prompting.answer_filter import AnswerFilter
 from clipvqa.prompting.lexicon import read_lexicon
 from clipvqa.prompting.nouns import read_nouns
-from clipvqa.prompting.parser import Parser
 from clipvqa.prompting.prompts import read_prompt_folder
 from clipvqa.prompting.query import read_templates
 from clipvqa.prompting.reading import reading_of
-from clipvqa.prompting.rewriter import Rewriter
 from clipvqa.prompting.t5 import T5
 from clipvqa.prompting.tags import Tags, question_of, read_tags
 from clipvqa.prompting.templater import Templater
@@ -49,7 +48,7 @@ from clipvqa.store.cache import Cache
 from clipvqa.store.provenance import provenance_of
 from clipvqa.store.views import photo_blocks, photo_cells
 from clipvqa.tables.answers import NOT_THERE
-from clipvqa.tables.items import Item, names_a_file, read_questions
+from clipvqa.tables.items import GivenItem, Item, as_item, as_items, names_a_file, read_questions
 from clipvqa.tables.predictions import LABELLED, TUNED
 from clipvqa.tables.result_files import ResultFile
 from clipvqa.tables.vocabulary import read_vocabulary
@@ -71,14 +70,15 @@ class Scored(NamedTuple):
 class Pipeline:
     """Answers questions about images. A model loads when a stage first misses the cache.
 
-    The arguments are the command line's options of the same names. Threads may share one: they take turns.
+    The arguments are the command line's options of the same names. `model` may also be one that is loaded.
+    Threads may share one: they take turns.
     """
 
     def __init__(
         self,
         recipe: str = "fused",
         *,
-        model: str | None = None,
+        model: Any = None,
         detector: str | None = None,
         boxes: PathLike | None = None,
         tags: Tags | None = None,
@@ -114,17 +114,20 @@ class Pipeline:
         scalars, fitted_for = read_profile(profile) if profile else (None, None)
         self.has_own_model = model is not None
         paths = [adapter] if isinstance(adapter, str | os.PathLike) else list(adapter or ())
-        model = model or (model_of_adapter(paths[0]) if paths else fitted_for) or kind.default_model
-        embedder = Embedder(str(model), cache, hardware)
+        if model is None or isinstance(model, str | os.PathLike):
+            model = model or (model_of_adapter(paths[0]) if paths else fitted_for) or kind.default_model
+            embedder = Embedder(str(model), cache, hardware)
+        else:
+            from clipvqa.encoders.in_memory import embedder_of
+
+            embedder = embedder_of(model, cache, hardware)
         language = T5(str(t5 or kind.default_t5), cache, hardware)
-        templater = Templater(Rewriter(language, demonstrations, cache), Parser(cache), template_method.lower())
+        templater = Templater(language, demonstrations, cache, template_method.lower())
         answer_filter = AnswerFilter(language, read_vocabulary(vocab), wordings, cache)
         usual = scalars or (bundled_profile(embedder.known) if kind.uses_profile else {})
         own, words = read_templates(templates) if templates else {}, (wordings, read_lexicon(prompts))
         self.recipe = kind(embedder, templater, own, answer_filter, *words, usual, keep or kind.default_keep)
-        if tags is not None and self.recipe.is_literal:
-            raise ClipVQAError("Tags are for the recipe fused, with a profile of today's. Ask questions instead.")
-        self.recipe = replace(self.recipe, tags=() if tags is None else read_tags(tags))
+        self.recipe = _tagged(self.recipe, tags)
         name = str(detector or os.environ.get("CLIPVQA_DETECTOR") or DEFAULT_DETECTOR)
         if name.lower() != NO_DETECTOR and not self.recipe.is_literal:
             looker = Looker(Detector(name, cache, hardware), read_nouns(prompts), GivenBoxes(boxes) if boxes else None)
@@ -139,12 +142,21 @@ class Pipeline:
         self.adapters = Adapters(self.recipe, learned)
         self.min_confidence, self._own_profile, self.lock = min_confidence, scalars, threading.RLock()
 
-    def with_adapter(self, path: PathLike) -> "Pipeline":
-        """This pipeline and one more adapter. The two share their loaded models."""
+    def with_adapter(self, path: PathLike, forgotten: Iterable[str] = ()) -> "Pipeline":
+        """This pipeline and one more adapter. The two share their loaded models.
+
+        The photos with the `forgotten` fingerprints don't get their labels back from it.
+        """
+        added = replace(read_adapter(path, self.recipe, self._own_profile), forgotten=frozenset(forgotten))
+        return self._with_adapters([*(adapted.adapter for adapted in self.adapters.each), added])
+
+    def with_only(self, adapters: Iterable[PathLike]) -> "Pipeline":
+        """With these adapters, as they are now, in place of its own."""
+        return self._with_adapters([read_adapter(path, self.recipe, self._own_profile) for path in adapters])
+
+    def _with_adapters(self, adapters: Sequence[Adapter]) -> "Pipeline":
         other = copy(self)
-        with self.lock:
-            added = read_adapter(path, self.recipe, self._own_profile)
-            other.adapters = Adapters(self.recipe, [*(adapted.adapter for adapted in self.adapters.each), added])
+        other.adapters = Adapters(self.recipe, adapters)
         return other
 
     def of_whole_photos(self) -> "Pipeline":
@@ -154,7 +166,10 @@ class Pipeline:
     def with_tags_of(self, results: ResultFile | None) -> "Pipeline":
         """Tags change each other's answers, so what learns from a file of them needs its list."""
         tags = results and not self.recipe.tags and not self.recipe.is_literal and results.made_with.get("tags")
-        return self._with_recipe(replace(self.recipe, tags=read_tags(list(tags)))) if tags else self
+        return self.with_tags(tags) if tags else self
+
+    def with_tags(self, tags: Sequence[str]) -> "Pipeline":
+        return self._with_recipe(_tagged(self.recipe, list(tags) or None))
 
     def tag_questions(self) -> list[Item]:
         return [question_of(tag, self.recipe.lexicon) for tag in self.recipe.tags]
@@ -179,11 +194,13 @@ class Pipeline:
         top_k: int = DEFAULT_TOP_K,
     ) -> Answer:
         """Raises ClipVQAError if the image or the question is unusable."""
-        return self._answer([Item(image, question, choices, template)], top_k)[0]
+        _check_top_k(top_k)
+        (scored,) = self.score(items := [Item(image, question, choices, template)])
+        return next(self.results(items, [scored], top_k)).showing(scored.picture)
 
-    def answer_many(self, items: Iterable[Item], *, top_k: int = DEFAULT_TOP_K) -> Iterator[Answer]:
+    def answer_many(self, items: Iterable[GivenItem], *, top_k: int = DEFAULT_TOP_K) -> Iterator[Answer]:
         """One answer for each item, in order. An unusable item gets an answer with `error` set."""
-        return row_by_row(items, lambda part: self._answer(part, top_k), failed_answer)
+        return row_by_row(as_items(items), lambda part: self._answer(part, top_k), failed_answer)
 
     def scan(
         self, images: PathLike | Iterable[ImageInput], questions: Questions = (), *, top_k: int = DEFAULT_TOP_K
@@ -339,6 +356,12 @@ class Pipeline:
             return list(map(statement_of, items, self.recipe.templated(items)))
 
 
+def _tagged(recipe: Recipe, tags: Tags | None) -> Recipe:
+    if tags is not None and recipe.is_literal:
+        raise ClipVQAError("Tags are for the recipe fused, with a profile of today's. Ask questions instead.")
+    return replace(recipe, tags=() if tags is None else read_tags(tags))
+
+
 def _refuse(question: Item, error: str) -> NoReturn:
     name = repr(str(question.question)[:60]) if question.question else "a row without a question"
     raise ClipVQAError(f"Can't ask {name}: {error}")
@@ -349,12 +372,22 @@ def _as_items(questions: Questions) -> Iterator[Item]:
         return iter(read_questions(questions))
     if isinstance(questions, Mapping):
         return (replace(item, id=name) for name, item in zip(questions, _as_items(questions.values()), strict=True))
-    given = [questions] if isinstance(questions, str) else questions
-    return (item if isinstance(item, Item) else Item("", item) for item in given)
+    given = [questions] if isinstance(questions, str | Item) or not isinstance(questions, Iterable) else questions
+    return map(_as_question, given)
+
+
+def _as_question(given: Any) -> Item:
+    """A tuple has the question and its choices."""
+    if isinstance(given, tuple | list | Mapping):
+        return as_item({"image": "", **given} if isinstance(given, Mapping) else ("", *given))
+    return given if isinstance(given, Item) else Item("", given)
 
 
 def _several(images: ImageInput | Iterable[ImageInput]) -> Iterable[ImageInput]:
-    return [images] if isinstance(images, str | bytes) or not isinstance(images, Iterable) else images
+    """An array of four axes holds several, and so does one of paths."""
+    given: Any = images
+    is_one = is_array(given) and len(given.shape) in (2, 3)
+    return [given] if is_one or isinstance(given, str | bytes) or not isinstance(given, Iterable) else given
 
 
 def _check_top_k(top_k: int) -> None:

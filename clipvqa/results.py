@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from clipvqa.base.arrays import Array, softmax
+from clipvqa.notebook import answer_html
+from clipvqa.photos.images import Picture
 from clipvqa.prompting.query import Query
 from clipvqa.prompting.reading import reading_of
 from clipvqa.prompting.template import as_typed
@@ -15,12 +17,11 @@ from clipvqa.scoring.matching import Matcher
 from clipvqa.tables.answers import NOT_THERE
 from clipvqa.tables.cells import cell_list, cell_text, is_blank
 from clipvqa.tables.items import Item
-from clipvqa.tables.result_files import CANNOT_TELL
+from clipvqa.tables.result_columns import DIGITS
 from clipvqa.tables.wide import ASKED, check_names, is_question
 
 Columns = dict[str, list[Any]]
 
-DIGITS = 6
 _OPTIONAL_COLUMNS = ("id", "choices", "learned")  # only where they have a value
 _COLUMNS = ("id", "image", "question", "choices", "answer", "confidence", "candidates", "template", "error")
 _OF_THE_PHOTO = ("fingerprint", "learned")
@@ -96,6 +97,14 @@ class Answer:
     learned: str | None = None  # if an adapter learned from this photo: LABELLED or TUNED
     reading: str | None = None  # how the question was understood
     objects: tuple[Object, ...] = ()  # the single things that the answer rests on
+
+    def showing(self, picture: Picture) -> "Answer":
+        """A notebook can then draw a photo that has no path. It is no field, so that answers compare without it."""
+        vars(self)["_picture"] = picture
+        return self
+
+    def _repr_html_(self) -> str:
+        return answer_html(self, vars(self).get("_picture"))
 
     def to_dict(self, explain: bool = False) -> dict[str, Any]:
         """The result as `answer --json` prints it."""
@@ -198,14 +207,8 @@ def long_cells(item: Item, scores: Scores, top_k: int, min_confidence: float, ex
     for n in np.flatnonzero(scores.absent).tolist():
         absent = found["candidates"][n][0] | {"answer": NOT_THERE, "confidence": round(scores.absent[n], DIGITS)}
         found["candidates"][n] = [absent, *found["candidates"][n]][:top_k]
-    found |= answer_cells(scores, min_confidence)
+    found |= scores.cells(min_confidence)
     return found | {name: [value] * len(ranking) for name, value in shared.items()}
-
-
-def answer_cells(scores: Scores, min_confidence: float) -> Columns:
-    confidences = scores.confidence.round(DIGITS)
-    answers = np.where(confidences >= min_confidence, scores.answers, np.array(CANNOT_TELL, object))
-    return {"answer": answers.tolist(), "confidence": confidences.tolist()}
 
 
 def answers_of(item: Item, scores: Scores, top_k: int, min_confidence: float, photos: Columns) -> Iterator[Answer]:

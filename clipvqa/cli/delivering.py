@@ -30,7 +30,7 @@ from clipvqa.errors import ClipVQAError
 from clipvqa.jobs import duplicates as grouping
 from clipvqa.jobs import export as exporting
 from clipvqa.jobs import find as finding
-from clipvqa.jobs.copying import copy_photos
+from clipvqa.jobs.copying import copy_photos, others_in
 from clipvqa.learning.labels.review_files import ReviewFiles
 from clipvqa.pipeline import Pipeline
 from clipvqa.tables.items import Item, image_path_from
@@ -77,7 +77,8 @@ def find(
         sys.stdout.buffer.write(os.fsencode(photo.image if as_it_is else printable(photo.image)) + b"\n")
     if copy_to and found:
         photos = [Item(os.path.abspath(photo.image), "") for photo in found]  # noqa: PTH100
-        _say_copies(copy_to, *copy_photos(photos, user_path(folder).resolve(), user_path(copy_to)))
+        top, destination = user_path(folder).resolve(), user_path(copy_to)
+        _say_copies(copy_to, *copy_photos(photos, top, destination), others_in(destination, photos, top))
 
 
 @pipeline_options(*ENCODER_OPTIONS)
@@ -103,6 +104,7 @@ def export(
     coco: Annotated[Path | None, Option(help="Write the boxes to this file, in COCO's JSON.")] = None,
     labels: Annotated[list[Path] | None, Option(help="Labels that override the model, or an audit. Repeat it.")] = None,
     where: Annotated[list[str] | None, Option(help='Only the photos with "QUESTION=ANSWER". Repeat it.')] = None,
+    photos: Annotated[Path | None, Option(help="Only the photos of this table, as `find -o` writes it.")] = None,
     since: Since = None,
     until: Until = None,
     distinct: Distinct = False,
@@ -126,6 +128,7 @@ def export(
     chosen |= {"wide": wide, "thumbnails": thumbnails, "question": question, "images": images, "cache_dir": cache_dir}
     chosen |= {
         "xmp": xmp,
+        "photos": photos,
         "coco": coco,
         "since": since,
         "until": until,
@@ -142,16 +145,18 @@ def export(
     if coco:
         log.warning("Wrote %s. Boxes: %d.", printable(str(coco)), done.boxes)
     if copy_to:
-        _say_copies(copy_to, done.copied, done.present, done.failed)
+        _say_copies(copy_to, done.copied, done.present, done.failed, done.others)
     elif xmp:
         log.warning("Sidecars that were written or changed: %d.", done.sidecars)
         _say_failures("Without keywords", done.failed)
 
 
-def _say_copies(folder: Path, copied: int, present: int, failed: dict[str, str]) -> None:
+def _say_copies(folder: Path, copied: int, present: int, failed: dict[str, str], others: int) -> None:
     log.warning(
         "Photos copied to %s: %d.%s", printable(str(folder)), copied, f" There already: {present}." * bool(present)
     )
+    if others:
+        log.warning("That folder also holds %s that these conditions don't choose.", amount(others, "photo"))
     _say_failures("Not copied", failed)
 
 

@@ -36,11 +36,11 @@ Asked = Annotated[
     str | None, Option("--question", "-q", help="What a folder's subfolders answer, or a table without questions.")
 ]
 CacheDir = Annotated[Path | None, Option(help="Where stages keep their results. [default: CLIPVQA_CACHE_DIR]")]
-_METHOD_HELP = "The template route: auto, t5 or parse."
+_METHOD_HELP = "The template route: auto, t5, parse, or generate, as in the TAP-C paper."
 Method = Annotated[str, Option("--method", "--template-method", help=_METHOD_HELP)]
 Seed = Annotated[int, Option(min=0, help="For the sample, the split and the order of training.")]
 Towers = Annotated[str, Option(help="What trains: both, image or text.")]
-LastBlocks = Annotated[int | None, Option(min=1, help="Train only each tower's last N blocks.")]
+LastBlocks = Annotated[int | None, Option(min=1, help="Train only each tower's last N blocks. [default: 2]")]
 LearningRate = Annotated[float | None, Option(help="The optimizer's greatest rate. [default: the method's]")]
 
 ENCODER_OPTIONS = ("model", "device", "precision", "cache_dir")
@@ -79,7 +79,9 @@ _PIPELINE_OPTIONS = {
     "cache_dir": CacheDir,
 }
 _TUNING_OPTIONS = {
-    "method": Annotated[str, Option(help="binor, bitfit, full, or head, which takes seconds.")],
+    "method": Annotated[
+        str, Option(help="head, binor, bitfit or full. auto: head, or binor with --shots or a tower's options.")
+    ],
     "shots": Annotated[int | None, Option(min=1, help="Examples for each way. [default: every row]")],
     "seed": Seed,
     "scope": Annotated[

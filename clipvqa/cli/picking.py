@@ -12,7 +12,7 @@ from clipvqa.base.terminal import amount, printable
 from clipvqa.base.text import PathLike
 from clipvqa.cli.options import Blank, Images, Output, Overwrite, Settings, outputs_of, pipeline_options
 from clipvqa.errors import ClipVQAError
-from clipvqa.learning.labels.audit import FEWEST, audits_in, draw_audit
+from clipvqa.learning.labels.audit import FEWEST, audit_cells, audits_in, draw_audit
 from clipvqa.learning.labels.catching import rows_to_catch
 from clipvqa.learning.labels.label_files import asked_row, read_label_files, write_picks
 from clipvqa.learning.labels.picking import doubts_of, pick_rows
@@ -71,7 +71,7 @@ def pick(
     )
     write_picks(table, rows := [asked_row(file, column, n, output) | more for column, n, more in picks])
     name = printable(str(output))
-    then = f"`clipvqa eval {name} --predictions {printable(str(results))}`" if audit else "`clipvqa tune --method head`"
+    then = f"`clipvqa eval {name} --predictions {printable(str(results))}`" if audit else "`clipvqa tune`"
     log.warning(
         "Wrote %s: %s. Fill in `answer`, also where the suggestion is right. Then run %s.",
         name,
@@ -125,6 +125,4 @@ def _audit(columns: list[Column], count: int, each: bool, done: Done, seed: int)
     random = np.random.default_rng(seed)
     for column, own in zip(columns, counts, strict=True):
         for draw in draw_audit(column, own, random):
-            n, design = draw.place, {"stratum": draw.stratum, "stratum_size": draw.size, "chance": draw.chance}
-            shown = {"suggestion": column.guess(n), "confidence": column.confidence(n)}
-            yield column, n, design | shown | {"answer": done[column].get(n, "")}
+            yield column, draw.place, audit_cells(column, draw) | {"answer": done[column].get(draw.place, "")}

@@ -56,6 +56,7 @@ def scan(
     choices: Annotated[list[str] | None, Option(help="The only possible answers, if there is one question.")] = None,
     wide: Annotated[bool, Option("--wide", help="One row for each photo, with a column for each question.")] = False,
     ray: Annotated[bool, Option("--ray", help="Embed on the Ray cluster at RAY_ADDRESS, or on a local one.")] = False,
+    sample: Annotated[int | None, Option(min=1, help="A trial: only so many photos, drawn at random.")] = None,
     top_k: TopK = DEFAULT_TOP_K,
     explain: Explain = False,
     overwrite: Overwrite = False,
@@ -68,7 +69,7 @@ def scan(
         raise ClipVQAError("The wide form has no candidates. Leave out --wide, or --explain and --top-k.")
     asked = _questions(question or [], questions or [], given_choices(choices, settings), "tags" in settings)
     photos, relative = list_photos(folder), not user_path(folder).is_absolute()
-    summary = RunSummary(is_partial=bool(photos.skipped.folders))
+    photos, summary = photos.sample(sample) if sample else photos, RunSummary(is_partial=bool(photos.skipped.folders))
 
     with open_answerer(_for_ray(settings) if ray else settings, adapting) as answerer:
         pipeline, adaptive = (answerer, None) if isinstance(answerer, Pipeline) else (answerer.pipeline, answerer)

@@ -55,7 +55,7 @@ def tune(
     print(json.dumps(asdict(result)) if as_json else verdict_text(result.verdict, result.questions, result.picked))
     if target:
         log.warning("The verdict is about the labelled rows. It can't tell whether the target gained.")
-    log.warning("The learning curve is in %s.", printable(result.picture))
+    log.warning("The method was %s. The learning curve is in %s.", result.method, printable(result.picture))
     say_left_out(result.failed)
     if result.adapter is None:
         earlier = "The earlier adapter stays in" if user_path(output).exists() else "Nothing is written to"

@@ -71,7 +71,7 @@ class Embedder:
 
     @cached_property
     def weights_digest(self) -> str:
-        return digest([file_digest(file, self.cache) for file in weight_files(self.model.path)])
+        return self.model.weights or digest([file_digest(file, self.cache) for file in weight_files(self.model.path)])
 
     @cached_property
     def known(self) -> dict[str, Any]:

@@ -47,24 +47,32 @@ def settings_of_file(architecture: str, path: Path) -> dict[str, Any]:
     return agreed
 
 
+def load_parts(architecture: str, tag: str, path: Path) -> tuple[Any, Any, Any]:
+    """The model, its transform and its tokenizer."""
+    # The weights load from their file, which needs no network, so the tag's own settings are passed by hand.
+    settings = open_clip.get_pretrained_cfg(architecture, tag) if tag else {}
+    settings = settings_of_file(architecture, path) if architecture and not tag else settings
+    name = architecture or f"local-dir:{path}"
+    model, _, transform = open_clip.create_model_and_transforms(
+        name,
+        pretrained=str(path) if architecture else None,
+        require_pretrained=True,
+        force_quick_gelu=bool(settings.get("quick_gelu")),
+        image_mean=settings.get("mean"),
+        image_std=settings.get("std"),
+        image_interpolation=settings.get("interpolation"),
+        image_resize_mode=settings.get("resize_mode"),
+    )
+    return model, transform, open_clip.get_tokenizer(name)
+
+
 class OpenClipEncoder:
-    def __init__(self, architecture: str, tag: str, path: Path, device: torch.device, dtype: torch.dtype) -> None:
-        # The weights load from their file, which needs no network, so the tag's own settings are passed by hand.
-        settings = open_clip.get_pretrained_cfg(architecture, tag) if tag else {}
-        settings = settings_of_file(architecture, path) if architecture and not tag else settings
-        name = architecture or f"local-dir:{path}"
-        self.model, _, self._transform = open_clip.create_model_and_transforms(
-            name,
-            pretrained=str(path) if architecture else None,
-            require_pretrained=True,
-            force_quick_gelu=bool(settings.get("quick_gelu")),
-            image_mean=settings.get("mean"),
-            image_std=settings.get("std"),
-            image_interpolation=settings.get("interpolation"),
-            image_resize_mode=settings.get("resize_mode"),
+    def __init__(self, model: Any, transform: Any, tokenizer: Any, device: torch.device, dtype: torch.dtype) -> None:
+        self.model, self._transform, self.tokenizer = (
+            model.to(device, dtype).eval().requires_grad_(False),
+            transform,
+            tokenizer,
         )
-        self.model.to(device, dtype).eval().requires_grad_(False)
-        self.tokenizer = open_clip.get_tokenizer(name)
         self.context_length: int = self.tokenizer.context_length
         self._device, self._dtype = device, dtype
 

@@ -25,12 +25,13 @@ _WEIGHTS_PATH = json_stage("open_clip files", 1)
 
 @dataclass(frozen=True)
 class Model:
-    """An image-text model that is on disk but not loaded."""
+    """An image-text model that is at hand but not loaded."""
 
     path: Path
     revision: str
     load: Callable[["torch.device", "torch.dtype"], Encoder]
     architecture: str = ""  # whatever decides the vectors and is not in the files
+    weights: str | None = None  # their digest, for a model in memory, whose `path` holds only its small files
 
 
 @lru_cache
@@ -56,18 +57,18 @@ def _transformers(checkpoint: Checkpoint) -> Model:
         raise ClipVQAError(f"{checkpoint.name} is a {kind} model. Give a CLIP or SigLIP one, such as {DEFAULT_MODEL}.")
 
     def load(device: "torch.device", dtype: "torch.dtype") -> Encoder:
-        from clipvqa.encoders.transformers_encoder import TransformersEncoder
+        from clipvqa.encoders.transformers_encoder import TransformersEncoder, load_module
 
-        return TransformersEncoder(checkpoint, device, dtype)
+        return TransformersEncoder(checkpoint, load_module(checkpoint, device, dtype))
 
     return Model(checkpoint.path, checkpoint.revision, load)
 
 
 def _open_clip(architecture: str, tag: str, path: Path, revision: str) -> Model:
     def load(device: "torch.device", dtype: "torch.dtype") -> Encoder:
-        from clipvqa.encoders.open_clip_encoder import OpenClipEncoder
+        from clipvqa.encoders.open_clip_encoder import OpenClipEncoder, load_parts
 
-        return OpenClipEncoder(architecture, tag, path, device, dtype)
+        return OpenClipEncoder(*load_parts(architecture, tag, path), device, dtype)
 
     return Model(path, f"open_clip:{architecture}/{tag}@{revision}", load, f"{architecture}/{tag}")
 

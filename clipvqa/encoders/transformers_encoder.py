@@ -27,7 +27,7 @@ def _tokenizer(checkpoint: Checkpoint) -> tuple[Callable[[str], list[int]], int]
     return lambda text: list(tokenizer(text, verbose=False).input_ids), tokenizer.pad_token_id
 
 
-def _load(checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> Any:
+def load_module(checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> Any:
     """SigLIP 2's table of tokens is half of its weights, and few rows are ever read. On a processor it stays mapped
     from a file in fp32, and a row is rounded when it is looked up.
     """
@@ -43,8 +43,8 @@ def _load(checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> A
 
 
 class TransformersEncoder:
-    def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> None:
-        self.model = _load(checkpoint, device, dtype)
+    def __init__(self, checkpoint: Checkpoint, module: Any) -> None:
+        self.model = module
         self._encode, self._padding = _tokenizer(checkpoint)
         self._checkpoint, self._lock = checkpoint, threading.Lock()
         self._to_pack: dict[torch.nn.Module, bool] = {}  # towers, and whether in int8

@@ -18,14 +18,11 @@ from clipvqa.photos.fingerprints import fingerprint_of, marks_of
 from clipvqa.photos.images import open_picture
 from clipvqa.prompting.reading import default_query
 from clipvqa.tables.answers import NOT_THERE, answer_key
-from clipvqa.tables.cells import cell_list
-from clipvqa.tables.result_columns import Column
-
-Objects = list[dict[str, Any]]
+from clipvqa.tables.result_columns import Column, Objects, objects_in
 
 
 def boxes_of(final: Final, photos: Collection[int]) -> dict[int, dict[Column, Objects]]:
-    """By these photos' codes. Where a label says that there is none, no box meets the condition."""
+    """By these photos' codes. A box's own label counts, and where the photo's says that there is none, no box meets."""
     found: dict[int, dict[Column, Objects]] = defaultdict(dict)
     wanted: dict[int, list[tuple[FinalColumn, int, bool]]] = defaultdict(list)
     for own in final.columns:
@@ -35,18 +32,12 @@ def boxes_of(final: Final, photos: Collection[int]) -> dict[int, dict[Column, Ob
                 wanted[row].append((own, code, _has_none(own.column, now) and not _has_none(own.column, was)))
     for at, row in enumerate(final.results.rows() if wanted else ()):
         for own, code, is_cleared in wanted.get(at, ()):
-            listed = cell_list((wide.cell(row) if (wide := own.column.part.wide) else row).get("objects"))
-            if objects := [
-                one | {"meets": bool(one.get("meets")) and not is_cleared} for one in listed if _is_sound(one)
-            ]:
-                found[code][own.column] = objects
+            if objects := objects_in((wide.cell(row) if (wide := own.column.part.wide) else row).get("objects")):
+                said = {label.box: label.meets for label in own.box_labels.get(at, ())}
+                found[code][own.column] = [
+                    one | {"meets": said.get(tuple(one["box"]), one["meets"]) and not is_cleared} for one in objects
+                ]
     return found
-
-
-def _is_sound(one: Any) -> bool:
-    box = one.get("box") if isinstance(one, dict) else None
-    is_box = isinstance(box, list) and len(box) == 4 and all(isinstance(edge, int | float) for edge in box)
-    return is_box and box[0] <= box[2] and box[1] <= box[3] and isinstance(one.get("name"), str)  # type: ignore[index]
 
 
 def _has_none(column: Column, answer: str | None) -> bool:

@@ -12,7 +12,7 @@ from clipvqa.base.progress import log, progress_bar
 from clipvqa.base.writing import delete_leftovers, explaining, replacing_bytes
 from clipvqa.errors import ClipVQAError, first_line
 from clipvqa.jobs.keywords import holds_keywords, source_of, with_keywords, write_sidecar
-from clipvqa.photos.folders import sidecars_of
+from clipvqa.photos.folders import Skipped, photos_in, sidecars_of
 from clipvqa.photos.xmp import Keywords
 from clipvqa.tables.items import Item
 from clipvqa.tables.locating import located
@@ -49,6 +49,11 @@ def copy_photos(photos: Sequence[Item], top: Path, destination: Path, keywords: 
         return changed or is_new
 
     return _for_each(photos, top, copy)
+
+
+def others_in(destination: Path, photos: Sequence[Item], top: Path) -> int:
+    """How many photos there are no copies of these, such as those of an earlier export."""
+    return len({*map(Path, photos_in(destination, Skipped()))} - {_target(own, top, destination) for own in photos})
 
 
 def write_sidecars(photos: Sequence[Item], top: Path, keywords: Sequence[Keywords]) -> Outcome:

@@ -4,13 +4,15 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
+from pathlib import Path
+from typing import Any
 
 from clipvqa.base.text import PathLike, user_path
 from clipvqa.base.writing import check_writable
 from clipvqa.errors import ClipVQAError
 from clipvqa.jobs.boxes import write_coco
-from clipvqa.jobs.copying import copy_photos, take_back, write_sidecars
-from clipvqa.jobs.final import Where, final_answers
+from clipvqa.jobs.copying import copy_photos, others_in, take_back, write_sidecars
+from clipvqa.jobs.final import Final, Where, final_answers
 from clipvqa.jobs.keywords import keywords_of, require_writer
 from clipvqa.jobs.report import write_report
 from clipvqa.jobs.shots import Shots, in_period
@@ -20,7 +22,9 @@ from clipvqa.photos.times import Period
 from clipvqa.store.cache import Cache
 from clipvqa.store.outputs import Outputs
 from clipvqa.store.provenance import provenance_of
+from clipvqa.tables.items import items_of, real_path
 from clipvqa.tables.output import check_format
+from clipvqa.tables.reading import rows_of
 from clipvqa.tables.result_files import ResultFile
 
 
@@ -34,6 +38,7 @@ class Export:
     failed: dict[str, str] = field(default_factory=dict)  # the photos that were not copied or tagged, with the cause
     sidecars: int = 0  # that were written or changed
     boxes: int = 0
+    others: int = 0  # photos in the folder of the copies that are none of these
 
 
 def export(
@@ -42,6 +47,7 @@ def export(
     *,
     labels: PathLike | Iterable[PathLike] = (),
     where: Where = (),
+    photos: PathLike | Iterable[PathLike] | None = None,
     min_confidence: float = 0.0,
     copy_to: PathLike | None = None,
     xmp: bool = False,
@@ -61,7 +67,8 @@ def export(
 ) -> Export:
     """Write the final answers to a table, an HTML file, keywords or boxes, or copy the photos that match.
 
-    The keywords are the command line's options. `where` may also be a dict from questions to answers.
+    The keywords are the command line's options. `where` may also be a dict from questions to answers, and
+    `photos` a list of paths.
     """
     if not (output or copy_to or xmp or coco):
         raise ClipVQAError("There is nothing to write. Give an output file, --copy-to, --xmp or --coco.")
@@ -69,7 +76,11 @@ def export(
         raise ClipVQAError(f"Can't show {thumbnails} thumbnails. Give 0 or more.")
     tables: Sequence[PathLike] = [labels] if isinstance(labels, str | os.PathLike) else list(labels or ())
     is_page = bool(output) and check_format(output or "", ".html", ".htm").startswith(".htm")
-    inputs = [results.path if isinstance(results, ResultFile) else results, *tables]
+    inputs: list[Any] = [
+        results.path if isinstance(results, ResultFile) else results,
+        *tables,
+        *[photos] * isinstance(photos, str | os.PathLike),
+    ]
     outputs, period = Outputs(inputs, overwrite, cache_dir), Period(since, until)
     written, boxes_file = outputs.optional(output), outputs.optional(coco)
     if xmp and copy_to:
@@ -81,6 +92,7 @@ def export(
         file.require_photos()
     say_contradictions(labelled := read_label_files(tables, None, question, blank, file))
     final = final_answers(file, labelled, where or (), min_confidence)
+    final = final if photos is None else _among(final, photos)
     made, rows = provenance_of(file, Cache(cache_dir)), 0
     shots = Shots(final, made, cache_dir) if period or distinct or taken or is_page else None
     if shots and period:
@@ -110,6 +122,23 @@ def export(
     )
     if copy_to:
         copied, present, failed = copy_photos(final.items(), file.top, user_path(copy_to), keywords)
-        return replace(done, copied=copied, present=present, failed=failed)
+        return replace(
+            done,
+            copied=copied,
+            present=present,
+            failed=failed,
+            others=others_in(user_path(copy_to), final.items(), file.top),
+        )
     sidecars, _, failed = write_sidecars(final.items(), file.top, keywords) if xmp else (0, 0, {})
     return replace(done, sidecars=sidecars + taken_back, failed=failed)
+
+
+def _among(final: Final, photos: PathLike | Iterable[PathLike]) -> Final:
+    is_table = isinstance(photos, str | os.PathLike)
+    listed = map(real_path, items_of(rows_of(photos, ["image"]), photos, None)) if is_table else photos  # type: ignore[arg-type]
+    wanted = set(map(os.path.realpath, listed))  # type: ignore[arg-type]
+    names, paths = set(map(os.path.basename, wanted)), enumerate(final.results.photos.paths())
+    found = {code: os.path.realpath(own) for code, own in paths if Path(own).name in names or Path(own).is_symlink()}
+    if lacking := wanted - set(found.values()):
+        raise ClipVQAError(f"{min(lacking)} is not among the results. Scan its folder again, or leave it out.")
+    return final.only([code for code, own in found.items() if own in wanted], "among the chosen photos")

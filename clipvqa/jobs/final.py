@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from clipvqa.prompting.answer_filter import YES_NO
 from clipvqa.prompting.question import Kind, read_question
 from clipvqa.prompting.wrappers import unwrapped
 from clipvqa.tables.answers import NOT_THERE, answer_key, count_of, polar
+from clipvqa.tables.box_labels import BoxLabel
 from clipvqa.tables.cells import cell_list, cell_text
 from clipvqa.tables.items import Item, Label
 from clipvqa.tables.result_columns import CANNOT_TELL, Answers, Column
@@ -57,6 +58,7 @@ class FinalColumn:
     answers: FinalAnswers
     matching: Array  # for each photo's code, whether it meets the conditions
     first: Array  # as in `Final`
+    box_labels: Mapping[int, Sequence[BoxLabel]]  # by their rows in the file
     audit: Audit | None  # of the model's own answers
     audited: Sequence[tuple[int, Audited]]  # its rows, by their places
 
@@ -90,16 +92,15 @@ class FinalColumn:
 
     @cached_property
     def is_count(self) -> bool:
-        with suppress(RowError):
-            return read_question(unwrapped(self.column.asked.question)).kind is Kind.COUNT
-        return False
+        return is_count(self.column.asked)
 
     @cached_property
     def trust(self) -> list[AnswerAudit] | None:
         """Of the final answers to all photos, labels included. None where that is not known."""
         sound, is_yes_no = np.array(self.column.sound, int), is_polar(self.column.asked)
         cells, places = self.answers.cells(self.column.rows[sound]), {n: at for at, n in enumerate(sound.tolist())}
-        keys = np.array([polar(answer_key(answer), is_yes_no) for answer in cells["answer"]], object)
+        key_of = cache(lambda answer: polar(answer_key(answer), is_yes_no))
+        keys = np.array(list(map(key_of, cells["answer"])), object)
         labels = {at: keys[at] for at in np.flatnonzero(cells["source"] == LABEL).tolist()}
         fair = [
             (places[n], row) for n, row in self.audited if row.label.answers and not (row.is_given_back or row.is_echo)
@@ -107,7 +108,7 @@ class FinalColumn:
         is_fair = self.audit and not self.audit.unlabelled_strata and len(fair) >= 0.9 * self.audit.labels
         if len(labels) < len(sound) and not (is_fair and self.audit and self.audit.photos == len(sound)):
             return None
-        said = np.array([polar(answer_key(answer), is_yes_no) for answer in self.column.answer(sound)], object)
+        said = np.array(list(map(key_of, self.column.answer(sound))), object)
         said[self.column.confidences[sound] < self.answers.least] = CANNOT_TELL
         wanted = ["yes"] if is_yes_no else [key for key, _ in Counter(keys).most_common(12) if key != CANNOT_TELL]
         return delivered(said, self.column.confidences[sound], labels, {at: row.stratum[0] for at, row in fair}, wanted)
@@ -178,7 +179,11 @@ def final_answers(
             meets[first[results.photos.codes[rows]]] = True
         matching &= meets[first]
     audits = audits_in(results, labelled)
-    columns = [FinalColumn(c, answers[c.part], matching, first, *audits.get(c, (None, []))) for c in results.columns]
+    boxes, boxed = {c: dict[int, Sequence[BoxLabel]]() for c in results.columns}, [p for p in labelled if p[1].boxes]
+    for (_, label), places in zip(boxed, results.places(item for item, _ in boxed), strict=True):
+        for column, n in places:
+            boxes[column][int(column.rows[n])] = label.boxes
+    columns = [FinalColumn(c, answers[c.part], matching, first, boxes[c], *audits.get(c, (None, []))) for c in boxes]
     said = [f"{question} = {answer}" for question, answer in conditions]
     return Final(
         results,
@@ -189,6 +194,12 @@ def final_answers(
         min_confidence,
         [c for name, _ in conditions for c in results.named(name)],
     )
+
+
+def is_count(asked: Item) -> bool:
+    with suppress(RowError):
+        return read_question(unwrapped(asked.question)).kind is Kind.COUNT
+    return False
 
 
 def _matched(results: ResultFile, labelled: Sequence[tuple[Item, Label]]) -> dict[Column, dict[int, str]]:

@@ -88,7 +88,7 @@ def find_photos(
         raise ClipVQAError(f"There is no folder {folder}. Give the folder that holds the photos.")
     with pipeline.lock:
         examples, query = pipeline.embed_images(like), (query or "").strip()
-        asked = _as_question(query, pipeline) if query else None
+        asked = as_question(query, pipeline) if query else None
         measures = [_by_examples(examples.mean(0), pipeline.recipe.embedder.photos)] if len(examples) else []
         question = pipeline.compile_for_scan([asked])[0] if asked else None
         measures += (
@@ -215,12 +215,12 @@ def _by_question(question: CompiledQuestion, pipeline: Pipeline) -> _Measure:
 
     texts = question.texts(np.ones((1, len(question.answers)), bool))
     made_of = [repr(question.query), question.candidates.logits, digest(question.embed(texts).tobytes())]
-    adapters = [adapted.adapter.digest for adapted in pipeline.adapters.each]
+    adapters = [[own.adapter.digest, *sorted(own.adapter.forgotten)] for own in pipeline.adapters.each]
     scoring = [type(question).__name__, question.profile, asdict(question.wordings), adapters]
     return _Measure(question.embedder.photos, digest([made_of, scoring]), odds)
 
 
-def _as_question(query: str, pipeline: Pipeline) -> Item | None:
+def as_question(query: str, pipeline: Pipeline) -> Item | None:
     """A thing or a quality is asked as a question, for the same scores and adapters. None for a description."""
     item, words = Item("", query), query.lower().split()
     if "?" in query or (len(words) > 2 and words[0] in ("is", "are", "does")):

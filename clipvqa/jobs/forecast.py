@@ -3,7 +3,6 @@
 import random
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 
 from clipvqa.encoders.passes import Passes
 from clipvqa.photos.folders import Listing
@@ -21,10 +20,10 @@ def seconds_of_scan(pipeline: Pipeline, photos: Listing, asked: Sequence[Item], 
     questions = pipeline.compile_for_scan(asked) if len(paths) >= _FEWEST_PHOTOS else []
     sources = [question.embedder.photos for question in questions]
     for turn in range(6 * bool(questions)):
-        trial = replace(photos, paths=sorted(random.sample(paths, size)))
+        trial = photos.sample(size, random.getrandbits(32))
         start, before = time.monotonic(), Passes.inputs
         with pipeline.lock:
-            score(questions, next(photo_blocks(trial, sources, tick)).views)  # one block, so that no photo is missed
+            score(questions, next(photo_blocks(trial, sources, tick)).views)
         if Passes.inputs == before:
             return 0.0
         seconds = time.monotonic() - start

@@ -12,7 +12,6 @@ from clipvqa.photos.folders import Listing
 from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
 from clipvqa.results import (
     Columns,
-    answer_cells,
     column_name,
     failed_answer,
     long_cells,
@@ -105,7 +104,7 @@ def wide_cells(names: Sequence[str], scored: Sequence[Scores], min_confidence: f
     """A row for each photo of a block."""
     found: Columns = {}
     for name, scores in zip(names, scored, strict=False):
-        cells = answer_cells(scores, min_confidence)
+        cells = scores.cells(min_confidence)
         found |= {name: cells["answer"], f"{name} confidence": cells["confidence"]}
         found |= {f"{name} objects": objects_of(scores)} if scores.question.query.is_of_things else {}
     return found

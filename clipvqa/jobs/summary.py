@@ -1,13 +1,14 @@
 """What a reader must know beside the answers: what made them, and how far each question can be trusted."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from clipvqa.base.terminal import amount
 from clipvqa.evaluation.estimates import audit_lines, count_text, share_text
 from clipvqa.evaluation.marks import is_polar
-from clipvqa.jobs.final import LABEL, Final, FinalColumn
+from clipvqa.jobs.final import LABEL, Final, FinalColumn, is_count
 from clipvqa.tables.answers import count_of
+from clipvqa.tables.items import Item
 from clipvqa.tables.result_columns import CANNOT_TELL
 
 _UNKNOWN = "not recorded"
@@ -29,22 +30,22 @@ def facts_of(final: Final, made: Mapping[str, Any]) -> dict[str, str]:
     return {name: fact for name, fact in facts.items() if fact}
 
 
-def finding_of(own: FinalColumn) -> str:
-    """What was found, in a sentence."""
-    total, counts = sum(count for _, count in own.counts), dict(own.counts)
-    if is_polar(own.column.asked):
+def finding_of(asked: Item, answers: Sequence[tuple[str | None, int]]) -> str:
+    """What was found, in a sentence, from each answer's number of photos."""
+    total, counts = sum(count for _, count in answers), dict(answers)
+    if is_polar(asked):
         said = f"Yes for {counts.get('yes', 0):,} of {amount(total, 'photo')}."
-    elif own.is_count:
-        numbers = [(count_of(answer or "") or 0, count) for answer, count in own.counts]
+    elif is_count(asked):
+        numbers = [(count_of(answer or "") or 0, count) for answer, count in answers]
         things, photos = sum(n * count for n, count in numbers), sum(count for n, count in numbers if n)
         said = f"{things:,} in all, in {photos:,} of {amount(total, 'photo')}."
         if odd := sum(
-            count for answer, count in own.counts if answer and answer != CANNOT_TELL and count_of(answer) is None
+            count for answer, count in answers if answer and answer != CANNOT_TELL and count_of(answer) is None
         ):
             said += f" Left out, since their answer is no number: {odd:,}."
     else:
         said = (
-            "; ".join(f"{answer}: {count:,}" for answer, count in own.counts[:3] if answer)
+            "; ".join(f"{answer}: {count:,}" for answer, count in answers[:3] if answer)
             + f", of {amount(total, 'photo')}."
         )
     unsure = counts.get(None, 0) + counts.get(CANNOT_TELL, 0)

@@ -1,10 +1,11 @@
 """The photos in a folder."""
 
 import os
+import random
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from clipvqa.base.progress import log
@@ -54,12 +55,17 @@ class Listing:
     top: Path
     paths: list[str]
     skipped: Skipped
+    is_whole: bool = True  # else it doesn't show which photos are gone
 
     @classmethod
     def of(cls, folder: PathLike) -> "Listing":
         paths = list(photos_in(folder, skipped := Skipped()))
         skipped.say_folders()
         return cls(user_path(folder), paths, skipped)
+
+    def sample(self, count: int, seed: int = 0) -> "Listing":
+        chosen = sorted(random.Random(seed).sample(range(len(self.paths)), min(count, len(self.paths))))
+        return replace(self, paths=[self.paths[n] for n in chosen], is_whole=False)
 
     def with_photos(self) -> "Listing":
         """For a command, which also says what files it skips."""

@@ -8,7 +8,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import BinaryIO
 
-from PIL import Image, PngImagePlugin, UnidentifiedImageError
+from PIL import Image, ImageFile, PngImagePlugin, UnidentifiedImageError
 
 from clipvqa.errors import RowError, missing_extra
 from clipvqa.photos import jpeg, raw, tiff
@@ -36,7 +36,7 @@ def photo_suffixes() -> frozenset[str]:
     return SUFFIXES.union(*(suffixes for module, suffixes in EXTRAS.values() if find_spec(module)))
 
 
-def header_of(file: BinaryIO) -> Image.Image:
+def header_of(file: BinaryIO) -> ImageFile.ImageFile:
     """An image whose pixels are not read yet."""
     file.seek(0)
     start = file.read(16)

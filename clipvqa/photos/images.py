@@ -12,8 +12,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
+import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from clipvqa.base.digests import digest
@@ -23,8 +24,9 @@ from clipvqa.errors import RowError, first_line
 from clipvqa.photos import appearance, jpeg, raw, tiff
 from clipvqa.photos.appearance import as_seen, had_other_levels, looks_as_it_did
 from clipvqa.photos.image_formats import OutOfBounds, check_size, header_of, is_stand_in, opened
+from clipvqa.photos.pixels import image_of, is_array
 
-ImageInput = str | os.PathLike[str] | bytes | Image.Image
+ImageInput = str | os.PathLike[str] | bytes | Image.Image | np.ndarray[Any, Any]  # or a tensor
 Prepared = TypeVar("Prepared")
 
 _DECODERS = min(8, os.cpu_count() or 1)  # each may hold one image at full size
@@ -116,8 +118,11 @@ def changed_decoding() -> list[tuple[str, int]]:
 def open_picture(image: ImageInput) -> Picture:
     if isinstance(image, bytes):
         return _identified(io.BytesIO(image), "the given bytes", image)
+    image = image_of(image) if is_array(image) and not isinstance(image, str) else image
     if not isinstance(image, Image.Image | str | os.PathLike):
-        raise RowError(f"An image can't be of type {type(image).__name__}. Give a path, bytes or a PIL image.")
+        raise RowError(
+            f"An image can't be of type {type(image).__name__}. Give a path, bytes, a PIL image or an array."
+        )
     name = "the given image" if isinstance(image, Image.Image) else os.fspath(image)
     try:
         if isinstance(image, Image.Image):

@@ -120,7 +120,7 @@ def _sets_the_scene(text: str, nouns: Nouns) -> bool:
     found = re.fullmatch(
         r"(?:(?:is|are) )?(?:working ?)?(?:(?:on|in|at) (?:(?:the|this|our) (?!left|right)(.+)|site|work))?", text
     )
-    return bool(found) and (not found[1] or nouns.sort(found[1]) in ("place", "abstract"))  # type: ignore[index]
+    return found is not None and (not found[1] or (nouns.sort(found[1]) or "") in ("place", "abstract"))
 
 
 def is_measured(condition: Conditions) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from clipvqa.base.text import PathLike
 from clipvqa.errors import ClipVQAError, RowError
@@ -45,7 +46,7 @@ class Query:
         assert self.known_template
         return self.known_template
 
-    @property
+    @cached_property
     def is_of_things(self) -> bool:
         """Whether single things answer it."""
         return bool(self.meaning and self.meaning.sought)

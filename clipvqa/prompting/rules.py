@@ -13,6 +13,8 @@ from clipvqa.prompting.english import (
     PREPOSITIONS,
     PRONOUNS,
     WH_WORDS,
+    join_words,
+    words_of,
 )
 from clipvqa.prompting.question import SLOT
 
@@ -229,3 +231,12 @@ def _gap(predicate: Tree, auxiliary: str) -> int:
         else:
             break
     return at
+
+
+def negation_of(statement: str) -> str:
+    """Without a parse."""
+    words = words_of(statement.lower())
+    at = next((at + 1 for at, word in enumerate(words) if word in AUXILIARIES - {"has", "have", "had"}), None)
+    if at is None or "not" in words:
+        return f"it is not true that {join_words(words)}"
+    return join_words(negate([*words[:at], "not", *words[at:]], words))

@@ -1,4 +1,4 @@
-"""The language model. All it ever does is rank given continuations of a prompt."""
+"""The language model. It ranks given continuations of a prompt, or for TAP-C's own templates writes one."""
 
 import math
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ from clipvqa.store.cache import Cache
 Gap = tuple[str, str]
 
 _PROMPT_TOKENS_PER_PASS = 1024
+_MOST_WRITTEN = 32  # tokens
 _ANSWERS_PER_PASS = 400  # with the nodes that they need, this bounds the store of keys and values
 
 
@@ -73,16 +74,38 @@ class T5:
         """For each gap, its trie's likeliest continuations as (index, log-probability)."""
         from clipvqa.prompting.tree_decoder import rank
 
-        sentinel = [] if self.follows_instructions else [self._sentinel(0)]
-        prompts = [
-            [*before, *sentinel, *after, self.tokenizer.eos_token_id] for before, after in map(self._tokens, gaps)
-        ]
-        model, lead = self.model, [self.model.config.decoder_start_token_id, *sentinel]
+        model, (prompts, lead) = self.model, self._prompts(gaps)
         return self._passes.run(
             lambda part: rank(model, [prompts[n] for n in part], [tries[n] for n in part], lead, keep, margin),
             range(len(prompts)),
             max(1, min(_PROMPT_TOKENS_PER_PASS // max(map(len, prompts)), _ANSWERS_PER_PASS // keep)),
         )
+
+    def write(self, gaps: Sequence[Gap]) -> list[tuple[str, float]]:
+        """Greedily, with the mean log-probability of each text's tokens."""
+        import torch
+
+        (prompts, lead), device = self._prompts(gaps), self.model.device
+        ends = [self.tokenizer.eos_token_id, self._sentinel(1)]
+        how = {"max_new_tokens": _MOST_WRITTEN, "do_sample": False, "num_beams": 1, "eos_token_id": ends}
+
+        def written(part: list[list[int]]) -> list[tuple[str, float]]:
+            given = self.tokenizer.pad({"input_ids": part}, return_tensors="pt").to(device)
+            given["decoder_input_ids"] = torch.tensor([lead] * len(part), device=device)
+            found = self.model.generate(**given, **how, output_logits=True, return_dict_in_generate=True)
+            tokens = found.sequences[:, len(lead) :]
+            chances = torch.stack(found.logits, 1).float().log_softmax(-1).gather(2, tokens[..., None])[..., 0]
+            is_text = torch.isin(tokens, torch.tensor(ends, device=device)).cumsum(1) == 0
+            means = (chances.where(is_text, 0).sum(1) / is_text.sum(1).clamp(min=1)).tolist()
+            return list(zip(self.tokenizer.batch_decode(tokens, skip_special_tokens=True), means, strict=True))
+
+        return self._passes.run(written, prompts, 8)
+
+    def _prompts(self, gaps: Sequence[Gap]) -> tuple[list[list[int]], list[int]]:
+        """Each one's tokens, and those that the decoder starts with."""
+        sentinel, end = [] if self.follows_instructions else [self._sentinel(0)], self.tokenizer.eos_token_id
+        prompts = [[*before, *sentinel, *after, end] for before, after in map(self._tokens, gaps)]
+        return prompts, [self.model.config.decoder_start_token_id, *sentinel]
 
     def _sentinel(self, number: int) -> int:
         return int(self.tokenizer.convert_tokens_to_ids(f"<extra_id_{number}>"))

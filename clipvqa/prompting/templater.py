@@ -8,30 +8,36 @@ from pathlib import Path
 
 from clipvqa.base.progress import log
 from clipvqa.errors import ClipVQAError, RowError
-from clipvqa.prompting.english import AUXILIARIES, join_words, words_of
+from clipvqa.prompting.demonstrations import Demonstration
+from clipvqa.prompting.english import join_words, words_of
+from clipvqa.prompting.generator import Generator
 from clipvqa.prompting.parser import Parser, ParserUnavailable, Word
 from clipvqa.prompting.question import MAX_CHARACTERS, SLOT, Kind, Question, plain_text
 from clipvqa.prompting.rewriter import Rewriter
-from clipvqa.prompting.rules import negate, open_statement, polar_statement
+from clipvqa.prompting.rules import negation_of, open_statement, polar_statement
+from clipvqa.prompting.t5 import T5
 from clipvqa.prompting.template import Template, fallback, fault, sentence
+from clipvqa.store.cache import Cache
 
-METHODS = ("auto", "t5", "parse")
+METHODS = ("auto", "t5", "parse", "generate")
 T5_THRESHOLD = 0.9
+GENERATED_THRESHOLD = 0.5
 MAX_WORDS = 60  # longer questions fit no text tower, and the ways of cutting them multiply
 
 
 class Templater:
-    def __init__(self, rewriter: Rewriter, parser: Parser, method: str = "auto") -> None:
+    def __init__(self, t5: T5, demonstrations: Sequence[Demonstration], cache: Cache, method: str = "auto") -> None:
         if method not in METHODS:
             raise ClipVQAError(f"Unknown template method {method!r}. Use one of: {', '.join(METHODS)}.")
-        self._rewriter, self._parser, self._method = rewriter, parser, method
+        route, self._threshold = (Generator, GENERATED_THRESHOLD) if method == "generate" else (Rewriter, T5_THRESHOLD)
+        self._rewriter, self._parser, self._method = route(t5, demonstrations, cache), Parser(cache), method
         self._parser_works = True
 
     def templates(self, questions: Sequence[Question]) -> list[Template]:
         distinct = [question for question in dict.fromkeys(questions) if len(question.core) <= MAX_WORDS]
         found = self._by_t5(distinct) if self._method != "parse" else {}
         if self._method != "t5":
-            found |= self._by_parse([q for q in distinct if q not in found or found[q].confidence < T5_THRESHOLD])
+            found |= self._by_parse([q for q in distinct if q not in found or found[q].confidence < self._threshold])
         return [_as_asked(q, found[q]) if q in found else fallback(q) for q in questions]
 
     def download(self) -> list[Path]:
@@ -86,7 +92,7 @@ def user_template(question: Question, text: str, negated: str | None = None) -> 
         return Template(text, "user")
     if SLOT in text or question.kind is not Kind.YES_NO:
         raise RowError(f"The template {text!r} needs exactly one {SLOT}, where the answer goes.")
-    return Template(text, "user", plain_text(negated or "") or _negation(text))
+    return Template(text, "user", plain_text(negated or "") or negation_of(text))
 
 
 def _as_asked(question: Question, template: Template) -> Template:
@@ -94,11 +100,3 @@ def _as_asked(question: Question, template: Template) -> Template:
     if question.negative and template.negated:
         return replace(template, text=template.negated, negated=template.text)
     return template
-
-
-def _negation(statement: str) -> str:
-    words = words_of(statement.lower())
-    at = next((at + 1 for at, word in enumerate(words) if word in AUXILIARIES - {"has", "have", "had"}), None)
-    if at is None or "not" in words:
-        return f"it is not true that {join_words(words)}"
-    return join_words(negate([*words[:at], "not", *words[at:]], words))

@@ -21,6 +21,7 @@ from clipvqa.scoring.profile import Profile
 from clipvqa.scoring.sight import Looker, Sight
 from clipvqa.store.details import Details
 from clipvqa.tables.answers import NOT_THERE, count_of, polar
+from clipvqa.tables.result_columns import CANNOT_TELL, DIGITS
 
 _TINY = 1e-7
 _GUESS = 0.2
@@ -106,6 +107,12 @@ class Scores:
         """In each photo's answer."""
         best = np.take_along_axis(self.confidences, np.expand_dims(self.best, -1), -1)[..., 0]
         return np.where(self.absent > 0, self.absent, best)
+
+    def cells(self, min_confidence: float) -> dict[str, list[Any]]:
+        """Each photo's answer and confidence, as results have them."""
+        confidences = self.confidence.round(DIGITS)
+        answers = np.where(confidences >= min_confidence, self.answers, np.array(CANNOT_TELL, object))
+        return {"answer": answers.tolist(), "confidence": confidences.tolist()}
 
 
 @dataclass(frozen=True, eq=False)

@@ -77,8 +77,11 @@ class Instances:
             return sigmoid(self._margin(f"{what} {self.name}", [f"{color} {self.name}" for color in rivals]))
         if condition.relation == "state":
             return sigmoid(self._margin(f"{self.name} {what}", [self.name]))
-        own = lexicon.words(what)
-        rivals = [word for word in lexicon.words(self.name) if word not in own] or ["thing"]
+        wider = {
+            word: self.sight.looker.nouns.wider(word.rpartition(" ")[2]) for word in (what, *lexicon.words(self.name))
+        }
+        own = [*lexicon.words(what), *(word for word in wider if what in wider[word])]  # a tabby is a cat
+        rivals = [word for word in wider if wider[word] and word not in {*own, *wider[what]}] or ["thing"]
         return sigmoid(np.max([self._margin(word, rivals) for word in own], axis=0))
 
     def _margin(self, words: str, rivals: Sequence[str]) -> Array:

@@ -30,7 +30,10 @@ class PresenceQuestion(CompiledQuestion):
     def forward(self, images: Array) -> Scores:
         assert self.query.sought
         xp, found = namespace(images), self.detect(images)
-        yes = self.query.sought.probability(lambda thing: found[thing].probability)
+        sought = self.query.sought
+        yes = (
+            found[sought.thing].probability if sought.thing else sought.probability(lambda own: found[own].probability)
+        )
         log_probs = log_of(
             xp.stack([{"yes": yes, "no": 1 - yes}.get(a.lower(), 0 * yes) for a in self.answers], axis=1)
         )

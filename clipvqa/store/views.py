@@ -244,7 +244,7 @@ def photo_blocks(
     for at in range(0, len(photos.paths), BLOCK):
         paths = photos.paths[at : at + BLOCK]
         yield _block(paths, {s: chosen[s].indexed(index, paths, tick) for s, index in indexes.items()}, indexes, tick)
-    for index in indexes.values():
+    for index in indexes.values() if photos.is_whole else ():
         index.finish(photos.paths, days)
 
 

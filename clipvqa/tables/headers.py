@@ -35,7 +35,7 @@ _ASKED = "image image_id question choices template negated id answer answers ans
 _WRITTEN = "confidence candidates error kind source logic sought decided_by suggestion picked_from stratum stratum_size"
 _OF_DATA_SETS = "multiple_choice_answer sentence1 sentence2 gold_label flickr30k_id pairid"
 _KNOWN = frozenset(
-    f"{_ASKED} {_WRITTEN} {_OF_DATA_SETS} chance model_answer column reading objects taken tag".split()
+    f"{_ASKED} {_WRITTEN} {_OF_DATA_SETS} chance model_answer column reading objects box_labels taken tag".split()
 ).union(OF_THE_ROW)
 
 

@@ -3,10 +3,11 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any
 
 from clipvqa.base.progress import log
 from clipvqa.base.terminal import amount
@@ -16,6 +17,7 @@ from clipvqa.photos.folders import photos_in
 from clipvqa.photos.image_formats import photo_suffixes
 from clipvqa.photos.images import ImageInput
 from clipvqa.tables.answers import folded
+from clipvqa.tables.box_labels import BoxLabel, box_labels_of
 from clipvqa.tables.cells import Row, cell_list, cell_text, confidence_of, is_blank
 from clipvqa.tables.parquet import parquet_parts
 from clipvqa.tables.reading import rows_of
@@ -45,7 +47,7 @@ class Item:
 
     @property
     def path(self) -> str | None:
-        """The image's path as given; None for bytes or a PIL image."""
+        """The image's path as given; None for an image in memory."""
         return os.fspath(self.image) if isinstance(self.image, str | os.PathLike) else None
 
     @property
@@ -62,6 +64,26 @@ class Item:
         return Path(as_stored(str(self.folder / unescaped(self.image).replace("\\", "/"))))  # from Windows
 
 
+GivenItem = Item | tuple[Any, ...] | list[Any] | Mapping[str, Any]
+
+
+def as_item(given: GivenItem) -> Item:
+    """A tuple has the image, the question and any choices. A dict's other keys than an item's are ignored."""
+    if isinstance(given, Item):
+        return given
+    if isinstance(given, tuple | list) and len(given) in (2, 3):
+        return Item(*given)
+    if isinstance(given, Mapping) and {"image", "question"} <= given.keys():
+        return Item(**{field.name: given[field.name] for field in fields(Item) if field.name in given})
+    raise ClipVQAError(f"{given!r:.60} is no item. Give an Item, (image, question), or a dict with those two keys.")
+
+
+def as_items(given: Iterable[GivenItem]) -> Iterator[Item]:
+    if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
+        raise ClipVQAError(f"Give a list of items, not {given!r:.60}. `read_items` reads a table of them.")
+    return map(as_item, given)
+
+
 @dataclass(frozen=True)
 class Label:
     answers: tuple[str, ...]  # empty where the row has none
@@ -72,6 +94,7 @@ class Label:
     results: str | None = None  # that it was picked from, as its table names them
     stratum: tuple[str, str] | None = None  # in an audit: its name and size, as the table has them
     suggested: float | None = None  # the confidence of the answer that it was picked for
+    boxes: tuple[BoxLabel, ...] = ()
 
 
 shared_label = lru_cache(maxsize=4096)(Label)  # a large table has few different ones
@@ -246,6 +269,7 @@ def label_of(row: Row) -> Label:
         cell_text(row.get("picked_from")) or None,
         stratum if "stratum_size" in row or {"chance", "picked_from"} <= row.keys() else None,
         confidence_of(row.get("confidence")) if "suggestion" in row else None,
+        box_labels_of(row.get("box_labels")),
     )
 
 

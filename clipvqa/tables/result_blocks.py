@@ -31,6 +31,7 @@ from clipvqa.tables.wide import (
 )
 
 _ROWS, _BYTES = 4096, 1 << 20  # of a block of Parquet, and of text
+_NO_CELLS: Row = {}
 _ALWAYS = {"image", "question", "answer", "confidence"}
 _LONG = {
     *_ALWAYS,
@@ -54,6 +55,9 @@ class RowBlock:
 
     def cells(self, name: str, at: Array) -> list[Any]:
         return [self.rows[n].get(name) for n in at.tolist()]
+
+    def only(self, name: str) -> "RowBlock":
+        return RowBlock([{name: row[name]} if name in row else _NO_CELLS for row in self.rows])
 
     def confidences(self, name: str) -> Doubles:
         return np.array([confidence_of(row.get(name)) for row in self.rows], float)
@@ -85,6 +89,9 @@ class ArrowBlock:
         if any(isinstance(cell, str) and cell != cell.strip() for cell in cells):
             raise Irregular
         return [None if cell in ("", []) else cell for cell in cells]
+
+    def only(self, name: str) -> "ArrowBlock":
+        return ArrowBlock(self.table.select([name] if name in self.table.schema.names else []), self.is_text)
 
     def confidences(self, name: str) -> Doubles:
         values: Doubles = self.table[name].cast("float64").to_numpy(zero_copy_only=False)

@@ -2,8 +2,9 @@
 
 import os
 from array import array
-from collections import Counter
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,13 +17,25 @@ from clipvqa.base.text import as_stored
 from clipvqa.tables.cells import Row, cell_list, cell_text, is_blank
 from clipvqa.tables.items import Item, is_the_models, item_of
 from clipvqa.tables.predictions import answer_of
-from clipvqa.tables.result_blocks import Block
+from clipvqa.tables.result_blocks import Block, Irregular
 from clipvqa.tables.wide import ASKED, WideColumn
 
 CANNOT_TELL = "cannot tell"
-_DIGITS = 6  # of the confidences that clipvqa writes
+DIGITS = 6  # of the confidences that clipvqa writes
 
-Rows = Array | int | slice
+Rows = Array | list[int] | int | slice
+Objects = list[dict[str, Any]]
+
+
+def objects_in(cell: object) -> Objects:
+    """Without any that an edit has damaged."""
+
+    def is_sound(one: Any) -> bool:
+        box: Any = one.get("box") if isinstance(one, dict) else None
+        is_box = isinstance(box, list) and len(box) == 4 and all(isinstance(edge, int | float) for edge in box)
+        return is_box and box[0] <= box[2] and box[1] <= box[3] and isinstance(one.get("name"), str)
+
+    return [one | {"meets": bool(one.get("meets"))} for one in cell_list(cell) if is_sound(one)]
 
 
 class Distinct:
@@ -78,14 +91,18 @@ class Photos(Distinct):
 class Answers:
     """All the answers of a long table, or those to one question of a wide one. Rows are numbered as in the file."""
 
-    def __init__(self, wide: WideColumn | None, with_candidates: bool) -> None:
+    def __init__(self, wide: WideColumn | None, with_details: bool) -> None:
         own = (wide.name, wide.source, wide.model_answer) if wide else ("answer", "source", "model_answer", *ASKED)
-        self.wide, self._with_candidates = wide, with_candidates
+        self.wide, self._with_details = wide, with_details
         self.said, self.ids, self.candidates = Distinct(*own, "error", "learned"), Distinct("id"), Distinct()
-        self._confidences = array("f")
+        self._confidences, self._starts, self._objects = array("f"), list[int](), list[Block]()
+        self._objects_column = f"{wide.name} objects" if wide else "objects"
 
     def read(self, block: Block) -> None:
         self.said.read(block)
+        if self._with_details:
+            self._starts.append(len(self._confidences))
+            self._objects.append(block.only(self._objects_column))
         values = block.confidences(self.wide.confidence if self.wide else "confidence")
         if self._confidences.typecode == "f" and not np.array_equal(_restored(values), values, equal_nan=True):
             self._confidences = array("d", self.confidences(slice(None)).tobytes())
@@ -104,6 +121,13 @@ class Answers:
         cells = (self.wide.cell(row) if self.wide else row).items()
         return {name: list(cell) if isinstance(cell, tuple) else cell for name, cell in cells if not is_blank(cell)}
 
+    def objects(self, row: int) -> Objects:
+        """Of a file that was read with its details."""
+        at = bisect_right(self._starts, row) - 1
+        with suppress(Irregular):
+            return objects_in(*self._objects[at].cells(self._objects_column, np.array([row - self._starts[at]])))
+        return []
+
     def by_code(self, read: Callable[[Row], object], kind: type = object) -> Array:
         return np.fromiter((read(self.cells(code)) for code in range(len(self.said.values))), kind)
 
@@ -118,6 +142,10 @@ class Answers:
         return self.by_code(answer_of)
 
     @cached_property
+    def is_answer(self) -> Array:
+        return self.answers.astype(bool)
+
+    @cached_property
     def is_label(self) -> Array:
         """By code. In an export that comes back: a label then, or corrected since."""
 
@@ -130,18 +158,16 @@ class Answers:
     def _read_candidates(self, block: Block) -> None:
         """Unless all are wanted, only the best one behind each "cannot tell"."""
         at, like = block.distinct(["answer"])
-        wanted = np.array([self._with_candidates or cell_text(a) == CANNOT_TELL for a in block.cells("answer", at)])[
-            like
-        ]
+        wanted = np.array([self._with_details or cell_text(a) == CANNOT_TELL for a in block.cells("answer", at)])[like]
         listed = map(cell_list, block.cells("candidates", np.flatnonzero(wanted)))
-        most = None if self._with_candidates else 1
+        most = None if self._with_details else 1
         found = (tuple(filter(None, (answer_of(c) for c in own[:most] if isinstance(c, dict)))) for own in listed)
         self.candidates.add([(), *found], wanted.cumsum() * wanted)
 
 
 def _restored(values: Array) -> Doubles:
     """What float32 gives back: a number of six digits exactly."""
-    return values.astype(np.float32).astype(float).round(_DIGITS)
+    return values.astype(np.float32).astype(float).round(DIGITS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,8 +203,11 @@ class Column:
         return float(self.part.confidences(self.rows[n]))
 
     def candidates(self, n: int) -> Sequence[str]:
-        """Of a file that was read with them."""
+        """Of a file that was read with its details."""
         return () if self.part.wide else self.part.candidates.at(self.rows[n])
+
+    def objects(self, n: int) -> Objects:
+        return self.part.objects(int(self.rows[n]))
 
     def guess(self, n: int) -> str | None:
         """The best candidate, where the answer is "cannot tell" and the file has it."""
@@ -194,9 +223,13 @@ class Column:
         return self.part.confidences(self.rows)
 
     @property
+    def is_sound(self) -> Array:
+        """For each row, whether it has an answer and a confidence."""
+        return self.part.is_answer[self.part.said.codes[self.rows]] & ~np.isnan(self.confidences)
+
+    @property
     def sound(self) -> list[int]:
-        """The rows with an answer and a confidence."""
-        return np.flatnonzero(self.answer(slice(None)).astype(bool) & ~np.isnan(self.confidences)).tolist()
+        return np.flatnonzero(self.is_sound).tolist()
 
     @cached_property
     def asked(self) -> Item:
@@ -211,7 +244,3 @@ class Column:
             return self.part.wide.name
         ids = {cell_text(self.part.ids.values[code][0]) for code in np.unique(self.part.ids.codes[self.rows])}
         return ids.pop() or self.asked.question if len(ids) == 1 and len(self) > 1 else self.asked.question
-
-    @cached_property
-    def commonest(self) -> list[str]:
-        return [answer for answer, _ in Counter(filter(None, self.answers)).most_common(10)]

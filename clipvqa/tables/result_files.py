@@ -25,30 +25,30 @@ from clipvqa.tables.result_blocks import Block, RowBlock, own_blocks, result_row
 from clipvqa.tables.result_columns import CANNOT_TELL, Answers, Column, Photos
 from clipvqa.tables.wide import WideColumn
 
-__all__ = ["CANNOT_TELL", "Column", "ResultFile"]
+__all__ = ["CANNOT_TELL", "Column", "ResultFile", "stamp_of"]
 
 _SAMPLE = 20  # rows that show where the photos are
 _ROWS = 1000  # of a block of dicts
 
 
 class ResultFile:
-    def __init__(self, path: PathLike, images: PathLike | None = None, *, with_candidates: bool = False) -> None:
+    def __init__(self, path: PathLike, images: PathLike | None = None, *, with_details: bool = False) -> None:
         from pyarrow import ArrowException
 
         self.path, self.images, self._named_as = user_path(path).absolute(), images, path
-        self.folder, self._stamp = items_of([{}], self.path, images)[0].folder or Path(), _stamp_of(self.path)
+        self.folder, self._stamp = items_of([{}], self.path, images)[0].folder or Path(), stamp_of(self.path)
         try:
-            self._read(*own_blocks(self.path), with_candidates)
+            self._read(*own_blocks(self.path), with_details)
         except (ValueError, OSError, csv.Error, ArrowException):
             rows, wide = result_rows(self._named_as, self.folder)
-            self._read(map(RowBlock, iter(lambda: list(islice(rows, _ROWS)), [])), wide, with_candidates)
+            self._read(map(RowBlock, iter(lambda: list(islice(rows, _ROWS)), [])), wide, with_details)
         if images:
             self._follow_folder()
         self._folders: dict[str, str] = {}
 
     def rows(self) -> Iterator[Row]:
         """With all their cells, from the file again."""
-        if _stamp_of(self.path) != self._stamp:
+        if stamp_of(self.path) != self._stamp:
             raise ClipVQAError(f"{self.path.name} has changed since it was opened. Open it again.")
         for row, code in zip(result_rows(self._named_as, self.folder)[0], self.photos.codes, strict=True):
             yield row | {"image": self.photos.values[code][0]} if self.images else row
@@ -118,16 +118,20 @@ class ResultFile:
         except ValueError as error:
             raise ClipVQAError(f"The photos of {self.path.name} are on several drives. Split it by drive.") from error
 
+    @property
+    def has_photos(self) -> bool:
+        return any(map(os.path.isfile, self.photos.paths()))
+
     def require_photos(self) -> None:
-        if not any(map(os.path.isfile, self.photos.paths())):
+        if not self.has_photos:
             raise ClipVQAError(
                 f"No photo of {self.path.name} is there, such as {real_path(self.columns[0].item(0))}. "
                 "Give the folder that holds them now as --images."
             )
 
-    def _read(self, blocks: Iterable[Block], wide: Sequence[WideColumn], with_candidates: bool) -> None:
+    def _read(self, blocks: Iterable[Block], wide: Sequence[WideColumn], with_details: bool) -> None:
         self.is_wide, self.photos, made = bool(wide), Photos(self.folder), None
-        self.parts = [Answers(column, False) for column in wide] or [Answers(None, with_candidates)]
+        self.parts = [Answers(column, with_details) for column in wide] or [Answers(None, with_details)]
         for block in blocks:
             self.photos.read(block)
             for part in self.parts:
@@ -195,7 +199,7 @@ def _rows_of(item: Item, keys: Sequence[int], column: Column, rows: dict[int, li
     return [] if item.replaced_by else [n for n in at_path if not (marks and marks_of(column.item(n).fingerprint))]
 
 
-def _stamp_of(path: Path) -> object:
+def stamp_of(path: Path) -> object:
     with suppress(OSError):
         return path.stat().st_size, path.stat().st_mtime_ns
     return None

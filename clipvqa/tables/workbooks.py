@@ -1,5 +1,6 @@
 """Writing Excel's xlsx files, and how their XML spells text."""
 
+import errno
 import io
 import os
 import re
@@ -93,6 +94,11 @@ def writing_sheet(
                     other.append(list(map(cell, line)))
         book.save(zipped := io.BytesIO())  # a zip file that meets a full disk complains again as it is deleted
         file.write(zipped.getbuffer())
+    except Exception as error:
+        if type(error).__name__ != "SerialisationError":  # as openpyxl fails to write where lxml is installed
+            raise
+        code = getattr(errno, str(error).removeprefix("IO_"), errno.EIO)
+        raise OSError(code, os.strerror(code)) from error
     finally:
         for unsaved in book.worksheets:
             _discard(unsaved)

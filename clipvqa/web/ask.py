@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from dataclasses import asdict
 
 from clipvqa.errors import ClipVQAError
-from clipvqa.evaluation.marks import is_polar
+from clipvqa.photos.crops import full_size
 from clipvqa.photos.images import Picture, open_upload
 from clipvqa.photos.thumbnails import data_address, small_jpeg
+from clipvqa.pipeline import Pipeline
 from clipvqa.prompting.query import read_choices
 from clipvqa.results import Answer
 from clipvqa.tables.answers import NOT_THERE
@@ -25,67 +26,66 @@ class FieldError(ClipVQAError):
 
 
 def upload(space: Workspace, name: str, data: bytes) -> Reply:
-    """The photo stays in memory. Its preview is a JPEG, since a browser can't show every format."""
+    """The photo stays in memory."""
     picture = open_upload(name, data)
-    preview = data_address(small_jpeg(picture.decode(), 768))
+    picture.decode()
     space.uploads[picture.digest] = picture
-    return {"photo": picture.digest, "preview": preview}
+    return {"photo": picture.digest, "name": name, "size": full_size(picture)}
 
 
-def ask(space: Workspace, photo: str, question: str, choices: str, template: str, old_choices: bool) -> Reply:
-    """`old_choices` were typed for another question, and don't bind one that asks for yes or no."""
-    choices = "" if old_choices and (is_polar(Item("", question)) or Item("", question).choices) else choices
-    result = _answer(space, photo, question, choices, template)
+def ask(space: Workspace, at: str, photo: str, question: str, choices: str, template: str) -> Reply:
+    pipeline = _pipeline(space, at)
+    result = _answer(pipeline, _uploaded(space, photo), question, choices, template)
+    is_taught = _is_taught(pipeline, result)
     return result.to_dict(explain=True) | {
-        "typed_choices": choices,
+        "headline": _absence(pipeline, result) or result.answer,
         "unsure": result.answer == CANNOT_TELL and result.candidates[0].answer != CANNOT_TELL,
-        "least": space.pipeline.min_confidence,
-        "taught": _is_taught(space, result),
-        "sought": [] if _is_taught(space, result) else list(map(asdict, result.sought)),
+        "least": pipeline.min_confidence,
+        "taught": is_taught,
+        "sought": [] if is_taught else list(map(asdict, result.sought)),
     }
 
 
-def heat(space: Workspace, photo: str, question: str, choices: str, template: str) -> Reply:
-    """Its title says no more than it shows."""
-    result = _answer(space, photo, question, choices, template)
-    try:
-        picture = space.pipeline.heatmap(_uploaded(space, photo).source, result)
-    except ClipVQAError:  # a model that doesn't pool by attention has none
-        return {"picture": None}
+def heat(space: Workspace, at: str, photo: str, question: str, choices: str, template: str) -> Reply:
+    """For an answer without boxes. Its title says no more than it shows."""
+    pipeline, picture = _pipeline(space, at), _uploaded(space, photo)
+    result = _answer(pipeline, picture, question, choices, template)
     best = max(result.sought, key=lambda match: match.probability) if result.logic else None
-    if result.answer == NOT_THERE:
-        title = (
-            f"No {space.pipeline.adapters.queries([Item('', question, choices or None)])[0].meaning.subject} was found"  # type: ignore[union-attr]
-        )
-    elif result.objects:
-        title = f"Found: {len(result.objects)}. Of those, as asked: {sum(own.meets for own in result.objects)}"
-    elif best and _is_taught(space, result):  # its probability is from before the correction
+    if best and _is_taught(pipeline, result):  # its probability is from before the correction
         title = f"What is most like: {best.thing}"
     elif best and best.probability < 0.5:
-        title = f"No {best.thing} was found"
+        return {"title": f"No {best.thing} was found"}
     else:
         title = f"Where it found: {best.thing}" if best else f"What best matches: {result.candidates[0].prompt}"
-    return {"picture": data_address(small_jpeg(picture, 768)), "title": title}
+    try:
+        return {"picture": data_address(small_jpeg(pipeline.heatmap(picture.source, result), 768)), "title": title}
+    except ClipVQAError:  # a model that doesn't pool by attention has none
+        return {}
 
 
-def _answer(space: Workspace, photo: str, question: str, choices: str, template: str) -> Answer:
-    image, pipeline = _uploaded(space, photo).source, space.pipeline
+def _pipeline(space: Workspace, at: str) -> Pipeline:
+    return space.work(at).pipeline if at else space.given
+
+
+def _answer(pipeline: Pipeline, picture: Picture, question: str, choices: str, template: str) -> Answer:
     if not question.strip():
         raise FieldError("question", "There is no question yet. Type one.")
     with _field("question"):
         pipeline.recipe.queries([Item("", question)])
     with _field("choices"):
         read_choices(choices)
-    with _field("choices" if choices.strip() else "question"):
-        result = pipeline.answer(image, question, choices=choices or None)
-    if template.strip() in ("", result.template):  # an unchanged template keeps its negation
-        return result
-    with _field("template"):
-        return pipeline.answer(image, question, choices=choices or None, template=template)
+    with _field("template" if template.strip() else "choices" if choices.strip() else "question"):
+        return pipeline.answer(picture.source, question, choices=choices or None, template=template.strip() or None)
 
 
-def _is_taught(space: Workspace, result: Answer) -> bool:
-    return any(space.pipeline.adapters.responsible([Item("", result.question, result.choices)]))
+def _absence(pipeline: Pipeline, result: Answer) -> str | None:
+    (query,) = pipeline.adapters.queries([Item("", result.question, result.choices)])
+    subject = query.meaning and query.meaning.subject
+    return f"No {subject} was found" if subject and result.answer == NOT_THERE else None
+
+
+def _is_taught(pipeline: Pipeline, result: Answer) -> bool:
+    return any(pipeline.adapters.responsible([Item("", result.question, result.choices)]))
 
 
 def _uploaded(space: Workspace, photo: str) -> Picture:

@@ -1,166 +1,124 @@
-"""The tabs Folder, Find and Export."""
+"""The tab Folder: choosing one, its questions, and its scan."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
+from clipvqa.base.batches import batched
 from clipvqa.base.progress import log
-from clipvqa.base.text import user_path
 from clipvqa.errors import ClipVQAError, first_line
-from clipvqa.jobs import export as exporting
-from clipvqa.jobs.find import find_photos
+from clipvqa.jobs.forecast import roughly, seconds_of_scan
+from clipvqa.jobs.plan import Asked, line_of, typed
 from clipvqa.jobs.scan import list_photos, write_scan
+from clipvqa.jobs.summary import finding_of
 from clipvqa.learning.labels.review import Review
 from clipvqa.learning.training.teaching import apply_again
+from clipvqa.results import Answer
 from clipvqa.store.outputs import InTheWay, Outputs
-from clipvqa.tables.cells import cell_list, cell_text
-from clipvqa.tables.items import Item
-from clipvqa.tables.output import check_format
-from clipvqa.tables.result_files import Column
 from clipvqa.web.jobs import Job
-from clipvqa.web.workspace import Reply, Workspace, scan_path
+from clipvqa.web.photos import shown_with
+from clipvqa.web.state import state
+from clipvqa.web.work import Work
+from clipvqa.web.workspace import Reply, Workspace, scan_path, typed_path
 
-_MOST_LISTED, _FOUND = 500, 40
-
-
-def state(space: Workspace) -> Reply:
-    found: Reply = {"folder": space.folder and str(space.folder), "version": space.version, "warning": space.warning}
-    found |= {"job": asdict(space.jobs.last), "scan_path": space.folder and str(scan_path(space.folder))}
-    if not (review := space.review):
-        return found | {"results": None, "questions": []}
-    columns = sorted(enumerate(review.results.columns), key=lambda pair: -len(pair[1]))[:_MOST_LISTED]
-    questions = [
-        {"column": n, "question": column.asked.question, "line": _line(column), "answers": _answers(review, column)}
-        for n, column in columns
-    ]
-    failed = sum(len(column) - len(column.sound) for column in review.results.columns)
-    return found | {
-        "results": str(review.files.results),
-        "stem": str(review.files.stem),
-        "questions": questions,
-        "failed": failed,
-    }
+LONG_SCAN = 120  # seconds, from which the user is asked first
+_MOST_LISTED, _TRIAL, _EXAMPLES = 500, 50, 6
 
 
-def browse(space: Workspace, path: str) -> Reply:
+def browse(space: Workspace, at: str, path: str) -> Reply:
     """The names of subfolders, and of no file."""
-    folder = _typed(path).resolve() if path.strip() else space.folder or Path.cwd()
+    folder = typed_path(path or at).resolve() if (path or at).strip() else Path.cwd()
     folder = folder.parent if folder.is_file() else folder
     try:
-        names = sorted(
-            (p.name for p in folder.iterdir() if not p.name.startswith(".") and p.is_dir()), key=str.casefold
-        )
+        names = [own.name for own in folder.iterdir() if not own.name.startswith(".") and own.is_dir()]
     except OSError as error:
         raise ClipVQAError(f"Can't list {folder}: {first_line(error)}. Choose another folder.") from error
-    inner = [{"name": name, "path": str(folder / name)} for name in names[:_MOST_LISTED]]
+    inner = [{"name": name, "path": str(folder / name)} for name in sorted(names, key=str.casefold)[:_MOST_LISTED]]
     return {"path": str(folder), "parent": str(folder.parent), "folders": inner}
 
 
-def open_path(space: Workspace, path: str) -> Reply:
-    space.jobs.require_none()
+def open_path(space: Workspace, at: str, path: str) -> Reply:
     if not path.strip():
         raise ClipVQAError("Type a folder's path, or browse to one.")
-    space.open(_typed(path))
-    return state(space)
+    return state(space, space.open(typed_path(path)).address)
 
 
-def scan(space: Workspace, questions: str, replace: bool) -> Reply:
-    folder, lines = space.require_folder(), dict.fromkeys(filter(None, map(str.strip, questions.splitlines())))
-    if not (asked := [Item("", line) for line in lines]):
-        raise ClipVQAError("There is no question yet. Type one on each line.")
-    if len({item.question for item in asked}) < len(asked):
-        raise ClipVQAError("One question is there twice, with other choices. Reword one of them.")
+def change_questions(space: Workspace, at: str, old: Reply | None, questions: str = "", tags: str = "") -> Reply:
+    """Those that are typed take the place of `old`, or else are added."""
+    work, new = space.work(at), typed(questions, tags)
+    work.change_plan(lambda plan: plan.changed(Asked(old["text"], old["is_tag"]) if old else None, new, work.base))
+    return state(space, at)
 
-    earlier, cache = space.review, space.base.recipe.embedder.cache.path.parent
+
+def scan(space: Workspace, at: str, overwrite: bool = False, is_sure: bool = False) -> Reply:
+    """Results that were written elsewhere stay as they are: their questions and labels go to the folder's own."""
+    source = space.work(at)
+    work = space.open(source.folder)
+    work.jobs.require_none()
     try:
-        output = Outputs([], replace, cache).file(scan_path(folder))
+        output = Outputs([], overwrite, space.cache_dir).file(scan_path(work.folder))
     except InTheWay:
-        return {"exists": str(scan_path(folder))}
+        return {"exists": str(scan_path(work.folder))}
+    if work is not source:
+        work.change_plan(lambda plan: replace(plan, asked=tuple(dict.fromkeys(plan.asked + source.plan.asked))))
+    work.take_adapters()
+    pipeline = work.base.with_tags(work.plan.tags)
+    asked = work.plan.questions(source.results, pipeline)
 
-    def work(job: Job) -> Reply:
-        photos = list_photos(folder)
+    def run(job: Job) -> Reply:
+        photos = list_photos(work.folder)
         job.total, done = len(photos.paths), 0
-        for errors in write_scan(space.base, photos, asked, output, wide=True, relative=True, tick=job.tick):
+        if not is_sure and (seconds := seconds_of_scan(pipeline, photos, asked, job.tick)) > LONG_SCAN:
+            return {"forecast": roughly(seconds), "photos": job.total, "overwrite": overwrite}
+        work.change_plan(lambda plan: replace(plan, is_scanning=True))
+        for errors in write_scan(pipeline, photos, asked, output, wide=True, relative=True, tick=job.tick):
             job.done = done = done + len(errors)
             job.tick()
-        space.open(folder)
-        if review := space.review:
-            if earlier and earlier.files != review.files and (count := review.adopt(earlier)):
-                log.warning(
-                    "%d labels were copied from %s. Teach again to learn from them.", count, earlier.files.labels
-                )
-            apply_again(review, space.base)
-            space.take_taught()
+        _take_results(work, source.review if work is not source else None)
         return {"photos": job.total}
 
-    space.jobs.start("scan", work)
+    work.jobs.start("scan", run)
+    return {"at": work.address}
+
+
+def trial(space: Workspace, at: str) -> Reply:
+    """It writes no results. What it computes of each photo serves the scan too."""
+    work = space.work(at)
+    pipeline = work.pipeline.with_tags(work.plan.tags)
+    asked = work.plan.questions(work.results, pipeline)
+    questions = asked[: len(asked) - len(pipeline.recipe.tags)]
+
+    def run(job: Job) -> Reply:
+        paths, rows = list_photos(work.folder).sample(_TRIAL).paths, list[list[Answer]]()
+        job.total = len(paths)
+        for part in batched(paths, 5):
+            rows += pipeline.scan(part, questions)
+            job.tick(len(part))
+        found = []
+        for item, answers in zip(asked, zip(*rows, strict=True), strict=True):
+            sound = [own for own in answers if own.answer]
+            best = sorted(
+                sound, key=lambda own: (own.answer in ("no", "0"), -(own.confidence or 0) * (own.answer != "no"))
+            )
+            finding = finding_of(item, Counter(own.answer for own in answers).most_common())
+            examples = [shown_with(space, work, own) for own in best[:_EXAMPLES]]
+            found.append({"question": line_of(item), "finding": finding, "examples": examples})
+        return {"questions": found, "photos": len(paths)}
+
+    work.jobs.start("trial", run)
     return {}
 
 
-def find(space: Workspace, query: str, like: Sequence[str]) -> Reply:
-    folder, examples = space.require_folder(), list(filter(None, map(space.photo, like)))
-
-    def work(job: Job) -> Reply:
-        job.total = len(list_photos(folder).paths)
-        found = find_photos(space.pipeline, folder, query, examples, _FOUND, job.tick)
-        return {
-            "found": [{"photo": space.token(f.image), "name": space.name_of(f.image), "score": f.score} for f in found]
-        }
-
-    space.jobs.start("search", work)
-    return {}
-
-
-def export(
-    space: Workspace,
-    version: str,
-    kind: str,
-    path: str,
-    where: list[list[str]],
-    least: float,
-    audit: str,
-    replace: bool,
-) -> Reply:
-    review, target = space.require_review(version), _typed(path)
-    if not path.strip():
-        raise ClipVQAError("Say where it should be saved.")
-    files, cache = review.files, space.base.recipe.embedder.cache.path.parent
-    if kind != "copy":
-        if check_format(target, ".html").endswith("html") != (kind == "report"):
-            raise ClipVQAError("A report's name ends in .html, and a spreadsheet's in .xlsx or .csv.")
-        try:
-            Outputs([files.results, files.labels, files.taught], replace, cache).file(target)
-        except InTheWay:
-            return {"exists": str(target)}
-    labels = [*([_typed(audit)] if audit.strip() else []), *[files.labels] * any(review.labels.values())]
-    conditions = [f"{_line(review.results.columns[int(column)])}={answer}" for column, answer in where]
-
-    def work(_: Job) -> Reply:
-        output, copy_to = (None, target) if kind == "copy" else (target, None)
-        chosen: Reply = {"labels": labels, "where": conditions, "min_confidence": least, "blank": "skip"}
-        done = exporting.export(review.answered, output, copy_to=copy_to, cache_dir=cache, overwrite=replace, **chosen)
-        return asdict(done) | {"photos": len(done.photos), "path": str(target)}
-
-    space.jobs.start("export", work)
-    return {}
-
-
-def job(space: Workspace, stop: bool = False) -> Reply:
-    space.jobs.last.stopping |= stop
-    return {"job": asdict(space.jobs.last)}
-
-
-def _typed(path: str) -> Path:
-    """A file manager copies a path in quotation marks."""
-    return user_path(path.strip().strip("\"'").replace("\0", "")).absolute()
-
-
-def _line(column: Column) -> str:
-    choices = list(map(cell_text, cell_list(column.asked.choices)))
-    listed = (" | " if any("," in choice or ";" in choice for choice in choices) else ", ").join(choices)
-    return column.asked.question + f" | {listed}" * bool(choices)
-
-
-def _answers(review: Review, column: Column) -> list[str]:
-    given = [*review.candidates(column, 0)[:50], *review.labels[column].values(), *review.current[column].commonest]
-    return list(dict.fromkeys(given))
+def _take_results(work: Work, other: Review | None) -> None:
+    with work.lock:  # so that no label goes to the earlier results meanwhile
+        work.load()
+        work.change_plan(lambda plan: replace(plan, is_scanning=False))
+        if not (review := work.review):
+            return
+        review.follow_wordings()
+        if other and (count := review.adopt(other)):
+            log.warning("%d labels were copied from %s. Teach again to learn from them.", count, other.files.labels)
+    try:
+        apply_again(review, work.base)
+    except ClipVQAError as error:
+        log.warning("What was taught doesn't answer this scan. %s", error)

@@ -1,6 +1,7 @@
 """Long work in the background, one job at a time, and the notices that work gives."""
 
 import logging
+import secrets
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -36,6 +37,7 @@ def collecting(notices: list[str], pools: bool = False) -> Iterator[None]:
 @dataclass
 class Job:
     name: str
+    id: str = field(default_factory=secrets.token_hex)
     running: bool = True
     stopping: bool = False
     done: int = 0  # photos
@@ -77,9 +79,11 @@ def _run(job: Job, work: Callable[[Job], Any]) -> None:
         with collecting(job.notices, pools=True):
             job.result = work(job)
     except Stopped:
-        job.error = f"The {job.name} was stopped. Start it again to go on: most of the photos so far are kept."
+        job.error = f"The {job.name} was stopped. Start it again to go on: the photos so far are kept."
     except ClipVQAError as error:
         job.error = str(error)
+    except OSError as error:
+        job.error = f"The {job.name} failed: {first_line(error)}."
     except Exception as error:
         log.exception("The %s failed.", job.name)
         job.error = f"The {job.name} failed: {first_line(error)}. The terminal has the details."

@@ -1,5 +1,6 @@
 """The page's server. It listens on loopback, and sends no file but the page's own and small copies of photos."""
 
+import errno
 import json
 import secrets
 import socket
@@ -23,10 +24,10 @@ from starlette.responses import FileResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from clipvqa.errors import ClipVQAError, RowError
+from clipvqa.errors import ClipVQAError, RowError, first_line
 from clipvqa.photos.images import open_picture
 from clipvqa.photos.thumbnails import small_jpeg
-from clipvqa.web import ask, folder, review
+from clipvqa.web import ask, export, find, folder, review, state, teach, trust
 from clipvqa.web.jobs import collecting
 from clipvqa.web.workspace import Reply, Workspace
 
@@ -40,17 +41,11 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
 }
 _NO_TOKEN = "Open the whole address that `clipvqa ui` printed. It is another at each start."
-_ACTIONS: list[Callable[..., Reply]] = [ask.ask, ask.heat, review.rows, review.label, review.teach, review.undo]
-_ACTIONS += [
-    review.verdict,
-    folder.state,
-    folder.browse,
-    folder.open_path,
-    folder.scan,
-    folder.find,
-    folder.export,
-    folder.job,
-]
+_ACTIONS: list[Callable[..., Reply]] = [state.state, state.pulse, folder.browse, folder.open_path, folder.scan]
+_ACTIONS += [folder.change_questions, folder.trial, find.find, find.duplicates, review.rows, review.label]
+_ACTIONS += [trust.figures, trust.draw, teach.teach, teach.rounds, teach.use_round, teach.carry, export.export]
+_ACTIONS += [ask.ask, ask.heat, ask.upload]
+_SIDES = {"": 300, "large": 900, "whole": 2400}
 
 
 @contextmanager
@@ -67,7 +62,8 @@ def serving(space: Workspace, port: int | None) -> Iterator[str]:
             yield f"http://{HOST}:{listener.getsockname()[1]}/{token}/"
         finally:
             server.should_exit = True
-            space.jobs.stop()
+            for work in space.works.values():
+                work.jobs.stop()
             thread.join(3)
 
 
@@ -98,10 +94,11 @@ def _app(space: Workspace, token: str) -> Starlette:
 
     def photo(request: Request) -> Response:
         try:
-            image = open_picture(space.photo(request.path_params["token"]) or "").decode()
+            token = request.path_params["token"]
+            image = (space.uploads.get(token) or open_picture(space.photo(token) or "")).decode()
         except RowError:
             return Response(status_code=404)
-        side = 900 if "large" in request.query_params else 300
+        side = _SIDES.get(request.url.query, _SIDES[""])
         return Response(small_jpeg(image, side), 200, _HEADERS | {"Cache-Control": "private, max-age=60"}, "image/jpeg")
 
     def route(action: Callable[..., Reply]) -> Callable[[Request], Awaitable[Response]]:
@@ -118,7 +115,7 @@ def _app(space: Workspace, token: str) -> Starlette:
         return handle
 
     routes = [Route("/", own_file), Route("/static/{name}", own_file), Route("/photo/{token}", photo)]
-    routes += [Route(f"/api/{action.__name__}", route(action), methods=["POST"]) for action in [*_ACTIONS, ask.upload]]
+    routes += [Route(f"/api/{action.__name__}", route(action), methods=["POST"]) for action in _ACTIONS]
     # Another site could point its own name at this machine, so only this machine's names are answered.
     guards = [Middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"]), Middleware(_guarded, token)]
     return Starlette(routes=[Mount(f"/{token}", routes=routes)], middleware=guards)
@@ -140,4 +137,7 @@ def _reply(action: Callable[[], Reply]) -> Response:
             reply = action() | {"notices": notices}
     except ClipVQAError as error:
         reply = {"fault": str(error), "field": getattr(error, "field", None)}
+    except OSError as error:
+        is_long = error.errno == errno.ENAMETOOLONG
+        reply = {"fault": "That path is too long. Check it." if is_long else f"That failed: {first_line(error)}."}
     return Response(json.dumps(reply, allow_nan=False), headers=_HEADERS, media_type="application/json")

@@ -5,7 +5,18 @@ import os
 import pytest
 from conftest import ROOT, python, read_rows, write_rows
 
-FIELDS = ["image", "question", "answer", "confidence", "candidates", "template", "error", "fingerprint"]
+FIELDS = [
+    "image",
+    "question",
+    "answer",
+    "confidence",
+    "candidates",
+    "template",
+    "error",
+    "fingerprint",
+    "reading",
+    "objects",
+]
 WITHOUT_TORCH = """
 import atexit, sys
 atexit.register(lambda: print("torch" in sys.modules, file=sys.stderr))

@@ -150,14 +150,13 @@ def test_a_worker_whose_model_has_other_files_adds_nothing(models, swatches, har
     import ray
 
     class OnAnotherMachine:
-        def __init__(self, _, tower, pictures, __):
-            self.tower, self.pictures = tower, list(pictures)
+        def __init__(self, _ray, _actor, tower, _device, blocks, _size):
+            self.tower, self.block = tower, next(iter(blocks))
 
         def iter_batches(self, **_):
             content = (model / changed).read_bytes()
             (model / changed).write_bytes(content.replace(b"0.5", b"0.4") if "json" in changed else content[:-1] + b"1")
-            columns = {"path": [p.name for p in self.pictures], "digest": [p.digest for p in self.pictures]}
-            yield cluster._Actor(self.tower)(pyarrow.table(columns))
+            yield cluster._Actor(self.tower)(pyarrow.table(self.block))
 
     model = shutil.copytree(models["siglip"], tmp_path / "model")
     monkeypatch.setattr(cluster, "connected", lambda: nullcontext(ray))

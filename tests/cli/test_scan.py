@@ -113,7 +113,7 @@ def test_the_wide_form_has_a_row_for_a_bad_photo(cli, small, folder, tmp_path):
     assert run.status == 3
     assert list(cat)[:6] == ["image", "color", "color confidence", CAT, f"{CAT} confidence", "error"]
     assert (list(cat)[6:], cat["color question"]) == (
-        ["fingerprint", "made_with", "color question", "color choices"],
+        ["fingerprint", "made_with", "color question", "color choices", "color reading", f"{CAT} reading"],
         COLOR,
     )
     assert (cat[CAT], bus["color"], broken["color"]) == ("yes", "red", "")

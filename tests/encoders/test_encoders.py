@@ -16,7 +16,7 @@ from clipvqa import ClipVQAError, Pipeline
 from clipvqa.encoders.device import Hardware, has_bf16, has_onednn
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.encoders.int8 import Int8Linear, Quantiser
-from clipvqa.encoders.open_clip_encoder import OpenClipEncoder, settings_of_file
+from clipvqa.encoders.open_clip_encoder import OpenClipEncoder, load_parts, settings_of_file
 from clipvqa.encoders.passes import within_memory
 from clipvqa.encoders.pooling import pooling_of
 from clipvqa.encoders.registry import DEFAULT_MODEL, SIGLIP
@@ -148,7 +148,9 @@ def test_missing_weights_are_an_error(cache, hardware, tmp_path):
 
 def test_the_openai_tag_brings_quick_gelu(tmp_path):
     save_file(open_clip.create_model("ViT-B-16").half().state_dict(), tmp_path / "w.safetensors")
-    encoder = OpenClipEncoder("ViT-B-16", "openai", tmp_path / "w.safetensors", torch.device("cpu"), torch.float32)
+    encoder = OpenClipEncoder(
+        *load_parts("ViT-B-16", "openai", tmp_path / "w.safetensors"), torch.device("cpu"), torch.float32
+    )
     activations = {type(module).__name__ for module in encoder.model.modules() if "GELU" in type(module).__name__}
     assert activations == {"QuickGELU"}
 

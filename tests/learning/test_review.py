@@ -43,8 +43,8 @@ def test_filters(results):
     review = Review(results)
     red, what, _ = review.results.columns
     review.label(what, 1, "ball")
-    assert review.select([what], "all", 0.85)[what].tolist() == [1, 2]
-    assert [own.tolist() for own in review.select([red, what], "unlabelled").values()] == [[0, 1, 2], [0, 2]]
+    assert review.select(what, "all", 0.85).tolist() == [1, 2]
+    assert [review.select(own, "unlabelled").tolist() for own in (red, what)] == [[0, 1, 2], [0, 2]]
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx", "parquet", "jsonl"])

@@ -170,8 +170,8 @@ def test_an_adapter_is_refused_on_another_base_or_damaged(models, labelled, tmp_
     next(path.glob("text-*")).write_bytes(b"half a copy")
     with pytest.raises(ClipVQAError, match="damaged"):
         base(models["vit"], adapter=path)
-    (path / "adapter.json").write_text(json.dumps({"version": 4}))
-    with pytest.raises(ClipVQAError, match="version 4"):
+    (path / "adapter.json").write_text(json.dumps({"version": 5}))
+    with pytest.raises(ClipVQAError, match="version 5"):
         base(models["vit"], adapter=path)
 
 

@@ -19,7 +19,9 @@ import torch
 from conftest import ROOT, read_rows
 from release_cases import FORMATS, OPTIONS, PHOTOS, QUESTIONS, SCANNED, SETTINGS, STORED, assert_same_answers
 
-from clipvqa import Pipeline, tune
+from clipvqa import Item, Pipeline, tune
+from clipvqa.jobs.plan import line_of
+from clipvqa.web.state import state
 from clipvqa.web.workspace import Workspace
 
 REMOVED = ["--train-mixing", "--skip-unreachable"]
@@ -99,11 +101,16 @@ def assert_recorded_answers(pipeline, folder, name):
     """The release's `find` left out an adapter's calibration, so a question's scores are those of its `scan`."""
     then = recorded(f"answers/{name}")
     rows, scores = then["answer_many"], then["find"]
-    assert_same_answers(cases.replies(pipeline, sorted(folder.iterdir())), rows)
-    assert_same_answers(cases.scanned(pipeline, folder), rows)
+    assert_same_answers(cases.replies(pipeline, sorted(folder.iterdir())), rows, name == "default")
+    assert_same_answers(cases.scanned(pipeline, folder), rows, name == "default")
     for query, question in cases.SOUGHT.items() if name in ("head", "binor", "stacked") else ():
         scores[query] = [row["yes"] for row in rows[QUESTIONS.index(question) :: len(QUESTIONS)]]
-    assert_holds(cases.found(pipeline, folder), scores)
+    names = sorted(path.name for path in folder.iterdir())
+    for query, found in cases.found(pipeline, folder).items():
+        then = dict(zip(names, scores[query], strict=True))
+        assert_holds({name: then[name] for name in found}, found)
+        is_question = query in (*cases.SOUGHT, "blurry")  # which now gives only the photos that match
+        assert set(found) >= {name for name in names if not is_question or then[name] > 0.502}
 
 
 def test_every_name_parameter_command_and_flag_is_still_there_or_in_the_changelog():
@@ -227,13 +234,16 @@ def test_stored_picks_teach_once_filled_in(job, caplog):
 
 def test_the_page_reopens_its_folder_with_its_labels_and_what_was_taught(job):
     space = Workspace({"model": "model", "cache_dir": "cache", **SETTINGS}, None)
-    space.reopen()
-    assert (space.folder, space.warning) == (job / "photos", "")
-    review = space.review
+    work = space.reopen()
+    shown, review = state(space, None), work.review
+    assert (shown["at"], shown["warnings"], shown["round"]) == (str(job / "photos"), [], 1)
+    assert [question["text"] for question in shown["questions"]] == list(
+        map(line_of, (Item("", q) for q in cases.SCANNED))
+    )
     column, taught = review.results.columns[2], table("photos.answers.taught.csv")
     assert review.labels[column] == {n: row["answer"] for n, row in enumerate(table("photos.answers.labels.csv"))}
     assert review.current[column].answers == [row[column.name] for row in taught] != column.answers
-    assert_same_answers(cases.replies(space.pipeline, PHOTOS), recorded("answers/taught")["answer_many"])
+    assert_same_answers(cases.replies(work.pipeline, PHOTOS), recorded("answers/taught")["answer_many"])
 
 
 def test_the_default_models_are_no_less_accurate(cli, shared, tmp_path):

@@ -55,7 +55,7 @@ def test_every_command_gives_one_probability(cli, models, swatches, folder, meth
         cli("answer", photo, BALL, "--json", *options).json,
         written("batch", write_rows(Path("items.jsonl"), [{"image": photo, "question": BALL}])),
         written("scan", "photos", "-q", BALL),
-        ask.ask(space, upload, BALL, "", "", False),
+        ask.ask(space, "", upload, BALL, "", ""),
     ]
     picked, wide = written("pick", "plain.jsonl"), written("scan", "photos", "-q", BALL, "--wide")
     found = [yes(row["answer"], row["confidence"]) for row in rows] + [written("find", "photos", BALL)["score"]]

@@ -59,9 +59,9 @@ def test_arrow_alone_reads_our_own_files_as_the_tolerant_reader_does(tmp_path, m
         patch.setattr(result_files, "result_rows", refuse)
         patch.setattr(result_blocks, "_BYTES", 4000)
         patch.setattr(result_blocks, "_ROWS", 70)
-        quickly = seen(path, with_candidates=explain)
+        quickly = seen(path, with_details=explain)
     monkeypatch.setattr(result_files, "own_blocks", refuse)
-    assert seen(path, with_candidates=explain) == quickly
+    assert seen(path, with_details=explain) == quickly
     rows, (first, _) = result_blocks.result_rows(path, tmp_path)[0], ResultFile(path).columns
     wanted = [row.get("1 confidence" if is_wide else "confidence") for row in rows][:: 1 if is_wide else 2]
     assert (quickly[0], [first.row(n).get("confidence") for n in range(300)]) == (

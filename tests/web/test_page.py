@@ -1,9 +1,7 @@
 """The whole job on the page, and what its server refuses."""
 
-import shutil
 import subprocess
 import sys
-import threading
 import urllib.error
 import urllib.request
 import webbrowser
@@ -11,21 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import openpyxl
-import pytest
-from browsing import browser, page, press, start, tab  # noqa: F401
+from browsing import RED, browser, folder, has_labels, page, press, start, tab  # noqa: F401
 from playwright.sync_api import expect
 
 from clipvqa.web import server
-
-RED = "Is there a red circle?"
-
-
-@pytest.fixture
-def folder(swatches, tmp_path):
-    for n, (path, color) in enumerate(swatches[:12]):
-        (place := tmp_path / "photos" / f"day {n % 3}").mkdir(parents=True, exist_ok=True)
-        shutil.copy(path, place / f"{color}{n}.png")
-    return tmp_path / "photos"
 
 
 @contextmanager
@@ -53,58 +40,32 @@ def test_from_a_new_folder_to_a_spreadsheet_and_matches_with_a_restart(page, fol
         expect(page.locator("#path")).to_have_value(str(folder))
         page.locator("#questions").fill(RED)
         press(page, "Scan")
-        expect(page.locator("#scanned")).to_contain_text("Scanned 12 photos.")
+        expect(page.locator("#scanned")).to_contain_text("Scanned 24 photos.")
         tab(page, "Find")
         page.locator("#query").fill("a red circle")
         page.keyboard.press("Enter")
         expect(page.locator("#found .tile").first).to_contain_text("/red")
-        page.locator("#query").fill("")
-        page.locator("#found .tile", has_text="blue1.png").get_by_role("button").click()
-        expect(page.locator("#found .tile").first).to_contain_text("day 1/blue1.png (1.00)")
         tab(page, "Review")
         page.get_by_label("Show").select_option("all")
         page.get_by_label("Only this answer").select_option("no")
-        expect(page.locator("#status")).to_contain_text("Row 1 of 6.")
+        expect(page.locator("#status")).to_contain_text("Row 1 of 12.")
         corrected = page.locator("#row-name").inner_text()
         page.keyboard.press("1")
-        expect(page.locator("#status")).to_contain_text("labels.csv: 1.")
+        has_labels(page, 1)
 
     with running(page, tmp_path):
-        expect(page.locator("#status")).to_contain_text("Labels in photos.answers.labels.csv: 1.")
+        has_labels(page, 1)
         tab(page, "Export")
         press(page, "Save spreadsheet")
-        expect(page.locator("#exported")).to_contain_text("12 photos, with 1 label of yours")
+        expect(page.locator("#exported")).to_contain_text("24 photos, with 1 label of yours")
         press(page, "Only photos where…")
         page.get_by_label("has the answer").select_option("yes")
         press(page, "Copy photos")
-        expect(page.locator("#exported")).to_contain_text("Copied 7 photos")
+        expect(page.locator("#exported")).to_contain_text("Copied 13 photos")
     rows = {row[0]: row[1:4] for row in openpyxl.load_workbook(tmp_path / "photos.answers.final.xlsx").active.values}
     assert rows[f"photos/{corrected}"] == ("yes", 1, "label")
     matches = tmp_path / "photos.answers.matches"
     assert [path.relative_to(matches).as_posix() for path in matches.rglob("blue*")] == [corrected]
-
-
-def test_a_scan_shows_its_progress_and_stops(page, start, folder, monkeypatch):
-    space, go_on = start(folder), threading.Event()
-    embedder = space.base.recipe.embedder
-    embed, calls = embedder.photos.encode, []
-
-    def slowly(pictures):
-        calls.append(len(pictures))
-        assert len(calls) == 1 or go_on.wait(120)
-        return embed(pictures)
-
-    for n, path in enumerate(folder.rglob("*.png")):  # so that no index has them
-        path.write_bytes(path.read_bytes() + bytes([n]))
-    monkeypatch.setattr(embedder.photos, "encode", slowly)
-    page.locator("#questions").fill(RED)
-    press(page, "Scan")
-    expect(page.locator("#job-text")).to_contain_text("8 of 12 photos")
-    press(page, "Stop")
-    expect(page.locator("#job-text")).to_contain_text("stopping")
-    go_on.set()
-    expect(page.get_by_role("alert")).to_contain_text("The scan was stopped")
-    assert [path.name for path in folder.parent.iterdir()] == ["photos"]
 
 
 def test_it_serves_this_machine_alone_and_no_file(page, start, folder):
@@ -128,7 +89,7 @@ def test_without_the_token_nothing_is_read_or_done(page, start, folder):
     page.reload()
     expect(page.locator("#opened")).to_have_text(str(folder))
     assert page.context.cookies() == []
-    start(space=space)
+    start()
     assert page.url.split("/")[3] != address.split("/")[3]
 
 

@@ -45,6 +45,7 @@ class Adapter:
     has_other_precision: bool = False  # than the vectors that it is given
     looker: Looker | None = None  # that it learned with; without one, it answers from whole photos
     tags: tuple[str, ...] = ()  # that competed as it learned
+    forgotten: frozenset[str] = frozenset()  # as in `Taught`; it is not stored
 
     def apply(self, question: CompiledQuestion) -> CompiledQuestion:
         """What it adds to a question that its own recipe compiled."""
@@ -61,7 +62,7 @@ class Adapter:
     def _taught(self) -> Taught | None:
         wholes = [probe.photos for probe in self.probes.values()] + ([self.head.labels.images] if self.head else [])
         least = 0.9 if self.has_other_precision else SAME_PHOTO
-        return Taught(self.photos, np.concatenate(wholes), least) if self.photos else None
+        return Taught(self.photos, np.concatenate(wholes), least, self.forgotten) if self.photos else None
 
     def without(self, questions: set[str], families: set[str]) -> "Adapter":
         """These keep their base's answers."""

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from clipvqa.base.arrays import Array, Floats, like, softmax, to_numpy
+from clipvqa.photos.fingerprints import fingerprint_of
 from clipvqa.scoring.compiled import CompiledQuestion, Scores
 from clipvqa.scoring.matching import Embed, Text
 from clipvqa.store.views import Views
@@ -21,6 +22,7 @@ class Taught:
     digests: frozenset[str]
     wholes: Floats  # [labels, width]
     least: float  # the cosine that one of them keeps with its own vector, in today's precision
+    forgotten: frozenset[str] = frozenset()  # fingerprints of those whose labels were taken back
 
     def among(self, labelled: Floats, views: Views) -> Array:
         """[photos, labelled]: whether it is that photo. Other metadata give another digest, but the same vector."""
@@ -30,8 +32,8 @@ class Taught:
             (nearest * wholes).sum(1) > self.least
         )
         found = np.zeros((len(wholes), len(labelled)))
-        for n in np.flatnonzero(is_known | (nearest == wholes).all(1)):
-            found[n] = (labelled == nearest[n]).all(1)
+        for n in np.flatnonzero(is_known | (nearest == wholes).all(1)).tolist():
+            found[n] = (labelled == nearest[n]).all(1) * (fingerprint_of(views.digests[n]) not in self.forgotten)
         return found
 
 

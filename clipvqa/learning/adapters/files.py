@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -122,8 +122,22 @@ def write_adapter(path: PathLike, adapter: Adapter, base: Base, record: dict[str
     content["checksum"] = digest(json.loads(json.dumps(content)))
     with replacing(folder / FILE_NAME) as text:
         json.dump(content, text, indent=1, allow_nan=False)
+    _tidy(folder, files.values())
+
+
+def copy_adapter(source: Path, folder: Path) -> None:
+    """As safely as it is written."""
+    check_destination(folder)
+    names = [Path(name).name for name in record_of(source)["files"].values()]
+    for name in [*names, FILE_NAME]:
+        with replacing_bytes(folder / name) as file:
+            file.write((source / name).read_bytes())
+    _tidy(folder, names)
+
+
+def _tidy(folder: Path, names: Collection[str]) -> None:
     for old in folder.iterdir():
-        if _OWN_FILE.fullmatch(old.name) and old.name not in files.values():
+        if _OWN_FILE.fullmatch(old.name) and old.name not in names:
             with suppress(OSError):
                 old.unlink()
 

@@ -12,6 +12,7 @@ from clipvqa.base.arrays import Doubles
 from clipvqa.evaluation.estimates import Audit, Audited, audits_of
 from clipvqa.evaluation.marks import is_polar
 from clipvqa.tables.answers import answer_key, polar
+from clipvqa.tables.cells import Row
 from clipvqa.tables.items import Item, Label, asked_key
 from clipvqa.tables.predictions import is_given_back
 from clipvqa.tables.result_files import Column, ResultFile
@@ -41,6 +42,11 @@ def draw_audit(column: Column, count: int, random: np.random.Generator) -> list[
         Draw(int(sound[draw.place]), draw.stratum, draw.size, draw.chance)
         for draw in stratified(answers, column.confidences[sound], count, random)
     ]
+
+
+def audit_cells(column: Column, draw: Draw) -> Row:
+    design = {"stratum": draw.stratum, "stratum_size": draw.size, "chance": draw.chance}
+    return design | {"suggestion": column.guess(draw.place), "confidence": column.confidence(draw.place), "answer": ""}
 
 
 def audits_in(

@@ -21,6 +21,12 @@ class Catch:
     recall: float  # that is guaranteed once they are labelled, with 95% confidence
 
 
+class AuditTooSmall(ClipVQAError):
+    def __init__(self, message: str, needed: int | None, every: Catch) -> None:
+        super().__init__(message)
+        self.needed, self.every = needed, every  # about how many rows it takes; and the way to do without it
+
+
 def rows_to_catch(results: ResultFile, column: Column, labelled: Sequence[tuple[Item, Label]], wanted: float) -> Catch:
     question = column.asked.question
     if not 0 < wanted < 1:
@@ -34,7 +40,7 @@ def rows_to_catch(results: ResultFile, column: Column, labelled: Sequence[tuple[
     if audit.unlabelled_strata or audit.photos != len(column.sound) or len(rows) < 0.9 * audit.labels:
         cause = "has strata without a label" if audit.unlabelled_strata else "is of other photos, or was learned from"
         raise ClipVQAError(f"The audit of {question!r} {cause}, so it guarantees nothing. Label a new one to its end.")
-    keys = np.array([answer_key(answer or "") for answer in column.answers])
+    keys = np.array([answer_key(answer or "") for answer in column.part.answers])[column.part.said.codes[column.rows]]
     chances = np.select(
         [keys == "yes", np.isin(keys, ["no", NOT_THERE])], [column.confidences, 1 - column.confidences], 0.5
     )
@@ -42,19 +48,22 @@ def rows_to_catch(results: ResultFile, column: Column, labelled: Sequence[tuple[
     weights = np.array([row.stratum[1] / sizes[row.stratum] for _, row in rows])
     done, audited = results.labelled(labelled)[column], [n for n, _ in rows]  # a later label counts
     sample = chances[audited], np.array([answer_key(done[n]) == "yes" for n in audited]), weights
-    if all(n in done for n in column.sound):
+    places = np.setdiff1d(column.sound, list(done))
+    places = places[np.argsort(-chances[places], kind="stable")]
+    if not (left := len(places)):
         return Catch([], 1.0)
     if cut := cut_for(wanted, *sample):
-        places = [n for n in column.sound if chances[n] >= cut.least and n not in done]
-        return Catch(sorted(places, key=lambda n: -chances[n]), cut.recall)
-    needed, left = rows_needed(wanted, *sample), len(column.sound) - len(done)
+        return Catch(places[chances[places] >= cut.least].tolist(), cut.recall)
+    needed = rows_needed(wanted, *sample)
     more = f"That takes about {needed:,} rows" if needed else f"That takes {yeses_needed(wanted)} yeses or more"
     advice = (
         f"It is less work to look at all {left:,} unlabelled rows."
         if needed and needed > left
         else "Draw a larger one with this one as --labelled, and then give the new one alone."
     )
-    raise ClipVQAError(
+    raise AuditTooSmall(
         f"The audit of {question!r} is too small to guarantee {wanted:.0%}: it has {len(rows):,} rows, "
-        f"and {sample[1].sum():,} of them are yes. {more}. {advice}"
+        f"and {sample[1].sum():,} of them are yes. {more}. {advice}",
+        needed,
+        Catch(places.tolist(), 1.0),
     )

@@ -31,19 +31,25 @@ class Doubt:
     confidence: float
 
 
-def doubts_of(column: Column, done: Collection[int], count: int, question: CompiledQuestion | None) -> list[Doubt]:
+def doubts_of(
+    column: Column, done: Collection[int], count: int, question: CompiledQuestion | None, share: float = 1
+) -> list[Doubt]:
     """The unlabelled rows, as a question that has learned sees them, or else as they are stored.
 
     Of a large folder only the most doubtful count, and some at random, which is where a boundary may have moved to.
+    A caller in a hurry takes a `share` of those.
     """
-    places, near = np.setdiff1d(column.sound, list(done)).astype(int), max(_NEAR, _POOL * count)
-    places = places[np.argsort(column.confidences[places], kind="stable")]
-    chosen = sorted([*places[:near].tolist(), *np.random.default_rng(0).permutation(places[near:])[:_FAR].tolist()])
+    is_open, confidences, near = column.is_sound, column.confidences, round(share * max(_NEAR, _POOL * count))
+    is_open[list(done)] = False
+    if len(places := np.flatnonzero(is_open)) > near:
+        places = places[np.argpartition(confidences[places], near)]
+    far = np.random.default_rng(0).choice(places[near:], min(round(share * _FAR), len(places[near:])), replace=False)
+    chosen = sorted([*places[:near].tolist(), *far.tolist()])
     found = []
     for part, scores, _ in column_blocks(column, chosen, question) if question else ():
         best = zip(part, scores.answers.tolist(), scores.confidence.round(6).tolist(), strict=True)
         found += [Doubt(column, *own) for own in best]
-    return found or [Doubt(column, n, column.guess(n) or "", column.confidence(n)) for n in chosen]
+    return found or [Doubt(column, n, column.guess(n) or "", float(confidences[n])) for n in chosen]
 
 
 def pick_rows(

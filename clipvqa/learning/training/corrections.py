@@ -15,7 +15,7 @@ from clipvqa.learning.labels.examples import Example, Faults, ScoredExample, one
 from clipvqa.learning.labels.scope import scope_of
 from clipvqa.learning.labels.unlabelled import Unlabelled
 from clipvqa.learning.labels.verdict import Learned, accuracy, points
-from clipvqa.learning.training.fit_crops import bag_of, fit_on_crops
+from clipvqa.learning.training.fit_crops import bags_of, fit_on_crops
 from clipvqa.learning.training.fit_probe import Folder, fit_probe, lenience_of, observe, observed
 from clipvqa.learning.training.settings import Settings
 from clipvqa.pipeline import Pipeline
@@ -95,11 +95,12 @@ class QuestionLearner:
         self._subjects = {
             e: float(q.subject_logits(row.seen_by(q))[0]) for e, row in base.items() for q in [row.scores.question]
         }
-        self._bags = {e: bag for e, row in base.items() if (bag := bag_of(row, answer_key(e.best_answer) == "yes"))}
+        self._bags = {e: bags_of(row, answer_key(e.best_answer) == "yes", e.label.boxes) for e, row in base.items()}
 
     def fit(self, examples: Sequence[Example]) -> Probe:
         probe = fit_probe([self._observed[example] for example in examples], self._folder)
-        probe = fit_on_crops(probe, [self._bags[example] for example in examples]) if self._bags else probe
+        if any(self._bags.values()):
+            probe = fit_on_crops(probe, [bag for example in examples for bag in self._bags[example]])
         seen = [(self._subjects[e], answer_key(e.best_answer)) for e in examples]
         return replace(probe, lenience=lenience_of(seen, probe.answers == ("yes", "no")))
 

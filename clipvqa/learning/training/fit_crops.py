@@ -9,29 +9,43 @@ import numpy as np
 from clipvqa.base.arrays import Doubles, Floats, sigmoid
 from clipvqa.learning.adapters.probe import Probe
 from clipvqa.learning.labels.examples import ScoredExample
+from clipvqa.scoring import geometry
 from clipvqa.scoring.things import ThingsQuestion
+from clipvqa.tables.box_labels import BoxLabel
 
 # Prior deviations, chosen on the train split of site.
 _BIAS, _SLOPE, _VIEW = 0.7, 0.25, 2.0
+_SAME_BOX = 0.7  # an overlap
 
 
 class Bag(NamedTuple):
-    """The things of one labelled photo."""
+    """Things of one labelled photo."""
 
     logits: Floats  # [things]: the base's, that each meets the condition
     views: Floats  # [things, 2, width]
     has_one: bool
 
 
-def bag_of(row: ScoredExample, is_yes: bool) -> Bag | None:
-    """None unless crops decide the question."""
+def bags_of(row: ScoredExample, is_yes: bool, labels: Sequence[BoxLabel]) -> list[Bag]:
+    """No bag unless crops decide the question. A box with a label of its own is a bag by itself."""
     question = row.scores.question
     if not isinstance(question, ThingsQuestion) or not question.has_crops or question.form != "yes/no":
-        return None
-    (thing,) = question.sought
-    _, found, logits = question.single_things(question.sight(row.seen_by(question)), thing)
+        return []
+    (thing,), sight = question.sought, question.sight(row.seen_by(question))
+    _, found, logits = question.single_things(sight, thing)
     views = found.telling_views(thing.condition.things) if thing.condition and len(logits) else row.image[:0, :2]
-    return Bag(logits, views, is_yes != question.query.question.negative)
+    has_one, said = is_yes != question.query.question.negative, dict[int, bool]()
+    if labels and len(logits):
+        overlaps = geometry.overlaps(
+            np.array([own.box for own in labels]) / np.tile(sight.details.sizes[0], 2), found.boxes
+        )
+        said = {
+            int(own.argmax()): label.meets and has_one
+            for label, own in zip(labels, overlaps, strict=True)
+            if own.max() > _SAME_BOX
+        }
+    rest = [] if any(said.values()) else [n for n in range(len(logits)) if n not in said]
+    return [Bag(logits[rest], views[rest], has_one), *(Bag(logits[[n]], views[[n]], own) for n, own in said.items())]
 
 
 def fit_on_crops(probe: Probe, bags: Sequence[Bag]) -> Probe:

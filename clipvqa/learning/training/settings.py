@@ -11,7 +11,8 @@ from clipvqa.learning.adapters.scope import SCOPES
 
 LEARNING_RATES = {"binor": 5e-4, "bitfit": 5e-4, "full": 1e-5}
 LAST_BLOCKS, LAST_BLOCKS_RATE = 2, 5e-3  # BiNor's default. So few parameters take larger steps.
-METHODS = (*LEARNING_RATES, "head")
+METHODS = ("auto", "head", *LEARNING_RATES)
+MAX_HEAD_LABELS = 5000  # its kernel has a value for each pair
 TOWERS = {"both": ("image", "text"), "image": ("image",), "text": ("text",)}
 _FOR_EVERY_METHOD = ("method", "shots", "seed", "scope")
 _FOR_A_TARGET = ("alignment", "alignment_weight", "source_style", "target_style")
@@ -19,7 +20,7 @@ _FOR_A_TARGET = ("alignment", "alignment_weight", "source_style", "target_style"
 
 @dataclass(frozen=True)
 class Settings:
-    method: str = "binor"
+    method: str = "auto"
     shots: int | None = None  # for each way; None takes every row
     seed: int = 0
     scope: str | None = None  # "all" with shots, as in the paper, and otherwise "related"
@@ -42,6 +43,13 @@ class Settings:
                 raise ClipVQAError(f"{_flag(name)} has no effect on --method head, which trains no tower. Omit it.")
         if self.all_blocks and self.last_blocks:
             raise ClipVQAError("--all-blocks and --last-blocks both say which blocks train. Give one.")
+
+    def with_method(self, has_target: bool, labels: int) -> "Settings":
+        """A head is much quicker than BiNor, and did no worse on any set. So BiNor runs only where it has to."""
+        if self.method != "auto":
+            return self
+        is_plain = replace(self, seed=0, scope=None) == Settings() and not has_target
+        return replace(self, method="head" if is_plain and labels <= MAX_HEAD_LABELS else "binor")
 
     def toward(self, has_target: bool) -> "Settings":
         """With the defaults that a target brings."""

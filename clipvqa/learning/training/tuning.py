@@ -2,8 +2,8 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,20 +19,18 @@ from clipvqa.learning.adapters.files import FILE_NAME, Base, check_destination, 
 from clipvqa.learning.labels.decision import decide
 from clipvqa.learning.labels.examples import Example, Faults, examples_of, k_shot, with_scenes
 from clipvqa.learning.labels.label_files import of_present_photos, read_label_files
-from clipvqa.learning.labels.question_verdicts import QuestionVerdict
+from clipvqa.learning.labels.question_verdicts import ENOUGH_LABELS, QuestionVerdict
 from clipvqa.learning.labels.rescoring import with_picks_as_asked
 from clipvqa.learning.labels.unlabelled import Unlabelled
 from clipvqa.learning.labels.verdict import Learned, Verdict
-from clipvqa.learning.training.settings import Settings
+from clipvqa.learning.training.settings import MAX_HEAD_LABELS, Settings
 from clipvqa.pipeline import Pipeline
 from clipvqa.tables.cells import is_blank
-from clipvqa.tables.items import Item, Label, label_of, read_items
+from clipvqa.tables.items import GivenItem, Item, Label, as_item, as_items, label_of, read_items
 from clipvqa.tables.parquet import parquet_parts
 from clipvqa.tables.result_files import ResultFile
 
-MAX_HEAD_LABELS = 5000  # its kernel has a value for each pair
-
-Labelled = Iterable[tuple[Item, str | Sequence[str] | Label]]
+Labelled = Iterable[tuple[GivenItem, str | Sequence[str] | Label] | GivenItem]
 Pairs = list[tuple[Item, Label]]
 
 
@@ -49,6 +47,7 @@ class Tuning:
     cautions: list[str] = field(default_factory=list)
     picked: bool = False  # whether the labels are of picked rows, so that no figure is the folder's
     demonstrations: dict[str, int] = field(default_factory=dict)  # the shots that T5 is shown, by kind of question
+    method: str = ""  # that ran
 
 
 def tune(
@@ -69,18 +68,20 @@ def tune(
 
     The keywords are the command line's options.
     """
-    settings, pipeline = Settings(**options).toward(target is not None), pipeline or Pipeline()
+    settings, pipeline = _settings(options), pipeline or Pipeline()
     check_destination(output)
     folder, faults = user_path(output).absolute(), Faults()
     for curve in (folder.with_name(f"{folder.name}{part}.curve.png") for part in ("", ".withheld")):
         check_writable(curve)
         if digest_at(curve) and not plots.is_curve(curve):
             raise ClipVQAError(f"{curve} is no learning curve of clipvqa's. Rename it, or name the adapter otherwise.")
+    labelled = of_present_photos(_read(labels, images, question, blank))
+    count = sum(bool(label.answers) for _, label in labelled)
+    settings = settings.with_method(target is not None, count).toward(target is not None)
     _check_parents(pipeline, settings, folder)
     state, toward = folder.with_name(f".{folder.name}.resume"), _read_target(target, target_images)
     if results and settings.method != "head":
         raise ClipVQAError("--results serves --method head alone. Add that, or leave it out.")
-    labelled = of_present_photos(_read(labels, images, question, blank))
     examples, said = _examples(labelled, pipeline, settings, faults), list[str]()
     if settings.method == "head":
         from clipvqa.learning.training.corrections import learn_corrections
@@ -105,7 +106,9 @@ def tune(
     support, query = ([example.id for example in part] for part in (learned.support, learned.after))
     found = decision.verdict, learned.curve, support, query, dict(sorted(faults.rows.items())), decision.questions
     shown = dict(Counter(shot.kind.value for shot in learned.adapter.shots))
-    result = Tuning(None, str(picture), *found, said, any(example.label.picked for example in examples), shown)
+    result = Tuning(
+        None, str(picture), *found, said, any(example.label.picked for example in examples), shown, settings.method
+    )
     if decision.adapter is None:
         return result  # the state stays, so that a forced run need not train again
     record: dict[str, Any] = {
@@ -119,6 +122,12 @@ def tune(
     for outdated in (state, folder.with_name(f"{folder.name}.withheld.curve.png")):
         outdated.unlink(missing_ok=True)
     return replace(result, adapter=os.fspath(output))
+
+
+def _settings(options: dict[str, Any]) -> Settings:
+    if unknown := options.keys() - {own.name for own in fields(Settings)}:
+        raise ClipVQAError(f"`tune` has no option {min(unknown)!r}. Check its spelling.")
+    return Settings(**options)
 
 
 def _as_run(settings: Settings) -> dict[str, Any]:
@@ -137,6 +146,9 @@ def _check_parents(pipeline: Pipeline, settings: Settings, output: Path) -> None
 def _examples(labelled: Pairs, pipeline: Pipeline, settings: Settings, faults: Faults) -> list[Example]:
     reader = pipeline if settings.method == "head" else pipeline.of_whole_photos()
     examples = examples_of(with_picks_as_asked(labelled, pipeline), reader.adapters, faults)
+    if len(examples) == 1:
+        faulty = "".join(f" Row {row} is left out: {cause}" for row, cause in list(faults.rows.items())[:1])
+        raise ClipVQAError(f"One label is too few to learn from. Label {ENOUGH_LABELS} photos or more.{faulty}")
     if settings.shots:
         examples = k_shot(examples, settings.shots, settings.seed)
     if settings.method == "head" and len(examples) > MAX_HEAD_LABELS:
@@ -206,17 +218,28 @@ def _read_target(target: PathLike | Iterable[Item] | None, images: PathLike | No
         if user_path(target).is_dir() and not parquet_parts(user_path(target)):
             raise ClipVQAError(f"The target {target} is a folder. Give a table with the columns image and question.")
         return read_items(target, images)
-    if not (items := [replace(item, folder=Path(images)) if images else item for item in target]):
+    if not (items := [replace(item, folder=Path(images)) if images else item for item in as_items(target)]):
         raise ClipVQAError("The target has no rows. Give images with their questions.")
     return items
 
 
 def _read(labels: Any, images: PathLike | None, question: str | None, blank: str | None) -> Pairs:
-    entries: list[Any] = [labels] if isinstance(labels, str | os.PathLike) else list(labels)
+    entries: list[Any] = list(labels) if isinstance(labels, Iterable) and not isinstance(labels, str) else [labels]
     if all(isinstance(entry, str | os.PathLike) for entry in entries):
         return read_label_files(entries, images, question, blank)
-    items = [replace(item, folder=Path(images)) if images else item for item, _ in entries]
-    return list(zip(items, as_meant(items, [_label(given) for _, given in entries], blank), strict=True))
+    pairs = list(map(_pair, entries))
+    items = [replace(item, folder=Path(images)) if images else item for item, _ in pairs]
+    return list(zip(items, as_meant(items, [label for _, label in pairs], blank), strict=True))
+
+
+def _pair(given: Any) -> tuple[Item, Label]:
+    if isinstance(given, Mapping) and given.keys() & {"answer", "answers"}:
+        return as_item(given), _label(given.get("answers", given.get("answer")))
+    if isinstance(given, tuple | list) and len(given) in (2, 3):
+        return as_item(given[0] if len(given) == 2 else given[:2]), _label(given[-1])
+    raise ClipVQAError(
+        f"{given!r:.60} is no label. Give (item, answer), (image, question, answer), or a dict of those."
+    )
 
 
 def _label(given: object) -> Label:

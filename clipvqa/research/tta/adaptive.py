@@ -20,7 +20,7 @@ from clipvqa.research.tta.options import Options
 from clipvqa.research.tta.transductive import Transductive
 from clipvqa.results import Answer
 from clipvqa.store.views import Tick
-from clipvqa.tables.items import Item
+from clipvqa.tables.items import GivenItem, Item, as_items
 
 _WITHOUT_WEIGHTS: dict[str, type[Method]] = {"folder": Transductive, "lame": Lame}
 
@@ -71,10 +71,10 @@ class Adaptive:
             raise ClipVQAError(result.error)
         return result
 
-    def answer_many(self, items: Iterable[Item], *, top_k: int = DEFAULT_TOP_K) -> Iterator[Answer]:
+    def answer_many(self, items: Iterable[GivenItem], *, top_k: int = DEFAULT_TOP_K) -> Iterator[Answer]:
         """One answer for each item, in order. An unusable item gets an answer with `error` set."""
-        method, items = self._method.for_items(items)
-        for batch in batched(items, method.batch_size):
+        method, stream = self._method.for_items(as_items(items))
+        for batch in batched(stream, method.batch_size):
             found = list(results_or_errors(batch, self.pipeline.score))
             rows = {
                 n: row for n, row in enumerate(found) if not isinstance(row, str) and self._start.covers([batch[n]])[0]

@@ -16,6 +16,7 @@ from clipvqa.base.batches import batched, row_by_row
 from clipvqa.encoders.embedder import TextVectors, Weights
 from clipvqa.errors import NotFinite
 from clipvqa.learning.adapters.adapter import AdaptedRecipe, Adapter
+from clipvqa.learning.training.settings import LAST_BLOCKS
 from clipvqa.learning.training.trainable import IMAGES_PER_PASS, PROMPTS_PER_PASS, TrainableEncoder, TrainingExample
 from clipvqa.photos.images import Picture, open_picture
 from clipvqa.research.tta.objective import Batch, objective_of
@@ -35,7 +36,7 @@ class Stream:
     def __init__(self, start: AdaptedRecipe, options: Options) -> None:
         self._start, self._options = start, options
         kind = objective_of(options)
-        last_blocks = 1 if kind.trains == "pooling" else options.last_blocks
+        last_blocks = 1 if kind.trains == "pooling" else options.last_blocks or LAST_BLOCKS
         self._trainable = TrainableEncoder(start.recipe, kind.trains, options.trained_towers, last_blocks)
         self._first = {name: master.clone() for name, master in self._trainable.masters.items()}
         self._balances = kind.balances and start.recipe.uses_profile

@@ -1,19 +1,24 @@
 // The tab Ask. An answer is shown only beside the very photo, question, choices and template that gave it.
-import { $, action, call, make, percent, showTab, table } from "./common.js";
+import { $, action, bringIntoView, button, fill, hint, make, on, percent, table } from "./common.js";
+import { drawBoxes, enlarge, figure, upload } from "./photo.js";
+import { call, state } from "./state.js";
 
-const MAX_BYTES = 200e6;
 const FIELDS = ["photo", "question", "choices", "template"];
-let photo = "";
+let photo = null;
 let uploading = Promise.resolve();
 let turn = 0; // goes up with every change, so that a late reply is known and dropped
-let choicesFor = null; // the question that the choices were last used with
+let isOwnTemplate = false;
+let answering = "";
+const choicesOf = new Map(); // by the question that they were last used with
+let asked = null; // the question that the choices in the field belong to, once they have been used
 
-function clear(keepTemplate = false) {
+function clear() {
   turn += 1;
-  $("answer").replaceChildren();
-  $("heat").replaceChildren();
+  fill("answer");
+  fill("heat");
   FIELDS.forEach((field) => ($(field).ariaInvalid = null));
-  if (!keepTemplate) showTemplate("");
+  if (!isOwnTemplate) showTemplate("");
+  showBoxes([]);
 }
 
 function showTemplate(text) {
@@ -21,13 +26,15 @@ function showTemplate(text) {
   $("template-field").hidden = $("template-hint").hidden = !text;
 }
 
-async function take(file) {
-  if (!file) return;
-  if (file.size > MAX_BYTES) throw new Error(`${file.name} is over 200 MB. Choose a smaller photo.`);
-  const work = uploading.then(() => call("upload", file)).then((reply) => {
+function showBoxes(objects) {
+  if (photo) drawBoxes($("preview").querySelector(".figure"), Object.assign(photo, { objects }));
+}
+
+export async function takePhoto(file) {
+  const work = uploading.then(() => upload(file)).then((reply) => {
+    photo = reply;
+    fill("preview", button(figure(photo, "large"), () => enlarge(photo), { className: "plain", title: "Enlarge" }));
     clear();
-    photo = reply.photo;
-    Object.assign($("preview"), { src: reply.preview, hidden: false });
   });
   uploading = work.catch(() => {});
   await work.catch((error) => Promise.reject(new Error(error.message + (photo ? " The earlier photo stays." : ""))));
@@ -35,72 +42,77 @@ async function take(file) {
 
 async function ask() {
   await uploading;
-  clear(true);
+  const template = isOwnTemplate ? $("template").value : "";
+  const sent = { photo: photo?.photo ?? "", question: $("question").value, choices: $("choices").value, template };
+  isOwnTemplate = Boolean(template.trim());
+  choicesOf.set((asked = sent.question), sent.choices);
+  clear();
   const mine = turn;
-  const asked = { photo, question: $("question").value, choices: $("choices").value, template: $("template").value };
-  $("answer").append(make("p", { className: "hint" }, "Answering…"));
+  fill("answer", hint("Answering…"));
   try {
-    const reply = await call("ask", { ...asked, old_choices: choicesFor !== null && choicesFor !== asked.question });
+    const reply = await call("ask", sent);
     if (mine !== turn) return;
-    const dropped = asked.choices !== reply.typed_choices;
-    [$("choices").value, choicesFor] = [reply.typed_choices, asked.question];
-    showTemplate(reply.template);
-    draw(reply, dropped);
-    const heat = reply.unsure ? {} : await call("heat", { ...asked, choices: reply.typed_choices });
-    if (mine === turn && heat.picture) drawHeat(heat);
+    if (!isOwnTemplate) showTemplate(reply.template);
+    draw(reply);
+    if (reply.unsure || reply.objects || reply.answer === "not there") return;
+    const { picture, title } = await call("heat", sent);
+    if (mine !== turn || !title) return;
+    fill("heat", make("h3", {}, title), picture && make("img", { src: picture, alt: "Heat map" }),
+      picture && hint("Brighter parts match better than the rest. Something is always lit, even if nothing fits."));
   } catch (error) {
     if (mine !== turn) return;
-    clear(error.field === "template");
+    clear();
     if (!error.field) throw error;
     $(error.field).ariaInvalid = true;
     throw new Error(`${error.field[0].toUpperCase()}${error.field.slice(1)}: ${error.message}`);
   }
 }
 
-function draw(reply, dropped) {
+function draw(reply) {
   const [best] = reply.candidates;
   const rows = reply.candidates.map((c) =>
     [c.answer, percent(c.confidence), c.prior === null ? "-" : percent(c.prior), c.image_score.toFixed(3)]);
   const notes = [
     reply.unsure
       ? `No answer reaches the least confidence, ${percent(reply.least)}. The best guess has ${percent(best.confidence)}.`
-      : `Confidence ${percent(best.confidence)}.`,
+      : `Confidence ${percent(reply.confidence)}.`,
     reply.choices && "Only your choices were allowed.",
-    dropped && "The earlier question's choices were removed.",
     reply.taught && "It uses what was taught.",
-    ...reply.sought.map((match) => `Chance that it shows “${match.thing}”: ${percent(match.probability)}.`),
+    reply.objects && "A yellow box is as asked, and a white one is not.",
+    ...(reply.objects ? [] : reply.sought).map((match) => `Chance that it shows “${match.thing}”: ${percent(match.probability)}.`),
   ];
-  $("answer").replaceChildren(
-    make("h2", {}, reply.answer),
-    make("p", {}, notes.filter(Boolean).join(" ")),
-    table(["answer", "confidence", "prior", "image score"], rows),
-    make("p", { className: "hint" }, "The prior is how likely the answer is from the words alone, before the photo is seen. "
-      + "The image score is how well its statement matches the whole photo: only the differences matter."));
-}
-
-function drawHeat({ picture, title }) {
-  $("heat").replaceChildren(
-    make("h3", {}, title),
-    make("img", { src: picture, alt: "Heat map" }),
-    make("p", { className: "hint" }, "Brighter parts match better than the rest. Something is always lit, even if nothing fits."));
+  fill("answer",
+    make("div", { id: "headline" }, make("h2", {}, reply.headline), make("p", {}, notes.filter(Boolean).join(" "))),
+    hint(`Read as: ${reply.reading}.`),
+    make("details", { open: !reply.objects && reply.answer !== "not there" }, make("summary", {}, "The candidates"),
+      table(["answer", "confidence", "prior", "image score"], rows),
+      hint("The prior is how likely the answer is from the words alone, before the photo is seen. "
+        + "The image score is how well its statement matches the whole photo: only the differences matter.")));
+  showBoxes(reply.objects ?? []);
+  bringIntoView("headline");
 }
 
 $("ask-form").onsubmit = action(ask);
-$("question").oninput = () => clear();
-$("template").oninput = () => clear(true);
+$("question").oninput = () => {
+  if (asked !== null) $("choices").value = choicesOf.get($("question").value) ?? "";
+  isOwnTemplate = false;
+  clear();
+};
+$("template").oninput = () => {
+  isOwnTemplate = true;
+  clear();
+};
 $("choices").oninput = () => {
-  choicesFor = null;
+  asked = null;
   clear();
 };
 $("photo").onchange = action(() => {
   const [file] = $("photo").files;
   $("photo").value = "";
-  return take(file);
+  return file && takePhoto(file);
 });
-document.addEventListener("state", () => clear()); // what was taught may have changed
-document.addEventListener("dragover", (event) => event.preventDefault());
-document.addEventListener("drop", action((event) => {
-  const [file] = event.dataTransfer.files;
-  if (file) showTab("ask");
-  return take(file);
-}));
+on("state", () => {
+  if (answering !== state.answering) clear();
+  answering = state.answering;
+});
+if ($("question").value) choicesOf.set((asked = $("question").value), $("choices").value);

@@ -1,7 +1,11 @@
-import { $, action, call, clearMessages, follow, refresh, showTab, state } from "./common.js";
-import "./ask.js";
+import { $, action, clearMessages, say } from "./common.js";
+import "./drafts.js";
+import { notAFile } from "./photo.js";
+import { call, refresh, showTab, state, watch } from "./state.js";
+import { takePhoto } from "./ask.js";
+import "./duplicates.js";
 import "./export.js";
-import "./find.js";
+import { takeExample } from "./find.js";
 import "./folder.js";
 import "./review.js";
 import "./teach.js";
@@ -13,11 +17,29 @@ for (const tab of tabs) {
     showTab(tab.dataset.tab);
   };
 }
-$("stop").onclick = action(() => call("job", { stop: true }));
+$("stop").onclick = action(() => call("pulse", { stop: true }));
 
-action(async () => {
-  await refresh();
-  const named = tabs.find((tab) => location.hash === `#${tab.dataset.tab}-tab`);
-  showTab(named?.dataset.tab ?? (state.results ? "review" : "folder"));
-  if (state.job.running) await follow();
-})();
+document.addEventListener("dragover", (event) => event.preventDefault());
+document.addEventListener("drop", action((event) => {
+  const [[file], entry] = [event.dataTransfer.files, event.dataTransfer.items[0]?.webkitGetAsEntry()];
+  if (entry?.isDirectory) throw new Error(notAFile(entry.name));
+  if (!file) return;
+  if (!$("find").hidden) return takeExample(file);
+  showTab("ask");
+  return takePhoto(file);
+}));
+
+async function followAddress() {
+  const named = new URLSearchParams(location.hash.slice(1));
+  await state.pending;
+  await refresh("state", { at: named.get("at") }).catch((error) => {
+    say(error.message, "fault");
+    return refresh("state", { at: "" });
+  });
+  const tab = tabs.find((own) => own.dataset.tab === named.get("tab"))?.dataset.tab;
+  showTab(tab ?? (state.results && !state.is_unfinished ? "review" : "folder"));
+  watch(100);
+}
+
+window.onhashchange = action(followAddress);
+action(followAddress)();

@@ -1,63 +1,76 @@
-// The tab Teach: a verdict for each question, the answers that changed, and the way back.
-import { $, action, call, count, follow, make, refresh, showTab, state, table } from "./common.js";
-import { filter } from "./review.js";
+// The tab Teach: a verdict for each question, the answers that changed, and the choice of what answers.
+import { $, action, bringIntoView, button, count, fill, hint, make, on, table } from "./common.js";
+import { showRows } from "./review.js";
+import { call, refresh, start, state } from "./state.js";
 
-let shown = null; // the version of the answers that the verdict on the screen is about
+const MEASURES = {
+  "F1": "finding the yeses, and nothing else",
+  "balanced accuracy": "being right, each answer counting the same",
+  "accuracy": "being right",
+};
+const NOTE = "A score runs from 0 to 100. Each label was judged by a model that had not learned from it. The labelled rows "
+  + "are the hard ones, so the folder's own figures are others: “Check the answers” under Folder gives those.";
+let [shown, latest] = ["", null]; // what the screen is about; and the verdict of the Teach that this window saw end
 
-async function load() {
-  if ($("teach").hidden || shown === state.version || !state.results) return;
-  const version = (shown = state.version);
-  const verdict = await call("verdict", { version }).catch(() => null);
-  if (verdict && version === state.version && !$("verdict").children.length) draw(verdict);
-}
-
-document.addEventListener("tab", load);
-document.addEventListener("state", () => {
-  $("verdict").replaceChildren();
-  $("undo").hidden = true;
+on("folder", () => (latest = null));
+on("state", () => {
+  $("outcome").hidden = $("verdict").hidden = Boolean(state.job?.running && state.job.name === "teaching");
   load();
 });
+on("tab", load);
+on("ended", ({ name, result }) => {
+  latest = name === "teaching" ? result : name === "change of answers" ? null : latest;
+  load(true).then(() => name === "teaching" && bringIntoView("outcome"));
+});
 
-function draw(verdict) {
-  const figure = (value) => value?.toFixed(1) ?? "-";
-  const judged = verdict.questions.map((q) =>
-    [q.question, q.labels, q.measure, figure(q.before), figure(q.after), figure(q.majority), q.verdict]);
-  const look = (column) => make("button", {
-    onclick: () => {
-      filter(column, "changed");
-      showTab("review");
-    },
-  }, "Look at them");
-  const changed = verdict.changed.map(({ column, question, changes }) => [
-    question,
-    count(changes.reduce((sum, [, rows]) => sum + rows, 0), "answer"),
-    changes.slice(0, 4).map(([[from, to], rows]) => `${rows} from ${from} to ${to}`).join(", "),
-    look(column),
-  ]);
-  const outcome = verdict.taught
-    ? `Review, Find, Export and Ask now use what was taught. The answers are in ${verdict.answers}, and the adapter in ${verdict.adapter}.`
-    : judged.length ? "It did worse on the held-out labels, so the answers are those of the scan. Label more rows, and teach again."
-    : "Nothing is taught: the answers are those of the scan.";
-  $("undo").hidden = !verdict.can_undo;
-  $("verdict").replaceChildren(make("div", {},
-    make("p", {}, outcome),
-    ...verdict.cautions.map((caution) => make("p", { className: "caution" }, caution)),
-    judged.length > 0 && table(["question", "labels", "measure", "before", "after", "majority", "verdict"], judged),
-    judged.length > 0 && make("p", { className: "hint" }, verdict.note),
-    changed.length > 0 && table(["question", "unlabelled answers changed", "", ""], changed),
-    verdict.taught && !changed.length && make("p", {}, "No unlabelled answer changed."),
-    verdict.curve && make("details", {}, make("summary", {}, "Learning curve"),
-      make("img", { src: verdict.curve, alt: "Held-out accuracy by the number of labels" }))));
+async function load(anyway) {
+  const now = JSON.stringify([state.at, state.version, state.round, state.answering, state.recent, latest]);
+  if ($("teach").hidden || (shown === now && anyway !== true)) return;
+  shown = now;
+  const reply = state.at ? await call("rounds").catch(() => null) : null;
+  if (shown !== now) return;
+  drawVerdict(reply?.in_use);
+  drawChoices(reply ?? { rounds: [], others: [], carried: [] });
 }
 
-$("teach-now").onclick = action(async () => {
-  await state.pending;
-  await call("teach", { version: state.version });
-  $("verdict").replaceChildren();
-  draw(await follow());
-});
-$("undo").onclick = action(async () => {
-  await state.pending;
-  await call("undo", { version: state.version });
-  await refresh();
-});
+function drawVerdict(inUse) {
+  const verdict = latest ?? inUse ?? { questions: [], cautions: [] };
+  const figure = (value) => value?.toFixed(0) ?? "-";
+  const judged = verdict.questions.map((q) =>
+    [q.question, q.verdict, figure(q.before), figure(q.after), figure(q.majority), q.labels, MEASURES[q.measure]]);
+  const changed = (inUse?.changed ?? []).map((own) => [
+    own.text,
+    own.changes.slice(0, 4).map(([[from, to], rows]) => `${rows.toLocaleString("en")} from ${from} to ${to}`).join(", "),
+    button("Look at them", () => showRows(own, "changed")),
+  ]);
+  const stays = inUse ? `teaching ${state.round} still answers` : "the answers are those of the scan";
+  $("outcome").textContent = latest && (!latest.round || latest.round !== state.round)
+    ? `It did worse, so ${stays}. Label more rows, and teach again.`
+    : inUse ? "Review, Find, Export and Ask now use what was taught." : "Nothing is taught: the answers are those of the scan.";
+  fill("verdict",
+    judged.length && table(["question", "verdict", "score before", "after", "of always giving the commonest label", "labels", "what is scored"], judged),
+    judged.length && hint(NOTE),
+    ...verdict.cautions.map((caution) => make("p", { className: "caution" }, caution)),
+    changed.length && table(["question", "unlabelled answers that changed", ""], changed),
+    inUse && !changed.length && make("p", {}, "No unlabelled answer changed."),
+    inUse && hint(`The answers are in ${inUse.answers}, and the adapter in ${inUse.adapter}.`),
+    inUse?.curve && make("details", {}, make("summary", {}, "Learning curve"),
+      make("img", { src: inUse.curve, alt: "Accuracy by the number of labels" })));
+}
+
+function drawChoices({ rounds, others, carried }) {
+  const round = (number, text) => button(text, () => start("use_round", { number }), { ariaPressed: number === (state.round ?? 0) });
+  const carry = (source, text, ariaPressed) => button(text, async () => {
+    await call("carry", { source });
+    latest = null;
+    await refresh();
+  }, { ariaPressed });
+  const own = carried.join(" and then ");
+  $("rounds-part").hidden = !rounds.length;
+  $("carry-part").hidden = !others.length && !own;
+  fill("rounds", round(0, "The scan's own"), ...rounds.map((one) => round(one.number, `Teaching ${one.number}: ${count(one.labels, "label")}`)));
+  fill("carry", carry(null, "None", !own), own && make("button", { ariaPressed: true }, own),
+    ...others.filter((other) => other.name !== own).map((other) => carry(other.at, other.name, false)));
+}
+
+$("teach-now").onclick = action(() => start("teach"));
