@@ -2,8 +2,8 @@
 
 search    tries BiNor's rates and towers on half of waste/train, and scores the other half.
 accuracy  tunes on all of it, and scores waste/val.
-cost      times the command `tune` with default options, once the base model's vectors are cached. The first
-          release is timed in the same run. Run nothing else meanwhile.
+cost      times the command `tune` with default options, once the base model's vectors are cached, and BiNor.
+          Run nothing else meanwhile.
 """
 
 import sys
@@ -55,7 +55,7 @@ def cost() -> None:
                         "answer": label.answers[0],
                     }
                 )
-        runs = {"head": (ROOT, "--method", "head"), "binor": (ROOT,)}
+        runs = {"default": (ROOT,), "binor": (ROOT, "--method", "binor")}
         for run, (checkout, *options) in runs.items():
             whole("batch", table, "-o", Path(name, "warm.jsonl"), checkout=checkout)
             found[run] = whole("tune", table, "-o", Path(name, run), "--force", *options, checkout=checkout)

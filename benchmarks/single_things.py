@@ -17,6 +17,7 @@ import random
 import re
 import shutil
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -31,6 +32,7 @@ from clipvqa.photos.images import open_picture
 from clipvqa.scoring.engine import meet
 from clipvqa.scoring.geometry import inside
 from clipvqa.tables.answers import NOT_THERE
+from clipvqa.tables.box_labels import BoxLabel
 from clipvqa.tables.items import read_labelled
 
 WORDINGS = [
@@ -115,21 +117,33 @@ def site(split: str, rows: int | None) -> dict:
         if found.answer == label == "yes"
     ]
     found["helmet, right yeses with a box on an offender, %"] = round(100 * sum(hits) / max(1, len(hits)), 1)
-    pool, taught = [(i, label) for i, label in labelled("site", "train") if i.question == question], []
-    for seed in range(sized(5, 1)):
+    pool = [(item, label) for item, label in labelled("site", "train") if item.question == question]
+
+    def taught(sample: list) -> float:
         with tempfile.TemporaryDirectory() as folder:
-            sample = random.Random(seed).sample(pool, min(50, len(pool)))
-            adapter = tune(sample, f"{folder}/head", pipeline=CLOSE, method="head").adapter
-            taught.append(
-                figures(asked(CLOSE.with_adapter(adapter) if adapter else CLOSE, photos, [question]), labels[question])[
-                    "f1"
-                ]
-            )
+            adapter = tune(sample, f"{folder}/head", pipeline=CLOSE).adapter
+            answers = asked(CLOSE.with_adapter(adapter) if adapter else CLOSE, photos, [question])
+        return figures(answers, labels[question])["f1"]
+
+    for name, rows in {"labels": pool, "labels with their boxes": with_box_labels(pool)}.items():
+        samples = (random.Random(seed).sample(rows, min(50, len(rows))) for seed in range(sized(5, 1)))
+        found[f"helmet, F1 after 50 {name}, by seed"] = list(map(taught, samples))
     people = [
         (Item(photo, "How many people are there?"), n)
         for photo, n in zip(photos, labels["How many people are there?"], strict=True)
     ]
-    return found | {"helmet, F1 after 50 labels, by seed": taught, "people": counted(people)}
+    return found | {"people": counted(people)}
+
+
+def with_box_labels(rows: list) -> list:
+    """A found person meets the condition if a head that the data marks as bare lies in the top half of the box."""
+    heads, found = true_boxes("site", "train"), []
+    for (item, label), answer in zip(rows, CLOSE.answer_many(item for item, _ in rows), strict=True):
+        bare = heads.get((Path(item.image).name, "no-helmet"), np.empty((0, 4)))
+        tops = [(x0, y0, x1, (y0 + y1) / 2) for x0, y0, x1, y1 in (own.box for own in answer.objects)]
+        meets = (inside(bare, np.array(tops).reshape(-1, 4)) > 0.5).any(0).tolist()
+        found.append((item, replace(label, boxes=tuple(map(BoxLabel, (own.box for own in answer.objects), meets)))))
+    return found
 
 
 def figures(answers: list[tuple], true: list[str]) -> dict:

@@ -14,6 +14,7 @@ from urllib.request import urlopen
 
 import pytest
 from conftest import ROOT, python
+from PIL import Image
 
 
 def blocks(name, language):
@@ -45,8 +46,10 @@ def test_the_readme(run, tmp_path, capsys):
     run(line[2:] for line in session.splitlines() if line.startswith("$ "))
     written, shown = (list(csv.reader(text.splitlines()[-2:])) for text in (Path("answers.csv").read_text(), session))
     assert (written[0][:5], written[1][0], written[1][1:4:2]) == (shown[0], shown[1][0], shown[1][1:4:2])
+    Image.open("photos/bus.png").transpose(Image.Transpose.FLIP_LEFT_RIGHT).save("mirrored.png")
     for name in ("items.csv", "labelled.csv"):
-        (tmp_path / name).write_text("image,question,answer\nphotos/bus.png,What color is the bus?,red\n")
+        rows = (f"{photo},Is there a bus?,yes\n" for photo in ("photos/bus.png", "mirrored.png"))
+        (tmp_path / name).write_text("image,question,answer\n" + "".join(rows))
     run("".join(blocks("README.md", "sh")).splitlines())
     assert (tmp_path / "fixes" / "adapter.json").exists()
     exec("".join(blocks("README.md", "python")))
@@ -83,6 +86,16 @@ def test_the_tutorial_ends_in_a_better_scan(run, tmp_path):
     run("".join(blocks("docs/tutorial.md", "sh")).splitlines())
     assert right("answers.csv") < right("better.csv") >= 115
     assert {path.name for path in (tmp_path / "spoons").iterdir()} == {p.name for p in tmp_path.glob("photos/*spoon*")}
+
+
+def test_the_notebook(monkeypatch):
+    monkeypatch.delenv("CLIPVQA_DETECTOR")
+    cells, names, shown = json.loads((ROOT / "examples" / "tour.ipynb").read_bytes())["cells"], {}, []
+    for cell in (cell for cell in cells if cell["cell_type"] == "code"):
+        exec("".join(cell["source"][:-1]), names)
+        shown.append(eval(cell["source"][-1], names))
+    assert "<b>1 (" in shown[0]._repr_html_()
+    assert (len(shown[0].objects), shown[1]["answer"].tolist()) == (1, ["yes", "no", "no", "yes"])
 
 
 def test_the_example_of_a_service(photos):

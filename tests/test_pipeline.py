@@ -52,7 +52,7 @@ def test_the_published_recipes_take_the_nearest_prompt(photos, recipe, keep, pro
     assert pipeline.answer(photos / "blue_bus.png", "Is the bus red or blue?").answer == "blue"
 
 
-def test_models_that_are_on_disk_load_without_any_call_to_the_network(photos, with_parser, tmp_path, monkeypatch):
+def test_models_that_are_on_disk_load_without_any_call_to_the_network(photos, with_parser, monkeypatch):
     options = {"t5": SMALL_T5, "vocab": VOCABULARY, "keep": 2, "template_method": "parse"}
     Pipeline(**options).download()
     calls = []
@@ -63,7 +63,8 @@ def test_models_that_are_on_disk_load_without_any_call_to_the_network(photos, wi
 
     monkeypatch.setattr(socket, "getaddrinfo", refuse)
     monkeypatch.setattr(socket.socket, "connect", refuse)
-    result = Pipeline(cache_dir=tmp_path, **options).answer(photos / "cat.jpg", "What animal is this?")
+    photo = Image.open(photos / "cat.jpg").resize((333, 222))  # which is as new to the cache as the question
+    result = Pipeline(**options).answer(photo, "What animal is staring?")
     assert (result.answer, result.source, calls) == ("cat", "parse", [])
 
 
@@ -164,13 +165,15 @@ def test_another_vocabulary_gets_its_own_answers(photos):
         assert {candidate.answer for candidate in result.candidates} == set(vocabulary)
 
 
-def test_a_fresh_batch_agrees_with_single_answers_and_embeds_each_thing_once(pipeline, photos, tmp_path, monkeypatch):
+def test_a_fresh_batch_agrees_with_single_answers_and_embeds_each_thing_once(models, photos, tmp_path, monkeypatch):
+    options = {"model": models["siglip"], "t5": SMALL_T5, "vocab": VOCABULARY, "keep": 8, "precision": "fp32"}
+    pipeline = Pipeline(**options)
     singles = [pipeline.answer(photos / name, question) for name, question, _ in ANSWERED]
     texts, images = [], []
     encode_text, encode_image = TransformersEncoder.encode_text, TransformersEncoder.encode_views
     monkeypatch.setattr(TransformersEncoder, "encode_text", lambda e, x: texts.extend(x) or encode_text(e, x))
     monkeypatch.setattr(TransformersEncoder, "encode_views", lambda e, x: images.extend(x) or encode_image(e, x))
-    fresh = Pipeline(t5=SMALL_T5, vocab=VOCABULARY, keep=8, cache_dir=tmp_path)
+    fresh = Pipeline(**options, cache_dir=tmp_path)
 
     fresh.answer(photos / "cat.jpg", "Is there a cat?")
     assert (len(images), len(texts), {"cat", "a photo of a cat"} < set(texts)) == (1, 2 + BACKGROUND_WORDS, True)
@@ -178,8 +181,7 @@ def test_a_fresh_batch_agrees_with_single_answers_and_embeds_each_thing_once(pip
     batch = list(fresh.answer_many(Item(photos / name, question) for name, question, _ in ANSWERED))
     assert (len(images), len(texts)) == (4, len(set(texts)))
     assert [result.answer for result in batch] == [result.answer for result in singles]
-    tolerance = 1e-4 if fresh.recipe.embedder.hardware.precision == "fp32" else 0.05
-    assert [r.confidence for r in batch] == pytest.approx([r.confidence for r in singles], abs=tolerance)
+    assert [r.confidence for r in batch] == pytest.approx([r.confidence for r in singles], abs=1e-3)
 
 
 @pytest.mark.parametrize(

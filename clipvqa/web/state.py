@@ -24,7 +24,7 @@ from clipvqa.web.workspace import Reply, Workspace, scan_path
 _MOST_ANSWERS, _MOST_NAMED = 1000, 20
 
 
-def state(space: Workspace, at: str | None) -> Reply:
+def state(space: Workspace, at: str | None = None) -> Reply:
     if not (at := space.first if at is None else at):
         return {"at": "", "questions": [], "answering": _named(_adapters(space.given)), "recent": space.recent}
     work = space.work(at)

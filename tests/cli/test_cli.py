@@ -116,12 +116,23 @@ def test_a_bad_output_is_refused_and_loses_nothing(cli, tmp_path, name, cause):
     assert read_rows(items) == [{"image": "a.jpg", "question": "What?"}]
 
 
-def test_cache_info_and_clear(cli, photos, tmp_path):
+def test_cache_info_and_clear(cli, models, photos, tmp_path):
     where = ["--cache-dir", tmp_path]
-    cli("answer", photos / "cat.jpg", "What is it?", "--choices", "cat,dog", "--template", "A [mask].", *where)
+    cli(
+        "answer",
+        photos / "cat.jpg",
+        "What is it?",
+        "--choices",
+        "cat,dog",
+        "--template",
+        "A [mask].",
+        "--model",
+        models["siglip"],
+        *where,
+    )
     assert cli("cache", "info", "--json", *where).json["stages"]["image vectors"] == {
         "entries": 1,
-        "bytes": 1 + 17 * (768 + 4) * 2,
+        "bytes": 1 + 17 * (16 + 4) * 2,
     }
     assert cli("cache", "clear", *where).status == 0
     assert cli("cache", "info", "--json", *where).json["stages"] == {}

@@ -90,6 +90,29 @@ def test_the_ensemble_goes_from_t5_to_the_parser_to_the_fallback(with_parser):
     assert (neither.source, neither.template) == ("fallback", "Why? [mask]")
 
 
+def test_a_generated_template_stands_if_it_is_sound_and_sure_and_else_the_parsers_does(
+    with_parser, monkeypatch, tmp_path
+):
+    pipeline = Pipeline("tapc", t5="google-t5/t5-small", template_method="generate", cache_dir=tmp_path)
+    t5, gap = pipeline.recipe.answer_filter.t5, ("The capital of France is", ".")
+    (alone,), (together, _) = t5.write([gap]), t5.write([gap, ("A longer text, to be padded to, ends in", ".")])
+    assert (together, alone[1] < 0 < len(alone[0])) == (pytest.approx(alone, abs=0.05), True)
+    written = [
+        ("the bus has the color [mask]. what", -0.1),
+        ("the cat's color is [mask]", -3),
+        ("red", -0.1),
+        ("it is raining", -0.1),
+    ]
+    monkeypatch.setattr(t5, "write", lambda _: written)
+    found = pipeline.templates([*(f"What color is the {thing}?" for thing in ("bus", "cat", "car")), "Is it raining?"])
+    assert [(own.template, own.negated) for own in found] == [
+        ("The bus has the color [mask].", None),
+        ("The color of the cat is [mask].", None),
+        ("The color of the car is [mask].", None),
+        ("It is raining.", "It is not raining."),
+    ]
+
+
 def test_a_missing_parser_costs_one_notice(caplog):
     pipeline = Pipeline()
     for question in ("The cat is on what?", "The dog is in what?"):

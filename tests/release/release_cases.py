@@ -118,7 +118,7 @@ def scanned(pipeline, folder):
 
 
 def found(pipeline, folder):
-    """For each search, each photo's score by its name."""
+    """For each search, each photo's score by its name. The records of 441e5bb list them in the order of the names."""
     searches = {query: {"query": query} for query in (*SOUGHT, *DESCRIBED)} | {"like": {"like": min(folder.iterdir())}}
     return {
         name: {Path(f.image).name: f.score for f in clipvqa.find(folder, **search, pipeline=pipeline)}

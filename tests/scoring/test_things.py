@@ -13,6 +13,8 @@ from PIL import Image
 from clipvqa import ClipVQAError, Item, Pipeline, export, find, to_pandas, tune
 from clipvqa.encoders.detector import DEFAULT_DETECTOR
 from clipvqa.encoders.passes import Passes
+from clipvqa.tables.box_labels import BoxLabel
+from clipvqa.tables.items import Label
 
 HELMET, PEOPLE = "Is there a worker without a helmet?", "How many people are there?"
 OPTIONS = {"detector": DEFAULT_DETECTOR, "t5": SMALL_T5, "vocab": VOCABULARY, "keep": 8}
@@ -183,6 +185,19 @@ def test_labels_of_whole_photos_teach_single_things(cli, close, site, tmp_path):
         assert answers(taught, site, HELMET, *kin) == [["no"] * 3, ["yes"] * 3, ["0"] * 3]
         after = taught.answer(mirrored, HELMET)
         assert before.answer == "yes" and (after.answer == "no" or after.confidence < before.confidence - 0.02)
+
+
+def test_labels_of_boxes_teach_which_thing_it_is(close, site, tmp_path):
+    """The photos' own labels are the same both times. Those of the boxes say the opposite of the model, or agree."""
+    found, chances = list(close.answer_many((path, HELMET) for path in sorted(site.iterdir()))), []
+    for agrees in (True, False):
+        boxes = [tuple(BoxLabel(own.box, own.meets == agrees) for own in answer.objects) for answer in found]
+        labels = [
+            (Item(answer.image, HELMET), Label(("yes",), boxes=own)) for answer, own in zip(found, boxes, strict=True)
+        ]
+        taught = close.with_adapter(tune(labels, tmp_path / str(agrees), pipeline=close, force=True).adapter)
+        chances.append([own.meets for own in taught.answer(found[1].image, HELMET).objects])
+    assert chances[0] == [own.meets for own in found[1].objects] != chances[1]
 
 
 def test_labels_overturn_a_wrong_not_there(close, photos, tmp_path):

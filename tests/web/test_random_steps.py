@@ -55,9 +55,10 @@ def test_two_hundred_random_steps(page, browser, start, swatches, tmp_path):
         """With what the disk has now, since another window may have changed it."""
         if not own.locator("#row").is_visible():
             tab(own, "Review")
-            own.get_by_label("Show").select_option("labelled")
+            own.get_by_label("Only this question").select_option(index=rng.choice([1, 1, 0]))
             own.get_by_label("Show").select_option("all")
             expect(own.locator("#row")).to_be_visible()
+            own.locator("#gallery .tile").nth(rng.randrange(10)).click()
 
     with ExitStack() as stack:
         other = stack.enter_context(window(browser, page.url))

@@ -8,6 +8,12 @@ from PIL import Image
 from playwright.sync_api import expect
 
 
+def label_all(page):
+    expect(page.locator("#status")).to_contain_text("Row 1 of")
+    label(page, total := int(re.search(r"Row 1 of (\d+)", page.locator("#status").inner_text())[1]))
+    return total
+
+
 def test_a_sample_narrows_the_figures_and_the_review_ends(page, start, cli, tmp_path):
     rows = []
     for n in range(400):  # the model misses a tenth of the red ones, and is in doubt about those
@@ -30,11 +36,15 @@ def test_a_sample_narrows_the_figures_and_the_review_ends(page, start, cli, tmp_
     assert not (tmp_path / "out.labels.csv").exists()
     assert "100 labels for 400 photos" in cli("eval", tmp_path / "out.sample.csv", "--predictions", results).out
     press(page, "Review until 95% are caught")
+    expect(page.locator("#no-row")).to_contain_text("too few yeses to promise 95%")
+    page.get_by_role("button", name="Enlarge the sample").click()
+    label_all(page)
+    press(page, "Review until 95% are caught")
     expect(page.locator("#status")).to_contain_text("likeliest")
-    label(page, total := int(re.search(r"Row 1 of (\d+)", page.locator("#status").inner_text())[1]))
+    total = label_all(page)
     expect(page.locator("#no-row")).to_contain_text(re.compile("Done: with 95% confidence at least 9[5-9]%"))
     settle(page)
     caught = {
         name for own in ("sample", "labels") for name, said in saved(tmp_path / f"out.{own}.csv") if said == "yes"
     }
-    assert (len(caught) >= 0.95 * 240, total < 250) == (True, True)
+    assert (len(caught) >= 0.95 * 240, total < 200) == (True, True)

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cache
 from itertools import chain, islice
@@ -22,8 +23,11 @@ from clipvqa.tables.wide import KEYWORDS, keywords_cells
 _ROWS = 10_000  # that are answered again at a time
 
 
-def write_taught(review: Review, taught: Pipeline) -> None:
-    """The result again, a block at a time, with new rows for the questions that an adapter answers."""
+def write_taught(review: Review, taught: Pipeline, forgotten: Collection[str]) -> None:
+    """The result again, a block at a time, with new rows for the questions that an adapter answers.
+
+    The photos with the `forgotten` fingerprints keep their first answers, since a wrong label has bent it around them.
+    """
     results = review.results
     adapters = results_or_errors([column.asked for column in results.columns], taught.adapters.responsible)
     own = [c for c, adapted in zip(results.columns, adapters, strict=True) if getattr(adapted, "adapter", None)]
@@ -42,7 +46,11 @@ def write_taught(review: Review, taught: Pipeline) -> None:
     def answer_again(column: Column, rows: dict[int, Row], start: int) -> None:
         places, wide = defaultdict(list), column.part.wide
         for n in range(*column.rows.searchsorted([start, start + len(rows)])):
-            if column.answer(n) and column.confidence(n) >= 0:
+            if (
+                column.answer(n)
+                and column.confidence(n) >= 0
+                and rows[column.rows[n]].get("fingerprint") not in forgotten
+            ):
                 row = column.part.cells(column.part.said.codes[column.rows[n]])
                 places[cell_text(row.get("template")) or None, cell_text(row.get("negated")) or None].append(n)
         for templates, same in places.items():

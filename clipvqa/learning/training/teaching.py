@@ -45,7 +45,9 @@ def use_round(review: Review, chosen: Round | None, pipeline: Pipeline) -> None:
     if chosen:
         forgotten = chosen.forgotten(review)
         with pipeline.lock:
-            write_taught(review, pipeline.with_tags_of(review.results).with_adapter(chosen.adapter, forgotten))
+            write_taught(
+                review, pipeline.with_tags_of(review.results).with_adapter(chosen.adapter, forgotten), forgotten
+            )
         chosen.put_in_place()
         review.files.write_receipt(forgotten)
     else:
