@@ -21,7 +21,7 @@ def test_a_loaded_model_answers_as_its_files_do_and_is_known_by_its_weights(mode
     model, few = loaded(architecture, models[architecture]).train(), labelled[:3]
     before = confidences(given := base(model), few)
     assert before == pytest.approx(confidences(base(models[architecture]), few), abs=1e-3)
-    assert model.training and all(parameter.requires_grad for parameter in model.parameters())  # noqa: PT018
+    assert model.training and all(parameter.requires_grad for parameter in model.parameters())
     passes = Passes.inputs
     assert (confidences(base(model), few), Passes.inputs) == (before, passes)
     adapter, late = tune(labelled, tmp_path / "a", pipeline=given, epochs=1, force=True).adapter, base(model)

@@ -38,6 +38,7 @@ class Skipped:
 
     def say_files(self) -> None:
         self.say_photos()
+        del self.files[".xmp"]  # sidecars belong to their photos
         if listed := ", ".join(f"{suffix} ({number:,})" for suffix, number in self.files.most_common(5)):
             log.warning("Files that are not photos are skipped: %s.", printable(listed))
 

@@ -21,6 +21,12 @@ from clipvqa.tables.result_files import Column
 from clipvqa.web.jobs import Job
 from clipvqa.web.workspace import Reply, Workspace, files_of
 
+_ON_THE_PAGE = {
+    "`clipvqa find`": "Find",
+    "with `clipvqa answer --heatmap`": "under Ask",
+    "draw an audit and use `clipvqa pick --recall`": "choose “Check the answers” under Folder, and then review",
+}
+
 
 def teach(space: Workspace, at: str) -> Reply:
     review = (work := space.work(at)).require_review()
@@ -101,6 +107,8 @@ def _name_of(at: str) -> str | None:
 
 
 def _verdict(questions: list[Reply], cautions: list[str]) -> Reply:
+    for command, own in _ON_THE_PAGE.items():
+        cautions = [caution.replace(command, own) for caution in cautions]
     return {"questions": [q | {"verdict": outcome_text(QuestionVerdict(**q))} for q in questions], "cautions": cautions}
 
 

@@ -37,7 +37,7 @@ def draw(space: Workspace, at: str, asked: Reply, count: int | None) -> Reply:
 
 def sampled(review: Review, columns: Sequence[Column]) -> Turns:
     entries = review.sample.of(column := _one(columns))
-    turns = [Place(column, own.places[0].row) for own in entries if not own.answer]
+    turns = _unlabelled(review, column)
     is_whole = len(entries) >= int(column.is_sound.sum())
     found: Reply = {"ending": "The sample is labelled.", "larger": None if is_whole else len(entries) + FIRST_SAMPLE}
     return turns, found
@@ -45,7 +45,7 @@ def sampled(review: Review, columns: Sequence[Column]) -> Turns:
 
 def to_catch(review: Review, columns: Sequence[Column]) -> Turns:
     column = _one(columns)
-    left = sum(not own.answer for own in review.sample.of(column))
+    left = len(_unlabelled(review, column))
     if left or not _is_of_these_photos(review, column):
         more = f"Its last {left:,} rows are" if left and _is_of_these_photos(review, column) else "It is"
         return [], {
@@ -64,6 +64,11 @@ def to_catch(review: Review, columns: Sequence[Column]) -> Turns:
     share = "all" if catch.recall >= 1 else f"with 95% confidence at least {int(100 * catch.recall)}%"
     found = {"lead": f"{lead}The likeliest photos come first.", "ending": f"Done: {share} of the yeses are caught."}
     return Mapped(lambda n: Place(column, n), catch.places), found
+
+
+def _unlabelled(review: Review, column: Column) -> list[Place]:
+    rows = (own.places[0].row for own in review.sample.of(column))
+    return [Place(column, n) for n in rows if n not in review.labels[column]]
 
 
 def _one(columns: Sequence[Column]) -> Column:

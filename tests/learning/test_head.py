@@ -144,7 +144,7 @@ def test_a_faulty_row_is_left_out_and_reported(cli, small, swatches, tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        (["--method", "lora"], "binor, bitfit, full, head"),
+        (["--method", "lora"], "auto, head, binor, bitfit, full"),
         (["--method", "head", "--epochs", "3"], "no effect"),
         (["--learning-rate", "nan"], "positive number"),
         (["-o", "."], "not an adapter"),

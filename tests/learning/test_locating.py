@@ -11,6 +11,7 @@ from PIL import Image, PngImagePlugin
 
 from clipvqa import export
 from clipvqa.learning.labels.review import Review
+from clipvqa.learning.labels.review_files import label_rows
 
 NAMES = ["cam1/a.png", "cam1/b c.png", "cam2/a.png", "cam2/d.png"]
 
@@ -207,4 +208,4 @@ def test_a_label_without_a_fingerprint_gets_one_from_the_page(run):
     Path("results.labels.csv").write_text(f"image,question,answer\nphotos/cam2/d.png,{QUESTION['question']},green\n")
     review = Review("results.csv")
     review.label(review.results.columns[0], 0, "red")
-    assert [row["fingerprint"][:3] for row in review.files.read_labels()] == ["sha", "sha"]
+    assert [row["fingerprint"][:3] for row in label_rows(review.files.labels)] == ["sha", "sha"]

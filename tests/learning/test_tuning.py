@@ -225,7 +225,7 @@ def test_a_run_with_other_wordings_does_not_resume(models, labelled, tmp_path, m
     ],
 )
 def test_only_binors_default_is_the_quick_one(options, blocks):
-    assert Settings(**options).blocks == blocks
+    assert Settings(**{"method": "binor"} | options).blocks == blocks
 
 
 def test_a_photo_that_is_deleted_during_training_fails_only_its_row(models, labelled, tmp_path, monkeypatch):

@@ -32,6 +32,7 @@ def write_taught(review: Review, taught: Pipeline, forgotten: Collection[str]) -
     adapters = results_or_errors([column.asked for column in results.columns], taught.adapters.responsible)
     own = [c for c, adapted in zip(results.columns, adapters, strict=True) if getattr(adapted, "adapter", None)]
     names = list(dict.fromkeys(chain(chain.from_iterable(results.rows()), ["error", "learned", "made_with"])))
+    names += ["objects"] * ("reading" in names and "objects" not in names)  # JSON has it only where it is filled
     learned = {fingerprint_of(photo): how for photo, how in taught.learned().items()}
     ids = [Item("", "", "a,b", id=given) for (given,) in results.parts[0].ids.values]
     types = {part.wide.confidence: float for part in results.parts if part.wide} or result_columns(ids, "kind" in names)

@@ -77,6 +77,8 @@ def tune(
             raise ClipVQAError(f"{curve} is no learning curve of clipvqa's. Rename it, or name the adapter otherwise.")
     labelled = of_present_photos(_read(labels, images, question, blank))
     count = sum(bool(label.answers) for _, label in labelled)
+    if count == 1 and settings.method != "head":  # which, asked for by name, stores the one correction
+        raise ClipVQAError(f"One label is too few to learn from. Label {ENOUGH_LABELS} photos or more.")
     settings = settings.with_method(target is not None, count).toward(target is not None)
     _check_parents(pipeline, settings, folder)
     state, toward = folder.with_name(f".{folder.name}.resume"), _read_target(target, target_images)
@@ -146,9 +148,6 @@ def _check_parents(pipeline: Pipeline, settings: Settings, output: Path) -> None
 def _examples(labelled: Pairs, pipeline: Pipeline, settings: Settings, faults: Faults) -> list[Example]:
     reader = pipeline if settings.method == "head" else pipeline.of_whole_photos()
     examples = examples_of(with_picks_as_asked(labelled, pipeline), reader.adapters, faults)
-    if len(examples) == 1:
-        faulty = "".join(f" Row {row} is left out: {cause}" for row, cause in list(faults.rows.items())[:1])
-        raise ClipVQAError(f"One label is too few to learn from. Label {ENOUGH_LABELS} photos or more.{faulty}")
     if settings.shots:
         examples = k_shot(examples, settings.shots, settings.seed)
     if settings.method == "head" and len(examples) > MAX_HEAD_LABELS:

@@ -48,7 +48,7 @@ function drawVerdict(inUse) {
     ? `It did worse, so ${stays}. Label more rows, and teach again.`
     : inUse ? "Review, Find, Export and Ask now use what was taught." : "Nothing is taught: the answers are those of the scan.";
   fill("verdict",
-    judged.length && table(["question", "verdict", "score before", "after", "of always giving the commonest label", "labels", "what is scored"], judged),
+    judged.length && table(["question", "verdict", "score before", "score after", "score of always the commonest label", "labels", "what is scored"], judged),
     judged.length && hint(NOTE),
     ...verdict.cautions.map((caution) => make("p", { className: "caution" }, caution)),
     changed.length && table(["question", "unlabelled answers that changed", ""], changed),
