@@ -77,7 +77,14 @@ def test_any_object_that_encodes_is_a_model_and_is_never_taken_for_another(swatc
 def test_arrays_and_tensors_are_images(models, swatches):
     pipeline, pixels = base(models["clip"]), np.array(Image.open(swatches[0][0]).crop((0, 0, 64, 48)))
     tensor, expected = torch.tensor(pixels).permute(2, 0, 1), pipeline.answer(Image.fromarray(pixels), **QUESTION)
-    for image in (pixels, pixels / 255, pixels.astype(float), tensor, (tensor / 255).requires_grad_()[None]):
+    for image in (
+        pixels,
+        pixels / 255,
+        pixels.astype(float),
+        pixels.astype(np.uint16),
+        tensor,
+        (tensor / 255).requires_grad_()[None],
+    ):
         assert pipeline.answer(image, **QUESTION) == expected
     assert [len(pipeline.embed_images(own)) for own in (pixels, pixels[..., 0], torch.stack([tensor] * 3))] == [1, 1, 3]
     for odd in (

@@ -34,9 +34,10 @@ def embedder_of(given: Any, cache: Cache, hardware: Hardware) -> Embedder:
     module, *parts = given if isinstance(given, tuple) and given else [given]
     folder, name = Path(tempfile.mkdtemp(prefix="clipvqa-")), f"{type(module).__name__} in memory"
     try:
-        if hasattr(module, "get_image_features"):
+        is_own = callable(getattr(module, "preprocess", None))
+        if hasattr(module, "get_image_features") and not is_own:
             model, name = _transformers(module, parts, folder, cache), module.name_or_path or name
-        elif isinstance(module, torch.nn.Module) and hasattr(module, "visual"):
+        elif isinstance(module, torch.nn.Module) and hasattr(module, "visual") and not is_own:
             model = _open_clip(module, parts, folder)
         else:
             model = _own(module, folder)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -11,8 +11,7 @@ from clipvqa.base.writing import replacing
 from clipvqa.errors import ClipVQAError
 from clipvqa.learning.labels.rescoring import as_first_asked
 from clipvqa.pipeline import Pipeline
-from clipvqa.prompting.tags import read_tags
-from clipvqa.tables.answers import folded
+from clipvqa.prompting.tags import question_of, read_tags
 from clipvqa.tables.cells import cell_list, cell_text
 from clipvqa.tables.items import Item, asked_key
 from clipvqa.tables.result_files import Column, ResultFile
@@ -24,6 +23,9 @@ VERSION, MOST_LISTED = 1, 500
 class Asked:
     text: str  # a question with any choices, as one types it; or a tag
     is_tag: bool = False
+
+    def item(self, pipeline: Pipeline) -> Item:
+        return question_of(self.text, pipeline.recipe.lexicon) if self.is_tag else Item("", self.text)
 
 
 def line_of(item: Item) -> str:
@@ -45,6 +47,7 @@ class Plan:
     removed: tuple[Asked, ...] = ()  # which the results have until the next scan
     carried: tuple[str, ...] = ()  # adapters from other folders, by their paths among this one's rounds
     is_scanning: bool = False  # from the start of a scan until one has ended well
+    source: str = ""  # results from elsewhere, whose questions and labels the next scan takes over
 
     @classmethod
     def read(cls, path: Path) -> "Plan":
@@ -55,7 +58,13 @@ class Plan:
             if content["version"] != VERSION:
                 raise ClipVQAError(f"{path} is in version {content['version']!r:.20} of its format. Upgrade clipvqa.")
             asked, removed = (tuple(Asked(**own) for own in content[name]) for name in ("asked", "removed"))
-            return cls(asked, removed, tuple(map(str, content["carried"])), bool(content["is_scanning"]))
+            return cls(
+                asked,
+                removed,
+                tuple(map(str, content["carried"])),
+                bool(content["is_scanning"]),
+                str(content["source"]),
+            )
         except (ValueError, KeyError, TypeError) as error:
             raise ClipVQAError(f"{path} is damaged. Delete it: the scanned questions and all labels stay.") from error
 
@@ -77,20 +86,21 @@ class Plan:
         found = replace(
             self, asked=asked, removed=tuple(own for own in (*self.removed, old) if own and own not in asked)
         )
-        tagged = pipeline.with_tags(found.tags)
-        tagged.readings([Item("", own.text) for own in new if not own.is_tag] + tagged.tag_questions())
-        names = [folded(own.text) if own.is_tag else asked_key(Item("", own.text))[0] for own in asked]
+        pipeline.with_tags(found.tags).readings([own.item(pipeline) for own in new])
+        names = [asked_key(own.item(pipeline))[0] for own in asked]
         if twice := [own for own in new if names.count(names[asked.index(own)]) > 1]:
-            raise ClipVQAError(f"{twice[0].text[:60]!r} is in the list already. Reword that one to change its choices.")
+            raise ClipVQAError(
+                f"{twice[0].text[:60]!r} is in the list already, as a question or a tag. Reword that one."
+            )
         return found
 
     @property
     def tags(self) -> list[str]:
         return [own.text for own in self.asked if own.is_tag]
 
-    def questions(self, results: ResultFile | None, pipeline: Pipeline) -> list[Item]:
-        """Then the tags. One that `results` has keeps its id and its own template."""
-        columns, lines = columns_of(results), [own for own in self.asked if not own.is_tag]
+    def questions(self, columns: Mapping[Asked, Column], pipeline: Pipeline) -> list[Item]:
+        """Then the tags. One that has a column keeps its id and its own template."""
+        lines = [own for own in self.asked if not own.is_tag]
         known = {own: columns[own] for own in lines if own in columns}
         items = dict(zip(known, as_first_asked([column.asked for column in known.values()], pipeline), strict=True))
         items |= {own: replace(items[own], id=c.name) for own, c in known.items() if c.name != c.asked.question}

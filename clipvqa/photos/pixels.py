@@ -26,7 +26,9 @@ def image_of(array: Any) -> Image.Image:
     if not is_image or not pixels.size or pixels.dtype.kind not in "buif":
         raise RowError(f"An array of {pixels.dtype} {pixels.shape} is no image. Give height x width x 3 numbers.")
     low, high = float(pixels.min()), float(pixels.max())
-    scale = 255 if pixels.dtype.kind in "bf" and high < 1.5 else 1 / 257 if pixels.dtype == np.uint16 else 1
+    scale = (
+        255 if pixels.dtype.kind in "bf" and high < 1.5 else 1 / 257 if pixels.dtype == np.uint16 and high > 255 else 1
+    )
     is_normalised = pixels.dtype.kind == "f" and 1.5 <= high < 16
     if not (low * scale > -13 and high * scale < 268) or is_normalised:  # resizing overshoots a little
         raise RowError(

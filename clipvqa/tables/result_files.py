@@ -86,7 +86,7 @@ class ResultFile:
         for at, (item, _) in enumerate(keyed):
             same = by_question[asked_key(item)[0]]
             columns = [c for c in same if asked_key(c.asked) == asked_key(item)]
-            for column in columns or [c for c in same if len(same) == 1 or not (c.asked.choices and item.choices)]:
+            for column in columns or [c for c in same if _may_be_of(item, c.asked, len(same) == 1)]:
                 of_column[column].append(at)
         wanted = self._keys[np.isin(self._keys[:, 0], [key for _, keys in keyed for key in keys])]
         keys_of, is_wanted = defaultdict(list), np.isin(np.arange(len(self.photos.values)), wanted[:, 1])
@@ -189,6 +189,13 @@ class ResultFile:
             self._folders[parent] = os.path.realpath(parent)
         is_link = os.path.islink(path)  # noqa: PTH114
         return hash(os.path.realpath(path) if is_link else os.path.join(self._folders[parent], name))  # noqa: PTH118
+
+
+def _may_be_of(item: Item, asked: Item, is_alone: bool) -> bool:
+    """Of one question. With wholly other choices it asks something else."""
+    return not (item.choices and asked.choices) or (
+        is_alone and not set(asked_key(item)[1:]).isdisjoint(asked_key(asked)[1:])
+    )
 
 
 def _rows_of(item: Item, keys: Sequence[int], column: Column, rows: dict[int, list[int]]) -> list[int]:

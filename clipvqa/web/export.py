@@ -43,8 +43,9 @@ def export(space: Workspace, at: str, kind: str, path: str, chosen: Reply, overw
         where, least = [f"{question}={answer}" for question, answer in chosen["where"]], chosen["least"]
         if where and not len(final_answers(review.answered, review.labelled, where, least).photos):
             raise ClipVQAError("No photo meets these conditions, so nothing was saved.")
-        audit = [typed_path(chosen["audit"])] if chosen["audit"].strip() else [files.audit] * files.audit.exists()
-        labels = [*audit, *[files.labels] * any(own.answer and own.places for own in review.table.entries)]
+        tables = (review.sample.table, review.table)
+        labels = [typed_path(chosen["audit"])] if chosen["audit"].strip() else []
+        labels += [table.path for table in tables if any(own.answer and own.places for own in table.entries)]
         options: Reply = {"labels": labels, "blank": "skip", "where": where, "min_confidence": least, "photos": photos}
         options |= {"distinct": chosen["distinct"], "title": chosen["title"] or None, "overwrite": overwrite}
         options |= {_OPTIONS[kind]: target} if kind in _OPTIONS else {}

@@ -1,6 +1,7 @@
 """The tab Folder: choosing one, its questions, and its scan."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -60,10 +61,14 @@ def scan(space: Workspace, at: str, overwrite: bool = False, is_sure: bool = Fal
     except InTheWay:
         return {"exists": str(scan_path(work.folder))}
     if work is not source:
-        work.change_plan(lambda plan: replace(plan, asked=tuple(dict.fromkeys(plan.asked + source.plan.asked))))
+        asked_there, address = source.plan.asked, source.address
+        work.change_plan(lambda own: replace(own, asked=tuple(dict.fromkeys(own.asked + asked_there)), source=address))
+    elif work.plan.source:
+        with suppress(ClipVQAError):
+            source = space.work(work.plan.source)
     work.take_adapters()
     pipeline = work.base.with_tags(work.plan.tags)
-    asked = work.plan.questions(source.results, pipeline)
+    asked = work.plan.questions(source.columns | work.columns, pipeline)
 
     def run(job: Job) -> Reply:
         photos = list_photos(work.folder)
@@ -85,7 +90,7 @@ def trial(space: Workspace, at: str) -> Reply:
     """It writes no results. What it computes of each photo serves the scan too."""
     work = space.work(at)
     pipeline = work.pipeline.with_tags(work.plan.tags)
-    asked = work.plan.questions(work.results, pipeline)
+    asked = work.plan.questions(work.columns, pipeline)
     questions = asked[: len(asked) - len(pipeline.recipe.tags)]
 
     def run(job: Job) -> Reply:
@@ -112,7 +117,7 @@ def trial(space: Workspace, at: str) -> Reply:
 def _take_results(work: Work, other: Review | None) -> None:
     with work.lock:  # so that no label goes to the earlier results meanwhile
         work.load()
-        work.change_plan(lambda plan: replace(plan, is_scanning=False))
+        work.change_plan(lambda plan: replace(plan, is_scanning=False, source=""))
         if not (review := work.review):
             return
         review.follow_wordings()

@@ -7,6 +7,7 @@ import numpy as np
 
 from clipvqa.learning.labels.label_table import Place
 from clipvqa.learning.labels.review import Review, query_of
+from clipvqa.learning.labels.rounds import is_forgotten, round_in_use
 from clipvqa.tables.box_labels import BoxLabel
 from clipvqa.tables.result_files import Column
 from clipvqa.web import trust
@@ -47,7 +48,10 @@ def rows(
         )
         if show == "next" and not answer and at_most >= 1 and picker and not work.jobs.last.running:
             places = picker.next_rows(columns, known, PAGE) or places
-    listing = [_row(space, work, review, own) | {"id": [version, numbers[own.column], own.row]} for own in places]
+    forgotten = taught.forgotten(review) if (taught := round_in_use(work.files)) else set()
+    listing = [
+        _row(space, work, review, own, forgotten) | {"id": [version, numbers[own.column], own.row]} for own in places
+    ]
     return found | {
         "rows": listing,
         "answers": counts.most_common(_MOST_ANSWERS),
@@ -65,10 +69,9 @@ def label(
     return {"label": review.labels[column].get(n), **_counts(review, [column])}
 
 
-def _row(space: Workspace, work: Work, review: Review, place: Place) -> Reply:
-    (column, n), now = place, review.current[place.column]
-    if now.confidence(n) >= 1 and now.row(n).get("learned") and n not in review.labels[column]:
-        now = column  # the label that it gives back is gone
+def _row(space: Workspace, work: Work, review: Review, place: Place, forgotten: set[str]) -> Reply:
+    column, n = place
+    now = column if is_forgotten(column, n, forgotten) else review.current[column]
     return shown(space, work, column.photo(n), now.objects(n)) | {
         "question": column.asked.question,
         "answer": now.answer(n),

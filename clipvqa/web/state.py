@@ -14,8 +14,6 @@ from clipvqa.jobs.summary import finding_of
 from clipvqa.learning.labels.review import Review
 from clipvqa.learning.labels.rounds import labels_now, round_in_use
 from clipvqa.pipeline import Pipeline
-from clipvqa.prompting.tags import question_of
-from clipvqa.tables.items import Item
 from clipvqa.tables.result_files import Column, stamp_of
 from clipvqa.web.photos import name_of
 from clipvqa.web.work import Work
@@ -28,7 +26,11 @@ def state(space: Workspace, at: str | None = None) -> Reply:
     if not (at := space.first if at is None else at):
         return {"at": "", "questions": [], "answering": _named(_adapters(space.given)), "recent": space.recent}
     work = space.work(at)
-    found: Reply = {"at": work.address, "recent": space.recent, "warnings": [work.fault] * bool(work.fault)}
+    found: Reply = {
+        "at": work.address,
+        "recent": space.recent,
+        "warnings": list(filter(None, [work.fault, work.clash])),
+    }
     with work.lock:
         found |= pulse(space, at) | {"version": work.version, "folder": str(work.folder), "stem": str(work.files.stem)}
         if review := work.review:
@@ -61,8 +63,7 @@ def pulse(space: Workspace, at: str, stop: bool = False) -> Reply:
 def _question(work: Work, asked: Asked, reader: Pipeline) -> Reply:
     found, column = asdict(asked), work.columns.get(asked)
     with suppress(ClipVQAError):
-        item = question_of(asked.text, reader.recipe.lexicon) if asked.is_tag else Item("", asked.text)
-        found["reading"] = reader.readings([column.asked if column and column.asked.negated else item])[0]
+        found["reading"] = reader.readings([column.asked if column and column.asked.negated else asked.item(reader)])[0]
     return found | _answers(work.review, column) if work.review and column is not None else found
 
 

@@ -66,6 +66,13 @@ def use_round(space: Workspace, at: str, number: int) -> Reply:
     """0 returns to the scan's answers."""
     review = (work := space.work(at)).require_review()
     chosen = Round(work.files, number) if number else None
+    try:
+        if chosen:
+            work.base.with_adapter(chosen.adapter)
+    except ClipVQAError as error:
+        raise ClipVQAError(
+            f"Teaching {number} started from other answers. Choose those below first. {error}"
+        ) from error
     work.jobs.start("change of answers", lambda _: teaching.use_round(review, chosen, work.base))
     return {}
 
@@ -94,10 +101,14 @@ def carry(space: Workspace, at: str, source: str | None) -> Reply:
 
 def _adapters_of(at: str) -> dict[str, Path]:
     results, folder = files_of(Path(at))
-    files = ReviewFiles.of(results)
-    carried = {Path(name).name: files.rounds / name for name in Plan.read(files.hidden("questions.json")).carried}
-    own = round_in_use(files)
-    return carried | ({f"teaching {own.number} of {(folder or results).name}": own.adapter} if own else {})
+    files, place = ReviewFiles.of(results), folder or results
+    found = {Path(name).name: files.rounds / name for name in Plan.read(files.hidden("questions.json")).carried}
+    if own := round_in_use(files):
+        name = f"teaching {own.number} of {place.name}"
+        while name in found:
+            name += f" in {place.parent.name}"
+        found[name] = own.adapter
+    return found
 
 
 def _name_of(at: str) -> str | None:

@@ -1,6 +1,7 @@
 """How far a question's answers can be trusted: its random sample, and the rows that catch its yeses."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from clipvqa.base.columns import Mapped
 from clipvqa.errors import ClipVQAError
@@ -68,7 +69,7 @@ def to_catch(review: Review, columns: Sequence[Column]) -> Turns:
 
 def _unlabelled(review: Review, column: Column) -> list[Place]:
     rows = (own.places[0].row for own in review.sample.of(column))
-    return [Place(column, n) for n in rows if n not in review.labels[column]]
+    return [Place(column, n) for n in rows if n not in review.labels[column] and Path(column.photo(n)).is_file()]
 
 
 def _one(columns: Sequence[Column]) -> Column:

@@ -52,7 +52,13 @@ class Work:
             self.review, self.results, self.fault = review, review.results if review else results, fault
             self.columns, self._stamp, self.version = columns_of(self.results), stamp, secrets.token_hex(8)
             self._earlier.update({self.version: review} if review else {})
-            self.take_adapters()
+            try:
+                self.take_adapters()
+            except ClipVQAError as error:
+                self.base, self.picker = self._given.with_only([]), None
+                self.clash = (
+                    f"Scan and Teach can't use what this folder starts from. Choose another under Teach. {error}"
+                )
 
     def follow_files(self) -> None:
         """Another program may have written the results."""
@@ -65,8 +71,11 @@ class Work:
         own = self.files.adapter.resolve() if self.files.has_own_adapter else None  # which a Teach replaces
         given = [Path(each.adapter.name).expanduser().resolve() for each in self._given.adapters.each]
         carried = [self.files.rounds / name for name in self.plan.carried]
-        self.base = self._given.with_only(path for path in (*given, *carried) if path != own and path.exists())
-        self.picker = Picker(self.review, self.base.with_tags_of(self.results)) if self.review else None
+        self.base: Pipeline = self._given.with_only(
+            path for path in (*given, *carried) if path != own and path.exists()
+        )
+        self.picker: Picker | None = Picker(self.review, self.base.with_tags_of(self.results)) if self.review else None
+        self.clash = ""
 
     @property
     def pipeline(self) -> Pipeline:

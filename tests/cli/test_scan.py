@@ -155,3 +155,11 @@ def test_an_unusable_scan_leaves_the_old_output(cli, folder, tmp_path, place, op
     run = cli("scan", tmp_path / place, "-o", tmp_path / "out.csv", "--overwrite", *options)
     assert (run.status, (tmp_path / "out.csv").read_text()) == (2, "old")
     assert re.search(cause, run.err)
+
+
+def test_a_sample_leaves_the_other_photos_in_the_index(cli, models, swatches, tmp_path):
+    where = ["--model", models["clip"], "--cache-dir", tmp_path / "cache"]
+    scan = ["scan", swatches[0][0].parent, "-q", "Is there a dot?", "-o", tmp_path / "out.jsonl", *where]
+    assert (cli(*scan).status, cli(*scan, "--sample", 5).status) == (0, 0)
+    (index,) = cli("cache", "info", "--json", *where[2:]).json["indexes"]
+    assert (len(read_rows(tmp_path / "out.jsonl")), index["photos"]) == (5, 36)

@@ -172,3 +172,12 @@ def test_any_id_of_a_wide_scan_reads_back(cli, models, results, tmp_path, name):
     )
     table = to_pandas(tmp_path / "w.csv")
     assert (table.question.tolist(), set(table.answer) <= {"yes", "no"}) == ([DOG] * 4, True)
+
+
+def test_only_the_photos_of_a_table_and_what_else_their_folder_holds(exported, tmp_path):
+    assert exported("--copy-to", tmp_path / "out", "--where", f"{DOG}=no").status == 0
+    (table := tmp_path / "found.csv").write_text("image,score\nphotos/b/1.png,0.9\n")
+    run = exported("--copy-to", tmp_path / "out", "--photos", table)
+    assert (": 1." in run.err, "also holds 2 photos" in run.err) == (True, True)
+    table.write_text("image\nphotos/other.png\n")
+    assert "other.png is not among the results" in exported("-o", tmp_path / "a.csv", "--photos", table).err

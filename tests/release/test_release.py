@@ -21,6 +21,7 @@ from release_cases import FORMATS, OPTIONS, PHOTOS, QUESTIONS, SCANNED, SETTINGS
 
 from clipvqa import Item, Pipeline, tune
 from clipvqa.jobs.plan import line_of
+from clipvqa.learning.training.teaching import apply_again
 from clipvqa.web.state import state
 from clipvqa.web.workspace import Workspace
 
@@ -244,6 +245,15 @@ def test_the_page_reopens_its_folder_with_its_labels_and_what_was_taught(job):
     assert review.labels[column] == {n: row["answer"] for n, row in enumerate(table("photos.answers.labels.csv"))}
     assert review.current[column].answers == [row[column.name] for row in taught] != column.answers
     assert_same_answers(cases.replies(work.pipeline, PHOTOS), recorded("answers/taught")["answer_many"])
+
+
+def test_a_label_that_the_release_taught_can_be_taken_back(job):
+    work = Workspace({"model": "model", "cache_dir": "cache", **SETTINGS}, None).reopen()
+    review, column = work.review, work.review.results.columns[2]
+    assert review.current[column].answer(0) != column.answer(0)
+    review.label(column, 0, None)
+    apply_again(review, work.base)
+    assert review.current[column].answer(0) == column.answer(0)
 
 
 def test_the_default_models_are_no_less_accurate(cli, shared, tmp_path):

@@ -147,7 +147,7 @@ def test_teach_shows_its_changes_outlasts_a_restart_and_any_round_can_be_returne
     label(page, 1)
     teach(page)
     expect(page.locator("#verdict")).to_contain_text("each answer counting the same")
-    expect(page.locator("#verdict .caution")).to_contain_text([f"{RED!r} is left as it was"])
+    expect(page.locator("#verdict .caution")).to_contain_text([f"{RED!r} learns nothing this time"])
     expect(page.locator("#verdict")).to_contain_text("6 from Otters to Owls")
     taught = [row for row in read_rows(results.with_name("out.taught.jsonl")) if row["question"] == TEAM]
     assert [row["answer"] for row in taught] == [TEAMS["red" if "red <" in row["image"] else "blue"] for row in taught]

@@ -17,7 +17,7 @@ from clipvqa.learning.labels.examples import checked_label
 from clipvqa.learning.labels.label_files import asked_row
 from clipvqa.learning.labels.label_table import Entry, LabelTable, Place
 from clipvqa.learning.labels.review_files import ReviewFiles
-from clipvqa.learning.labels.sample import Sample
+from clipvqa.learning.labels.sample import OF_THE_DRAW, Sample, label_cells
 from clipvqa.prompting.query import Query, is_yes_no
 from clipvqa.prompting.reading import default_query
 from clipvqa.tables import box_labels
@@ -165,13 +165,27 @@ class Review:
                 self._gather()
 
     def adopt(self, other: "Review") -> int:
-        """Take over those of its labels that these results' rows lack. How many that is."""
-        found = self.results.labelled(other.labelled)
-        new = {Place(c, n): label for c, own in found.items() for n, label in own.items() if n not in self.labels[c]}
-        if entries := [own for place, label in new.items() for own in self._entry(place, {"answer": label}, [])]:
-            self.table.write([*self.table.entries, *entries])
-            self._gather()
-        return len(new)
+        """Take over the labels that these results' rows lack, and the samples that its questions lack. How many."""
+        before = sum(map(len, self.labels.values()))
+        unsampled = {column for column in self.results.columns if not self.sample.of(column)}
+        for source, table in (
+            (other.sample.table, self.sample.table),
+            (other.table, self.table),
+            (other.sample.table, self.table),
+        ):
+            entries, is_sample = [own for own in source.entries if own.places], table is self.sample.table
+            rows = [
+                {name: cell for name, cell in own.row.items() if name in OF_THE_DRAW and is_sample}
+                | asked_row(self.results, column, n, table.path)
+                | label_cells(own)
+                for own, places in zip(entries, self.results.places(own.item for own in entries), strict=True)
+                for column, n in places[:1]
+                if (column in unsampled if is_sample else own.answer and n not in self.labels[column])
+            ]
+            if rows:
+                table.write([*table.entries, *table.new_entries(rows)])
+                self._gather()
+        return sum(map(len, self.labels.values())) - before
 
     def follow_wordings(self) -> None:
         """The labels of a question that is gone pass to one that is read the same way."""

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +15,7 @@ from clipvqa.learning.labels.review import Review, query_of
 from clipvqa.learning.labels.review_files import ReviewFiles
 from clipvqa.photos.fingerprints import PREFIX, file_mark, fingerprint_of, marks_of
 from clipvqa.tables.answers import answer_key
+from clipvqa.tables.result_files import Column
 
 VERSION, _LABELS = 1, "labels.json"
 
@@ -49,6 +50,11 @@ class Round:
         copy_adapter(self.adapter, self.files.adapter)
         with suppress(OSError):
             shutil.copyfile(self.curve, self.files.curve)
+
+
+def is_forgotten(column: Column, n: int, forgotten: Collection[str]) -> bool:
+    """Results without fingerprints have their photos read."""
+    return bool(forgotten) and (column.row(n).get("fingerprint") or file_mark(column.photo(n))) in forgotten
 
 
 def rounds_of(files: ReviewFiles) -> list[Round]:

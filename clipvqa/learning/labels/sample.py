@@ -11,6 +11,8 @@ from clipvqa.tables.cells import Row
 from clipvqa.tables.items import asked_key
 from clipvqa.tables.result_files import Column, ResultFile
 
+OF_THE_DRAW = ("stratum", "stratum_size", "chance", "suggestion", "confidence")
+
 
 class Sample:
     """Its labels are kept apart from the `others`, since answers can't be judged by what they were taught."""
@@ -30,7 +32,7 @@ class Sample:
         question = asked_key(column.asked)[0]
         is_own = [asked_key(own.item)[0] == question and column in _columns(own, column) for own in self.table.entries]
         earlier = [own for own, mine in zip(self.table.entries, is_own, strict=True) if mine and own.answer]
-        answers = {place: _label_cells(own) for own in earlier for place in own.places}
+        answers = {place: label_cells(own) for own in earlier for place in own.places}
         draws = {Place(column, own.place): own for own in draw_audit(answered, count, np.random.default_rng(0))}
         rows = [
             asked_row(self._results, *place, self.table.path) | audit_cells(answered, own) | answers.get(place, {})
@@ -38,7 +40,7 @@ class Sample:
         ]
         known = {*draws, *(place for own in self._others.entries if own.answer for place in own.places)}
         if left := [own for own in earlier if known.isdisjoint(own.places)]:
-            plain = [{name: cell for name, cell in own.row.items() if name not in _OF_THE_DRAW} for own in left]
+            plain = [{name: cell for name, cell in own.row.items() if name not in OF_THE_DRAW} for own in left]
             self._others.write([*self._others.entries, *self._others.new_entries(plain)])
         kept = [own for own, mine in zip(self.table.entries, is_own, strict=True) if not mine]
         drawn = sorted(self.table.new_entries(rows), key=lambda own: not own.answer)
@@ -59,18 +61,15 @@ class Sample:
         last = max((n for n in turns if entries[n].answer), default=-1)
         for n in (n for n in turns if not entries[n].answer):
             if other := known.get(entries[n].places[0]):
-                entries[n] = entries[n].with_cells(_label_cells(other))
+                entries[n] = entries[n].with_cells(label_cells(other))
             elif n > last:
                 break
         return entries
-
-
-_OF_THE_DRAW = ("stratum", "stratum_size", "chance", "suggestion", "confidence")
 
 
 def _columns(entry: Entry, otherwise: Column) -> list[Column]:
     return [place.column for place in entry.places] or [otherwise]
 
 
-def _label_cells(entry: Entry) -> Row:
+def label_cells(entry: Entry) -> Row:
     return {"answer": entry.answer} | ({"box_labels": entry.row["box_labels"]} if entry.label.boxes else {})

@@ -10,6 +10,7 @@ from itertools import chain, islice
 from clipvqa.base.batches import results_or_errors
 from clipvqa.learning.labels.rescoring import as_first_asked, column_blocks
 from clipvqa.learning.labels.review import Review
+from clipvqa.learning.labels.rounds import is_forgotten
 from clipvqa.photos.fingerprints import fingerprint_of
 from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
 from clipvqa.results import long_cells, result_columns
@@ -47,11 +48,7 @@ def write_taught(review: Review, taught: Pipeline, forgotten: Collection[str]) -
     def answer_again(column: Column, rows: dict[int, Row], start: int) -> None:
         places, wide = defaultdict(list), column.part.wide
         for n in range(*column.rows.searchsorted([start, start + len(rows)])):
-            if (
-                column.answer(n)
-                and column.confidence(n) >= 0
-                and rows[column.rows[n]].get("fingerprint") not in forgotten
-            ):
+            if column.answer(n) and column.confidence(n) >= 0 and not is_forgotten(column, n, forgotten):
                 row = column.part.cells(column.part.said.codes[column.rows[n]])
                 places[cell_text(row.get("template")) or None, cell_text(row.get("negated")) or None].append(n)
         for templates, same in places.items():

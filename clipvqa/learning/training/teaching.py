@@ -30,10 +30,12 @@ def teach(review: Review, pipeline: Pipeline) -> tuple[Tuning, Round | None]:
         (labelled, thin), labels, earlier = _enough(review), labels_now(review), round_in_use(review.files)
     with new_round(review.files, labels) as new, pipeline.lock:
         tuning = tune(labelled, new.adapter, pipeline=pipeline, method="head", results=review.results)
-    said = [f"{question!r} is left as it was: it needs {ENOUGH_LABELS} labels." for question in thin]
+    said = [f"{question!r} learns nothing this time: it needs {ENOUGH_LABELS} labels." for question in thin]
     learned = {own["question"] for own in record_of(earlier.adapter)["questions"] if own["learned"]} if earlier else ()
-    if earlier and (lost := [own.question for own in tuning.questions if not own.learned and own.question in learned]):
-        said.append(f"{lost[0]!r} did worse this time, so teaching {earlier.number} still answers.")
+    failing = [*(own.question for own in tuning.questions if not own.learned), *thin]
+    if earlier and (lost := [question for question in failing if question in learned]):
+        anyway = f" You can choose teaching {new.number} anyway." * bool(tuning.adapter)
+        said.append(f"{lost[0]!r} would lose what it has learned, so teaching {earlier.number} still answers.{anyway}")
     elif tuning.adapter:
         use_round(review, new, pipeline)
     return replace(tuning, cautions=[*tuning.cautions, *said]), new if tuning.adapter else None
@@ -64,8 +66,10 @@ def apply_again(review: Review, pipeline: Pipeline) -> None:
 
 def _enough(review: Review) -> tuple[list[tuple[Item, Label]], list[str]]:
     """The labels to learn from, and the questions that have too few. Many such questions may learn together."""
-    pairs = []
+    pairs, questions = [], {asked_key(column.asked)[0] for column in review.results.columns}
     for _, item, label, places in review.table.entries:
+        if asked_key(item)[0] not in questions:
+            continue
         asked = places[0].column.item(places[0].row) if places else item  # with today's choices and template
         if item.fingerprint:  # whose photo is found by its content
             asked = replace(asked, image=item.image, folder=item.folder, replaced_by=item.replaced_by)

@@ -10,6 +10,7 @@ let drawn = "";
 on("folder", () => {
   chosen = recall(`export ${state.at}`, { where: [], photos: null, paths: {} });
   $("exported").textContent = "";
+  $("audit").value = chosen.audit ?? "";
   for (const { dataset, elements } of forms.filter((form) => form.dataset.ending)) {
     elements[0].value = chosen.paths[dataset.kind] ?? (state.at ? state.stem + dataset.ending : "");
     elements[0].oninput = () => change({ paths: { ...chosen.paths, [dataset.kind]: elements[0].value } });
@@ -62,6 +63,7 @@ function report(done) {
   bringIntoView("exported");
 }
 
+$("audit").oninput = () => change({ audit: $("audit").value });
 $("add-condition").onclick = action(() => {
   const [first] = scanned();
   if (!first) throw new Error("There are no answers yet. Scan a folder under Folder.");

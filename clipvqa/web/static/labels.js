@@ -35,13 +35,19 @@ export async function give(row, label, boxes = label === null ? [] : row.boxes) 
   return Boolean(reply);
 }
 
-// Clicks say in turn that the model is wrong about a box, that it is right, and nothing. The photo's label follows.
+// Clicks say in turn that the model is wrong about a box, that it is right, and nothing.
+// The photo's label follows the boxes, unless it was given apart from them and they don't refute it.
 export function judgeBox(row, object) {
   const earlier = labelOf(row, object);
   const now = !earlier ? [!object.meets] : earlier.meets === object.meets ? [] : [object.meets];
   const boxes = [...row.boxes.filter((own) => own !== earlier), ...now.map((own) => ({ box: object.box, meets: own }))];
-  const met = row.objects.filter((own) => meets({ boxes }, own)).length;
-  return give(row, row.tally === "count" ? String(met) : (met > 0) === (row.tally === "any") ? "yes" : "no", boxes);
+  const tally = (labels) => {
+    const met = row.objects.filter((own) => meets({ boxes: labels }, own)).length;
+    return row.tally === "count" ? String(met) : (met > 0) === (row.tally === "any") ? "yes" : "no";
+  };
+  if (!row.boxes.length) row.withoutBoxes = row.label;
+  const follows = [null, tally(row.boxes)].includes(row.label) || (row.tally !== "count" && now[0]);
+  return give(row, !follows ? row.label : boxes.length ? tally(boxes) : row.withoutBoxes ?? null, boxes);
 }
 
 export function takeBack() {

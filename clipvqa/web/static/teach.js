@@ -45,7 +45,7 @@ function drawVerdict(inUse) {
   ]);
   const stays = inUse ? `teaching ${state.round} still answers` : "the answers are those of the scan";
   $("outcome").textContent = latest && (!latest.round || latest.round !== state.round)
-    ? `It did worse, so ${stays}. Label more rows, and teach again.`
+    ? `It did worse${latest.round ? " for a question" : ""}, so ${stays}. Label more rows, and teach again.`
     : inUse ? "Review, Find, Export and Ask now use what was taught." : "Nothing is taught: the answers are those of the scan.";
   fill("verdict",
     judged.length && table(["question", "verdict", "score before", "score after", "score of always the commonest label", "labels", "what is scored"], judged),
