@@ -64,7 +64,7 @@ def serving(space: Workspace, port: int | None) -> Iterator[str]:
             server.should_exit = True
             for work in space.works.values():
                 work.jobs.stop()
-            thread.join(3)
+            thread.join(30)  # a request that is still in a model would abort the exit
 
 
 @contextmanager

@@ -14,14 +14,14 @@ def label_all(page):
     return total
 
 
-def test_a_sample_narrows_the_figures_and_the_review_ends(page, start, cli, tmp_path):
+def test_a_sample_narrows_the_figures_and_the_review_ends(page, start, cli, models, tmp_path):
     rows = []
     for n in range(400):  # the model misses a tenth of the red ones, and is in doubt about those
         name, is_missed = f"{'red' if n < 240 else 'blue'}{n}.png", n < 24
         Image.new("RGB", (8, 8), (n % 256, n // 256, 0)).save(tmp_path / name)
         said = {"answer": "yes" if 24 <= n < 240 else "no", "confidence": (0.6 if is_missed else 0.9) + n / 5000}
         rows.append({"image": name, "question": RED} | said)
-    start(results := write_rows(tmp_path / "out.jsonl", rows))
+    start(results := write_rows(tmp_path / "out.jsonl", rows), model=models["clip"])
     tab(page, "Folder")
     expect(card(page, RED)).to_contain_text("Nobody has checked")
     press(page, "Check the answers")

@@ -13,8 +13,8 @@ from clipvqa.scoring import geometry
 from clipvqa.scoring.things import ThingsQuestion
 from clipvqa.tables.box_labels import BoxLabel
 
-# Prior deviations, chosen on the train split of site.
-_BIAS, _SLOPE, _VIEW = 0.7, 0.25, 2.0
+# Prior deviations, and a lean toward yes that suits F1. All were chosen on the train split of site.
+_BIAS, _SLOPE, _VIEW, _LEAN = 0.3, 0.25, 2.0, 0.4
 _SAME_BOX = 0.7  # an overlap
 
 
@@ -73,4 +73,5 @@ def fit_on_crops(probe: Probe, bags: Sequence[Bag]) -> Probe:
 
     point = minimize(loss, np.zeros(inputs.shape[1]), jac=True, method="L-BFGS-B", tol=1e-6).x
     weights[0] = point[1:] * deviations
+    weights[0, 0] += _LEAN * min(1, len(bags) / 20)  # as far as the labels have undone the base's own
     return replace(probe, slope=float(1 + _SLOPE * point[0]), weights=weights)
