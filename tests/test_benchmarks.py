@@ -27,6 +27,7 @@ RUNS = {  # each with the file that it writes
     "memory.py batch photos awkward": "memory.json",
     "paper.py --rows 4 --shots 1 --keep 4": "paper.json",
     "peers.py --data objects --photos 20 clipvqa plain_siglip": "peers.json",
+    "repeat.py --list": None,
     "result_speed.py": "result_speed.json",
     "results_table.py fused": "accuracy.json",
     "review_speed.py --photos 120": "review_speed.json",

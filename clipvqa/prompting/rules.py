@@ -237,6 +237,6 @@ def negation_of(statement: str) -> str:
     """Without a parse."""
     words = words_of(statement.lower())
     at = next((at + 1 for at, word in enumerate(words) if word in AUXILIARIES - {"has", "have", "had"}), None)
-    if at is None or "not" in words:
+    if at is None or "not" in words or {"who", "which"}.intersection(words[:at]):
         return f"it is not true that {join_words(words)}"
     return join_words(negate([*words[:at], "not", *words[at:]], words))

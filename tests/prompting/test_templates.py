@@ -101,15 +101,17 @@ def test_a_generated_template_stands_if_it_is_sound_and_sure_and_else_the_parser
         ("the bus has the color [mask]. what", -0.1),
         ("the cat's color is [mask]", -3),
         ("red", -0.1),
-        ("it is raining", -0.1),
+        ("it takes people who are late", -0.1),
     ]
     monkeypatch.setattr(t5, "write", lambda _: written)
-    found = pipeline.templates([*(f"What color is the {thing}?" for thing in ("bus", "cat", "car")), "Is it raining?"])
+    found = pipeline.templates(
+        [*(f"What color is the {thing}?" for thing in ("bus", "cat", "car")), "Does it take people who are late?"]
+    )
     assert [(own.template, own.negated) for own in found] == [
         ("The bus has the color [mask].", None),
         ("The color of the cat is [mask].", None),
         ("The color of the car is [mask].", None),
-        ("It is raining.", "It is not raining."),
+        ("It takes people who are late.", "It is not true that it takes people who are late."),
     ]
 
 
