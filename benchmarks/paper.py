@@ -78,7 +78,7 @@ def entailment(options: argparse.Namespace, run: str) -> None:
         pairs, labels = zip(*(row for row in rows if row[1]), strict=True)
         with tempfile.TemporaryDirectory() as top:
             train_entailment(train, head := Path(top, "head"), pipeline=pipeline)
-            found = [own.label for own in Entailer(head, pipeline).predict_many(pairs)]
+            found = [own.label for own in Entailer(head, pipeline).predict_pairs(pairs)]
         return round(100 * float(np.mean(np.array(found) == np.array(labels))), 1)
 
     accuracy = once(FILE, f"{run}: SNLI-VE", measure)

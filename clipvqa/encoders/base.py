@@ -19,8 +19,11 @@ def whole_views(features: "Tensor") -> tuple["Tensor", "Tensor"]:
 class Encoder(Protocol):
     """A dual encoder. Vectors come back not normalised."""
 
-    model: Any  # the torch module that holds both towers
     context_length: int
+
+    @property
+    def model(self) -> Any:
+        """The torch module that holds both towers."""
 
     def tokenize(self, text: str) -> list[int]:
         """Every token of the text, with the special ones, neither cut nor padded."""

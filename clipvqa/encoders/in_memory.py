@@ -79,7 +79,8 @@ def _open_clip(module: Any, parts: Sequence[Any], folder: Path) -> Model:
     transforms = [part for part in parts if part not in tokenizers]
     if not tokenizers and getattr(module, "vocab_size", None) != _CLIP_TOKENS:
         raise ClipVQAError("This model has a tokenizer of its own. Give model=(model, preprocess, tokenizer).")
-    if not transforms and not (settings := getattr(module.visual, "preprocess_cfg", None)):
+    settings = getattr(module.visual, "preprocess_cfg", None) or {}
+    if not transforms and not settings:
         raise ClipVQAError("This model doesn't say how its images are prepared. Give model=(model, preprocess).")
     tokenizer = tokenizers[0] if tokenizers else open_clip.SimpleTokenizer(context_length=module.context_length)
     transform = transforms[-1] if transforms else image_transform_v2(PreprocessCfg(**settings), is_train=False)

@@ -13,7 +13,7 @@ from torch.nn.functional import linear, normalize, one_hot, pad, scaled_dot_prod
 
 from clipvqa.encoders.base import GRID
 
-_ROUNDS = 8
+_ROUNDS, _ROUNDING = 8, 2e-6
 
 
 def group_patches(patches: Tensor) -> Tensor:
@@ -25,7 +25,9 @@ def group_patches(patches: Tensor) -> Tensor:
     for _ in range(_ROUNDS):
         similarity = normalize(members.float() @ points, dim=-1) @ points.mT  # [batch, groups, patches]
         members = one_hot(similarity.argmax(1), GRID**2).mT.bool()
-        members = members.scatter(2, similarity.argmax(2, keepdim=True), True)  # no group is left empty
+        # Each group keeps its nearest patch. The two of a pair are equally near, and rounding must not choose.
+        is_nearest = similarity > similarity.amax(2, keepdim=True) - _ROUNDING
+        members = members.scatter(2, is_nearest.int().argmax(2, keepdim=True), True)
     return members
 
 

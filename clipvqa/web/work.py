@@ -27,6 +27,8 @@ class Work:
         self.files, self._folder, self._images, self._given = ReviewFiles.of(results), folder, images, given
         self.address, self.jobs, self.lock = str(folder or self.files.results), Jobs(), threading.RLock()
         self._earlier: LRUCache[str, Review] = LRUCache(2)  # whose rows a window may still show
+        self.base: Pipeline
+        self.picker: Picker | None
         self.load()
 
     def load(self) -> None:
@@ -71,10 +73,8 @@ class Work:
         own = self.files.adapter.resolve() if self.files.has_own_adapter else None  # which a Teach replaces
         given = [Path(each.adapter.name).expanduser().resolve() for each in self._given.adapters.each]
         carried = [self.files.rounds / name for name in self.plan.carried]
-        self.base: Pipeline = self._given.with_only(
-            path for path in (*given, *carried) if path != own and path.exists()
-        )
-        self.picker: Picker | None = Picker(self.review, self.base.with_tags_of(self.results)) if self.review else None
+        self.base = self._given.with_only(path for path in (*given, *carried) if path != own and path.exists())
+        self.picker = Picker(self.review, self.base.with_tags_of(self.results)) if self.review else None
         self.clash = ""
 
     @property

@@ -19,6 +19,7 @@ from clipvqa.encoders.int8 import Int8Linear, Quantiser
 from clipvqa.encoders.open_clip_encoder import OpenClipEncoder, load_parts, settings_of_file
 from clipvqa.encoders.passes import within_memory
 from clipvqa.encoders.pooling import pooling_of
+from clipvqa.encoders.regions import group_patches
 from clipvqa.encoders.registry import DEFAULT_MODEL, SIGLIP
 from clipvqa.photos.images import open_picture
 from clipvqa.store.cache import Cache, NoCache, json_stage, vector_stage
@@ -113,6 +114,14 @@ def test_workers_keep_the_order_of_photos_and_faults_and_the_number_of_threads(m
     for together, picture in zip(found, pictures, strict=True):
         (alone,) = (getattr(own, "vectors", own) for own in embedder.photos.encode([picture]))
         assert str(together) == str(alone) if isinstance(alone, Exception) else np.allclose(together, alone, atol=1e-5)
+
+
+def test_rounding_moves_no_patch_to_another_region():
+    torch.manual_seed(0)
+    patches = torch.randn(200, 36, 6)  # with so few, many groups are pairs
+    groups, rounded_otherwise = (group_patches(own) for own in (patches, patches * 3))
+    assert (groups.sum(2) == 2).any()
+    assert torch.equal(groups, rounded_otherwise)
 
 
 def test_a_region_shows_a_small_thing_better_than_the_whole_image(siglip, photos):

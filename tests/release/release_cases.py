@@ -93,17 +93,9 @@ def ranked(results):
     return [{c.answer: c.confidence for c in result.candidates} for result in results]
 
 
-def assert_same_answers(found, recorded, of_regions=False):
-    """The same candidates in the same order, but for ties.
-
-    In the real model, rounding can move a patch to another region, and so change one row's tenth candidate.
-    """
-    pairs = list(enumerate(zip(found, recorded, strict=True)))
-    if of_regions:
-        pairs.sort(key=lambda pair: max(abs(a - b) for a, b in zip(*(own.values() for own in pair[1]), strict=True)))
-        now, then = pairs.pop()[1]
-        assert next(iter(now.items())) == pytest.approx(next(iter(then.items())), abs=0.01)
-    for number, (now, then) in pairs:
+def assert_same_answers(found, recorded):
+    """The same candidates in the same order, but for ties."""
+    for number, (now, then) in enumerate(zip(found, recorded, strict=True)):
         assert list(now.values()) == pytest.approx(list(then.values()), abs=0.002), (number, now, then)
         for answer, confidence in now.items():
             assert confidence == pytest.approx(then.get(answer, min(then.values())), abs=0.002), (number, now, then)

@@ -102,8 +102,8 @@ def assert_recorded_answers(pipeline, folder, name):
     """The release's `find` left out an adapter's calibration, so a question's scores are those of its `scan`."""
     then = recorded(f"answers/{name}")
     rows, scores = then["answer_many"], then["find"]
-    assert_same_answers(cases.replies(pipeline, sorted(folder.iterdir())), rows, name == "default")
-    assert_same_answers(cases.scanned(pipeline, folder), rows, name == "default")
+    assert_same_answers(cases.replies(pipeline, sorted(folder.iterdir())), rows)
+    assert_same_answers(cases.scanned(pipeline, folder), rows)
     for query, question in cases.SOUGHT.items() if name in ("head", "binor", "stacked") else ():
         scores[query] = [row["yes"] for row in rows[QUESTIONS.index(question) :: len(QUESTIONS)]]
     names = sorted(path.name for path in folder.iterdir())
