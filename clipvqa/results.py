@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from clipvqa.base.arrays import Array, softmax
-from clipvqa.notebook import answer_html
 from clipvqa.photos.images import Picture
+from clipvqa.photos.notebook import answer_html, photo_html
 from clipvqa.prompting.query import Query
 from clipvqa.prompting.reading import reading_of
 from clipvqa.prompting.template import as_typed
@@ -104,7 +104,11 @@ class Answer:
         return self
 
     def _repr_html_(self) -> str:
-        return answer_html(self, vars(self).get("_picture"))
+        others = ", ".join(f"{c.answer} ({c.confidence:.0%})" for c in self.candidates if c.answer != self.answer)
+        notes = [f"Read as: {self.reading}."] * bool(self.reading) + [f"Also: {others}."] * bool(others)
+        said = answer_html(str(self.question), self.error or f"{self.answer} ({self.confidence:.0%})", notes)
+        photo = vars(self).get("_picture") or self.image or ""
+        return said + photo_html(photo, self.fingerprint, list(map(asdict, self.objects)))
 
     def to_dict(self, explain: bool = False) -> dict[str, Any]:
         """The result as `answer --json` prints it."""

@@ -11,4 +11,5 @@ with table.open("w", newline="", encoding="utf-8-sig") as file:
     writer.writeheader()
     for row in rows:
         _, album, *spoon = Path(row["image"]).stem.split("-")
-        writer.writerow(row | {"answer": ("yes" if spoon else "no") if "spoon" in row["question"] else album})
+        there = {"Is there a spoon?": bool(spoon), "Is there a cat?": album == "family"}.get(row["question"])
+        writer.writerow(row | {"answer": album if there is None else "yes" if there else "no"})

@@ -70,5 +70,7 @@ def test_no_module_uses_a_private_name_that_it_does_not_define():
         used = {node.attr for node in attributes if not ast.unparse(node).startswith("torch.")}
         used |= {alias.name for node in nodes if isinstance(node, ast.ImportFrom) for alias in node.names}
         private = {name for name in used - own if name.startswith("_") and not name.endswith("__")}
-        reached |= {(module, name) for name in private - {"_replace", "_fields"}}  # a named tuple's are public
+        reached |= {
+            (module, name) for name in private - {"_replace", "_fields", "_asdict"}
+        }  # a named tuple's are public
     assert reached == set()

@@ -87,6 +87,10 @@ class Photos(Distinct):
     def paths(self) -> Iterator[str]:
         return map(self.path, range(len(self.values)))
 
+    def folders(self) -> set[str]:
+        by_folder = {str(image).replace("\\", "/").rpartition("/")[:2]: n for n, (image, _) in enumerate(self.values)}
+        return {os.path.dirname(self.path(code)) for code in by_folder.values()}  # noqa: PTH120
+
 
 class Answers:
     """All the answers of a long table, or those to one question of a wide one. Rows are numbered as in the file."""

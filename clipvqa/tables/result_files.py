@@ -88,7 +88,7 @@ class ResultFile:
             columns = [c for c in same if asked_key(c.asked) == asked_key(item)]
             for column in columns or [c for c in same if _may_be_of(item, c.asked, len(same) == 1)]:
                 of_column[column].append(at)
-        wanted = self._keys[np.isin(self._keys[:, 0], [key for _, keys in keyed for key in keys])]
+        wanted = self._photos_with([keys for _, keys in keyed])
         keys_of, is_wanted = defaultdict(list), np.isin(np.arange(len(self.photos.values)), wanted[:, 1])
         for key, code in wanted.tolist():
             keys_of[code].append(key)
@@ -114,7 +114,7 @@ class ResultFile:
     def top(self) -> Path:
         """The deepest folder that holds all its photos."""
         try:
-            return Path(os.path.commonpath(list(map(os.path.realpath, set(map(os.path.dirname, self.photos.paths()))))))
+            return Path(os.path.commonpath(list(map(os.path.realpath, self.photos.folders()))))
         except ValueError as error:
             raise ClipVQAError(f"The photos of {self.path.name} are on several drives. Split it by drive.") from error
 
@@ -172,15 +172,29 @@ class ResultFile:
         if shared and fitting(depth := max(range(1, shared + 1), key=fitting)):
             photos[:] = [(inside(image, depth), mark) for image, mark in photos]
 
+    def _photos_with(self, keys: Sequence[Sequence[int]]) -> Array:
+        """Pairs of one of the items' `keys` and a photo's code. Where content decides, few paths need resolving."""
+        every = [key for own in keys for key in own]
+        by_mark = self._mark_keys[np.isin(self._mark_keys[:, 0], every)]
+        is_by_content = self._are_all_marked and all(own[2:] for own in keys)
+        by_path = self._paths_of(np.unique(by_mark[:, 1]).tolist()) if is_by_content else self._path_keys
+        return np.concatenate([by_path[np.isin(by_path[:, 0], every)], by_mark])
+
     @cached_property
-    def _keys(self) -> Array:
-        """Pairs of a hash, of a photo's path or of one of its marks, and that photo's code."""
-        pairs = (
-            (key, code)
-            for code, (_, marks) in enumerate(self.photos.values)
-            for key in (self._path_key(self.photos.path(code)), *map(hash, marks_of(cell_text(marks))))
-        )
-        return np.fromiter(pairs, (np.int64, 2))
+    def _mark_keys(self) -> Array:
+        marks = (marks_of(cell_text(cell)) for _, cell in self.photos.values)
+        return np.fromiter(((hash(mark), code) for code, own in enumerate(marks) for mark in own), (np.int64, 2))
+
+    @cached_property
+    def _are_all_marked(self) -> bool:
+        return len(np.unique(self._mark_keys[:, 1])) == len(self.photos.values)
+
+    @cached_property
+    def _path_keys(self) -> Array:
+        return self._paths_of(range(len(self.photos.values)))
+
+    def _paths_of(self, codes: Iterable[int]) -> Array:
+        return np.fromiter(((self._path_key(self.photos.path(code)), code) for code in codes), (np.int64, 2))
 
     def _path_key(self, path: str) -> int:
         """By os.path.realpath, which is slow, but once for each folder."""
@@ -188,7 +202,7 @@ class ResultFile:
         if parent not in self._folders:
             self._folders[parent] = os.path.realpath(parent)
         is_link = os.path.islink(path)  # noqa: PTH114
-        return hash(os.path.realpath(path) if is_link else os.path.join(self._folders[parent], name))  # noqa: PTH118
+        return hash(os.path.split(os.path.realpath(path)) if is_link else (self._folders[parent], name))
 
 
 def _may_be_of(item: Item, asked: Item, is_alone: bool) -> bool:
