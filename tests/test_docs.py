@@ -85,7 +85,9 @@ def test_the_tutorial_ends_in_a_better_scan(run, tmp_path):
 
     run("".join(blocks("docs/tutorial.md", "sh")).splitlines())
     assert right("answers.csv") < right("better.csv") >= 115
-    assert {path.name for path in (tmp_path / "spoons").iterdir()} == {p.name for p in tmp_path.glob("photos/*spoon*")}
+    assert {p.name for p in (tmp_path / "spoons").iterdir()} == {p.name for p in tmp_path.glob("photos/*spoon.jpg")}
+    assert len(list(tmp_path.glob("photos/*family.jpg.xmp"))) == 12
+    assert "Cats" in (tmp_path / "cats.html").read_text(encoding="utf-8")
 
 
 def test_the_notebook(monkeypatch):

@@ -84,7 +84,7 @@ def test_batch_keeps_order_and_reports_failed_rows(cli, small, photos, tmp_path)
         assert (run.status, run.out) == (3, "")
         assert "row 2" in run.err
     results = read_rows(tmp_path / "out.jsonl")
-    assert list(results[0]) == ["id", *FIELDS, "made_with"]
+    assert list(results[0]) == ["id", *FIELDS[:-2], "made_with", *FIELDS[-2:]]
     assert [(r["id"], r["image"], r["answer"]) for r in results] == [
         (0, "bus.png", "red"),
         (1, "gone.png", None),

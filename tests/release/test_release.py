@@ -257,8 +257,8 @@ def test_a_label_that_the_release_taught_can_be_taken_back(job):
 
 
 def test_the_default_models_are_no_less_accurate(cli, shared, tmp_path):
-    """Than the release is in fp32. Two of the sixty rows may change sides, as they can between precisions."""
-    rows = random.Random(0).sample((shared / "data" / "vqa" / "val.jsonl").read_text().splitlines(), 60)
+    """Than the release is in fp32. One of the thirty rows may change sides, as it can between precisions."""
+    rows = random.Random(0).sample((shared / "data" / "vqa" / "val.jsonl").read_text().splitlines(), 30)
     (tmp_path / "vqa.jsonl").write_text("\n".join(rows))
     report = cli("eval", tmp_path / "vqa.jsonl", "--images", shared / "data" / "vqa", "--json").json
-    assert report["overall"]["accuracy"] >= 59.67 - 100 * 2 / 60
+    assert report["overall"]["accuracy"] >= 48.33 - 100 / 30

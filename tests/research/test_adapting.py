@@ -70,7 +70,7 @@ def test_a_gradient_that_is_carried_in_passes_equals_the_direct_one(models, few,
         TrainableEncoder, "update", lambda self, *_: found.update({n: m.grad for n, m in self.masters.items()})
     )
     confidences(Adaptive("tent", pipeline, towers="both"), few)
-    trainable, total = TrainableEncoder(pipeline.recipe, "binor", ("image", "text"), None), 0
+    trainable, total = TrainableEncoder(pipeline.recipe, "binor", ("image", "text"), 2), 0
     for item, _ in few:
         ((picture, _, s),) = pipeline.score([item])
         example = TrainingExample(picture, s.question, [0, 1])
