@@ -78,8 +78,10 @@ def test_moved_copied_deleted_and_edited_photos(job):
     os.utime(photo, ns=(times.st_atime_ns, times.st_mtime_ns))
     found = job.scan()
     assert (len(job.passes), len(job.hashed), job.stored()) == (1, 3, PHOTOS + 1)
-    assert (found["moved.bmp"], found["copy.bmp"], "02.bmp" in found) == (first["00.bmp"], first["01.bmp"], False)
-    assert found["03.bmp"] != first["03.bmp"]
+    for new, old in {"moved.bmp": "00.bmp", "copy.bmp": "01.bmp"}.items():  # a product's last bit depends on the row
+        assert found[new] == [pytest.approx(candidate, abs=2e-6) for candidate in first[old]]
+    assert "02.bmp" not in found
+    assert found["03.bmp"] != [pytest.approx(candidate, abs=2e-6) for candidate in first["03.bmp"]]
     assert job.listed()[0]["photos"] == PHOTOS
     assert (job.run("index", job.folder, "--prune").status, job.stored(), job.passes) == (0, PHOTOS - 1, [])
 
