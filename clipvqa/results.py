@@ -154,7 +154,7 @@ def wide_columns(questions: Sequence[Item], adapted: bool = False) -> dict[str, 
 
 def reading_columns(name: str, query: Query) -> dict[str, object]:
     """Of a wide table, after all its others. The first row alone has the reading."""
-    return {f"{name} {part}": kind for part, kind in _OF_THE_READING.items() if part == "reading" or query.is_of_things}
+    return {f"{name} {part}": kind for part, kind in _OF_THE_READING.items() if part == "reading" or query.has_boxes}
 
 
 def objects_of(scores: Scores) -> list[list[dict[str, Any]] | None]:

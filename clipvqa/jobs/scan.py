@@ -106,7 +106,7 @@ def wide_cells(names: Sequence[str], scored: Sequence[Scores], min_confidence: f
     for name, scores in zip(names, scored, strict=False):
         cells = scores.cells(min_confidence)
         found |= {name: cells["answer"], f"{name} confidence": cells["confidence"]}
-        found |= {f"{name} objects": objects_of(scores)} if scores.question.query.is_of_things else {}
+        found |= {f"{name} objects": objects_of(scores)} if scores.question.query.has_boxes else {}
     return found
 
 

@@ -64,13 +64,14 @@ class Thing:
 
 @dataclass(frozen=True)
 class Meaning:
-    """With nothing sought, the whole photo answers."""
+    """With nothing sought, the whole photo answers, or the crop of its `surface`."""
 
     sought: Expression[Thing] | None = None  # what yes says is there, or what is counted
     counts: bool = False
     bounds: tuple[int, int] | None = None  # the least and the greatest count that mean yes
     subject: str | None = None  # what it takes for granted
     limit: str | None = None  # of LIMITS: what it asks that can't be honoured
+    surface: Thing | None = None  # whose color or material it asks for
 
     @property
     def key(self) -> str:

@@ -52,8 +52,12 @@ class Query:
         return bool(self.meaning and self.meaning.sought)
 
     @property
+    def has_boxes(self) -> bool:
+        return bool(self.meaning and (self.meaning.sought or self.meaning.surface))
+
+    @property
     def looks_closer(self) -> bool:
-        return bool(self.meaning and (self.meaning.sought or self.meaning.subject))
+        return self.has_boxes or bool(self.meaning and self.meaning.subject)
 
     @property
     def fixed_answers(self) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from clipvqa.prompting.nouns import PEOPLE, Nouns, default_nouns
 from clipvqa.prompting.query import RESTATING, OwnTemplates, Query, by_rules, is_yes_no, own_template, read_query
 from clipvqa.prompting.question import SLOT, Kind, Question, read_question
 from clipvqa.prompting.sentences import bare_meaning, count_meaning, limit_of, presence_meaning, subject_of
+from clipvqa.prompting.surfaces import surface_of
 from clipvqa.prompting.wrappers import unwrapped
 from clipvqa.tables.answers import range_of
 from clipvqa.tables.items import Item
@@ -43,7 +44,9 @@ def read_closely(item: Item, own_templates: OwnTemplates, lexicon: Lexicon, noun
     has_catch_all = any(map(is_catch_all, query.fixed_answers))
     asks_if_absent = re.search(r" (?:missing|absent|gone)\?$", sentence)
     subject = None if has_catch_all or asks_if_absent or typed.kind is Kind.COUNT else subject_of(typed.core, nouns)
-    return replace(query, meaning=Meaning(subject=subject, limit=limit_of(sentence)))
+    is_plain = not (has_catch_all or is_yes_no(query.fixed_answers) or limit_of(sentence))
+    surface = surface_of(sentence, typed, nouns) if is_plain else None
+    return replace(query, meaning=Meaning(subject=subject, limit=limit_of(sentence), surface=surface))
 
 
 def default_query(item: Item) -> Query:
@@ -58,7 +61,9 @@ def reading_of(query: Query) -> str:
         plain = "yes or no, from the whole photo"
     else:
         asked = "a count" if query.question.kind is Kind.COUNT else "an open answer"
-        plain = f"{'one of the choices' if query.fixed_answers else asked}, from the whole photo"
+        surface = query.meaning and query.meaning.surface
+        seen = f"the crop of the {surface}" if surface else "the whole photo"
+        plain = f"{'one of the choices' if query.fixed_answers else asked}, from {seen}"
     whole = Meaning(query.sought.map(lambda name: thing(Thing(name))) if query.sought else None)
     return (query.meaning or whole).reading(plain.rstrip("."))
 

@@ -38,6 +38,12 @@ class Object:
     probability: float  # that it is such a thing
     meets: bool  # the question's condition
 
+    @classmethod
+    def at(cls, name: str, box: Array, size: Array, probability: float, meets: bool) -> "Object":
+        """From a box in shares of a photo of this width and height."""
+        corners = (box * np.tile(size, 2)).round().astype(int).tolist()
+        return cls(name, tuple(corners), round(float(probability), 3), bool(meets))
+
 
 class Matches(NamedTuple):
     """100 x the cosine of each photo with each text, [photos, texts]."""

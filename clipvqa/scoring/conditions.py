@@ -15,7 +15,7 @@ from clipvqa.scoring.matching import Evidence, view_matches
 from clipvqa.scoring.sight import Boxes, Sight
 
 EXPECTED = 2.0  # a logit toward a thing that a question leads one to expect
-_AROUND = 1.1  # a thing's crop, in its box
+AROUND = 1.1  # a thing's crop, in its box
 _NONE_NEAR = -6.0  # the detector's logit where it has no box
 _ALIKE = {"grey": "gray", "silver": "gray", "gold": "yellow"}
 
@@ -34,7 +34,7 @@ class Instances:
     @cached_property
     def crops(self) -> Floats:
         """[things, views, width]"""
-        parts = [(int(n), geometry.widened(box, _AROUND)) for n, box in zip(self.owners, self.boxes, strict=True)]
+        parts = [(int(n), geometry.widened(box, AROUND)) for n, box in zip(self.owners, self.boxes, strict=True)]
         return self.sight.details.crops(parts)
 
     def meet(self, condition: Condition) -> Array:

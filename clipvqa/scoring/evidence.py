@@ -1,6 +1,7 @@
 """The fused recipe's questions: each form sums its own evidence, with a profile's weight for each name."""
 
 import re
+from dataclasses import replace
 from functools import cached_property, reduce
 
 import numpy as np
@@ -10,6 +11,7 @@ from clipvqa.base.arrays import Array, like, log_softmax, namespace, sigmoid, to
 from clipvqa.prompting.english import content_stems, singular
 from clipvqa.prompting.logic import read_thing
 from clipvqa.prompting.subjects import asks_for_a_category, asks_for_a_thing, counted, counts_all, subjects_of
+from clipvqa.scoring.close_up import close_up
 from clipvqa.scoring.compiled import CompiledQuestion, Matches, Scores, log_of, only, with_absence
 from clipvqa.scoring.matching import Detection, Embed, Evidence, Text
 from clipvqa.scoring.profile import is_literal
@@ -37,7 +39,10 @@ class WeightedQuestion(CompiledQuestion):
         return False
 
     def forward(self, images: Array) -> Scores:
-        shortlist, found = self.shortlist(images), self.detect(images)
+        return self.judge(images, self.detect(images))
+
+    def judge(self, images: Array, found: dict[str, Detection]) -> Scores:
+        shortlist = self.shortlist(images)
         statement = self.statement_matches(images, shortlist, contrast=True)
         logits = only(shortlist, self.weigh(self.part, self.evidence(images, statement, found), images))
         return self.scores(self.normalised(logits, found), statement.whole, shortlist, self.fit(found), found)
@@ -127,6 +132,15 @@ class ChoiceQuestion(WeightedQuestion):
         """What fills the photo decides its category, while one region may decide a detail or a thing."""
         return "category" if asks_for_a_category(self.query.question, self.matcher.lexicon) else "choice"
 
+    def forward(self, images: Array) -> Scores:
+        """Vectors that come without their photos have no crops."""
+        surface, found = self.query.meaning and self.query.meaning.surface, self.detect(images)
+        if not surface or not self.matcher.views_of(images):
+            return self.judge(images, found)
+        photos = np.flatnonzero(self.subject_logits(images) >= 0).tolist()
+        closer, objects = close_up(self.sight(images), images, surface, photos)
+        return replace(self.judge(closer, found), objects=objects)
+
     @cached_property
     def captions(self) -> list[str]:
         return list(map(self.caption, self.answers))
@@ -184,8 +198,8 @@ class ChoiceQuestion(WeightedQuestion):
 class OpenQuestion(ChoiceQuestion):
     """Two stages. Captions that all questions share pick a shortlist, and its full statements rerank it."""
 
-    def forward(self, images: Array) -> Scores:
-        xp, retrieval, found = namespace(images), self.shortlist_evidence(images), self.detect(images)
+    def judge(self, images: Array, found: dict[str, Detection]) -> Scores:
+        xp, retrieval = namespace(images), self.shortlist_evidence(images)
         first = log_softmax(self.weigh("shortlist", retrieval, images))
         shortlist = self._best(first)
         statement = self.statement_matches(images, shortlist, contrast=True)

@@ -124,8 +124,7 @@ class ThingsQuestion(CompiledQuestion):
         objects: list[list[Object]] = [[] for _ in range(sight.count)]
 
         def add(n: int, box: Floats, probability: float, meets: bool) -> None:
-            corners = (box * np.tile(sight.details.sizes[n], 2)).round().astype(int).tolist()
-            objects[n].append(Object(thing.name, tuple(corners), round(float(probability), 3), bool(meets)))
+            objects[n].append(Object.at(thing.name, box, sight.details.sizes[n], probability, meets))
 
         if thing.phrase and not self.meaning.counts:
             there = self._presence(sight, thing)

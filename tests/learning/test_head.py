@@ -54,6 +54,19 @@ def test_cached_photos_stay_valid_and_other_questions_answer_as_before(teams, pi
     assert tuned.answer(path, TEAM).answer == "Otters"
 
 
+@pytest.mark.parametrize("harms", [False, True])
+def test_scope_all_reaches_new_questions_unless_the_head_harms(pipeline, swatches, tmp_path, monkeypatch, harms):
+    def held_out(base, *_):
+        scores = [row.scores for row in base.values()]
+        return dict(zip(base, scores[::-1] if harms else scores, strict=True))  # reversed, red and blue change places
+
+    monkeypatch.setattr("clipvqa.learning.training.fit_head.cross_validate", held_out)
+    labels = [(path, f"{COLOR} | red, blue", color) for path, color in swatches[:12]]
+    tuned = pipeline.with_adapter(tune(labels, tmp_path / "a", pipeline=pipeline, method="head", scope="all").adapter)
+    asked = [Item("", COLOR), Item("", "What color is the ball?")]
+    assert list(map(bool, tuned.adapters.responsible(asked))) == [True, not harms]
+
+
 def test_a_probe_scores_tensors_as_it_does_arrays(teams, pipeline, swatches):
     (question,) = pipeline.with_adapter(teams.adapter).compile([Item("", TEAM)])
     images = pipeline.embed_images([path for path, _ in swatches[30:]], regions=True)

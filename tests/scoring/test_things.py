@@ -112,6 +112,21 @@ def test_an_absent_subject_is_not_there_and_lights_nothing(close, photos):
     assert close.answer(photos / "cat.jpg", "Is the bus on a road? | yes, no, neither").answer == "neither"
 
 
+def test_a_color_is_that_of_the_things_own_crop(cli, close, photos, tmp_path):
+    (folder := tmp_path / "street").mkdir()
+    street = Image.new("RGB", (800, 400), "green")
+    for at, name in enumerate(("blue_bus.png", "bus.png")):
+        street.paste(Image.open(photos / name).resize((240, 180)), (60 + 440 * at, 110))
+    street.save(folder / "both.png")
+    left, right = (close.answer(street, f"What color is the bus on the {side}?") for side in ("left", "right"))
+    assert (left.answer, right.answer) == ("blue", "red")
+    assert left.objects[0].box[2] < 400 < right.objects[0].box[0]
+    shutil.copy(photos / "cat.jpg", folder)
+    cli("scan", folder, "-q", question := "Is the bus on the right red or blue?", "--wide", "-o", tmp_path / "a.jsonl")
+    found = [(row[question], bool(row[f"{question} objects"])) for row in read_rows(tmp_path / "a.jsonl")]
+    assert found == [("red", True), ("not there", False)]
+
+
 def test_not_there_counts_as_no_and_may_be_a_label(cli, photos, tmp_path):
     question = "Is the elephant wearing a hat?"
     (tmp_path / "labels.csv").write_text(

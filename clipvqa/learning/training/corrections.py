@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from clipvqa.base.progress import log
 from clipvqa.learning.adapters.adapter import Adapter
 from clipvqa.learning.adapters.probe import Probe
 from clipvqa.learning.adapters.scope import Scope, family
@@ -52,7 +53,10 @@ def learn_corrections(
         from clipvqa.learning.training.fit_head import cross_validate, fit_head
 
         held = cross_validate(tried, scope, settings.seed, 1.0)
-        shared = _gaining_families(rounds[1.0], held)
+        shared, unharmed = _compare_families(rounds[1.0], held)
+        if scope.families is None and unharmed != {family(example.question) for example in tried}:
+            log.warning("A shared head harmed some kinds of question, so it answers only the kinds that gain.")
+            scope = replace(scope, families=frozenset(shared))
         if rows := {e: row for e, row in tried.items() if scope.families is None or family(e.question) in shared}:
             head = fit_head(rows)
         for share in _SHARES if shared else ():
@@ -139,9 +143,10 @@ def _worth_sharing(base: Mapping[Example, ScoredExample]) -> dict[Example, Score
     return {example: row for example, row in base.items() if family(example.question) in kin}
 
 
-def _gaining_families(probed: HeldOut, shared: HeldOut) -> set[str]:
-    """Those where sharing wins by two standard errors, or doesn't lose while it so wins on the whole.
+def _compare_families(probed: HeldOut, shared: HeldOut) -> tuple[set[str], set[str]]:
+    """Those that gain from sharing, and those that don't lose.
 
+    To gain is to win by two standard errors, or not to lose while sharing so wins on the whole.
     Yes and no weigh the same, so that learning to say no wins nothing.
     """
     kin = np.array([family(example.question) for example in shared])
@@ -159,4 +164,5 @@ def _gaining_families(probed: HeldOut, shared: HeldOut) -> set[str]:
         return len(sums) > 1 and mean > 2 * sums.std(ddof=1) * len(sums) ** 0.5 / rows.sum()
 
     overall = len(shared) > 0 and wins(np.ones(len(shared), bool))
-    return {str(n) for n in set(kin) if wins(kin == n) or (overall and gains[kin == n].mean() >= 0)}
+    unharmed = {str(n) for n in set(kin) if gains[kin == n].mean() >= 0}
+    return unharmed if overall else {name for name in unharmed if wins(kin == name)}, unharmed
