@@ -1,4 +1,4 @@
-"""BiNor as its paper has it: python benchmarks/few_shot.py search | shots | methods ...
+"""BiNor as its paper has it: python benchmarks/few_shot.py search | shots | methods | fused ...
 
 TAP-C, with Flan-T5-base keeping 12 answers, learns K shots a way from vqa/train, which T5 also sees as demonstrations.
 Each tower's last two blocks train.
@@ -6,6 +6,7 @@ Each tower's last two blocks train.
 search   tries rates at K = 16, on other photos of train.
 shots    scores K = 1, 4, 16 and 32 on 600 questions of val, with the demonstrations and the weights also alone.
 methods  compares BitFit and full tuning there, at K = 4 and 16.
+fused    gives a head on the default recipe 16 shots instead, and scores all of val.
 """
 
 import sys
@@ -75,7 +76,13 @@ def methods() -> None:
             once(FILE, f"val, K = {k}, {name}", lambda k=k, m=name: against(TAPC, learned(TAPC, k, method=m), VAL))
 
 
+def fused() -> None:
+    plain, rows, name = Pipeline(), rows_of("vqa", "val"), "fused, val, K = 16, head"
+    once(FILE, name, lambda: against(plain, tuned(name, TRAIN, plain, method="head", shots=16), rows))
+
+
 if __name__ == "__main__":
-    share_frozen_blocks(TAPC)
+    if "fused" not in sys.argv:  # which has another model
+        share_frozen_blocks(TAPC)
     for step in sys.argv[1:] or sys.exit(__doc__):
-        {"search": search, "shots": shots, "methods": methods}[step]()
+        {"search": search, "shots": shots, "methods": methods, "fused": fused}[step]()

@@ -5,6 +5,7 @@ tags      the same nouns as --tags.
 site      someone without a helmet or a vest, in several wordings; its boxes; and 50 labels from train.
 counts    scenes and aquarium; and left or right.
 absent    VQA's questions about a noun of `objects`, asked of photos that lack it.
+colors    the questions of color and material in vqa, daquar and shapes, which a crop answers.
 vqa       the change in accuracy, from the rows that the second look answers otherwise. Also `shapes` and `daquar`.
 time      a first scan of one question and of twenty, against --detector none. Run nothing else meanwhile.
 
@@ -22,6 +23,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from experiments import compared, points
 from folder_job import asked, entries, means, wide
 from public_data import QUESTIONS, SHARED, labelled, save_result, sized, timed
 
@@ -207,7 +209,7 @@ def changed(name: str, split: str, rows: int | None) -> dict:
     every = labelled(name, split)
     items, labels = zip(*(random.Random(0).sample(every, min(rows, len(every))) if rows else every), strict=True)
     queries, gone = CLOSE.recipe.queries(items), is_absent(list(items))
-    differ = [n for n, query in enumerate(queries) if gone[n] or query.is_of_things]
+    differ = [n for n, query in enumerate(queries) if gone[n] or query.has_boxes]
     before = WHOLE.answer_many(items[n] for n in differ)
     after = iter(CLOSE.answer_many(items[n] for n in differ if not gone[n]))
     gains, types = np.zeros(len(items)), np.array(list(map(answer_type, labels)))
@@ -221,6 +223,16 @@ def changed(name: str, split: str, rows: int | None) -> dict:
         "its standard error": round(float(gains.std() / len(gains) ** 0.5), 2),
     }
     return total | found | {"rows": len(items), "answered otherwise": len(differ), "not there": sum(gone)}
+
+
+def colors(split: str, rows: int | None) -> dict:
+    found = {}
+    for name in ("vqa", "daquar", "shapes"):
+        every = labelled(name, split)
+        queries = CLOSE.recipe.queries([item for item, _ in every])
+        if own := [row for row, query in zip(every, queries, strict=True) if query.meaning.surface][:rows]:
+            found[name] = compared(own, points(WHOLE, own), points(CLOSE, own))
+    return found
 
 
 def time(split: str, rows: int | None) -> dict:
@@ -251,7 +263,7 @@ def time(split: str, rows: int | None) -> dict:
     return found
 
 
-PARTS = {part.__name__: part for part in (presence, tags, site, counts, absent, time)}
+PARTS = {part.__name__: part for part in (presence, tags, site, counts, absent, colors, time)}
 PARTS |= {name: partial(of_table, name) for name in ("objects", "logic")}
 PARTS |= {name: partial(changed, name) for name in ("vqa", "shapes", "daquar")}
 

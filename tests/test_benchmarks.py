@@ -17,6 +17,7 @@ RUNS = {  # each with the file that it writes
     "entailment.py search test": "entailment.json",
     "few_labels.py accuracy cost": "few_labels.json",
     "few_shot.py shots": "few_shot.json",
+    "few_shot.py fused": "few_shot.json",
     "fit_profile.py {model}": "{name}.json",
     "fit_things.py": "things.json",
     "folder_job.py": "folder_job.json",
