@@ -100,6 +100,10 @@ if __name__ == "__main__":
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=sized(list(METHODS), ["binor"]))
     parser.add_argument("--last-blocks", type=int, help="the paper trains all")
     options = parser.parse_args()
+    if set(options.parts) - {"vqa", "entailment"}:
+        parser.error("the parts are vqa and entailment")
+    if missing := [folder for folder in (options.vqa, options.snli_ve) if folder and not folder.is_dir()]:
+        parser.error(f"{missing[0]} is no folder")
     named = {
         name: value for name, value in vars(options).items() if value and name not in ("parts", "shots", "methods")
     }

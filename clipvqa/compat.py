@@ -14,11 +14,9 @@ Ranking = list[dict[str, Any]]  # of `score` and `answer`, best first
 class VisualQuestionAnswering:
     """`VisualQuestionAnswering()(image=..., question=..., top_k=...)`. `options` are Pipeline's."""
 
-    def __init__(self, *, device: object = None, batch_size: int | None = None, **options: Any) -> None:
-        """`device` may also be a number or torch's. `batch_size` is ignored, since the stages choose their own."""
-        if isinstance(device, int):
-            device = "cpu" if device < 0 else f"cuda:{device}"
-        self._pipeline = Pipeline(device=str(device or "auto"), **options)
+    def __init__(self, *, batch_size: int | None = None, **options: Any) -> None:
+        """`batch_size` is ignored, since the stages choose their own."""
+        self._pipeline = Pipeline(**options)
 
     def __call__(
         self,

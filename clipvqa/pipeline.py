@@ -91,11 +91,15 @@ class Pipeline:
         profile: PathLike | None = None,
         adapter: PathLike | Sequence[PathLike] | None = None,
         min_confidence: float = 0.0,
-        device: str = "auto",
-        precision: str = "auto",
+        device: Any = "auto",
+        precision: Any = "auto",
         cache_dir: PathLike | None = None,
     ) -> None:
         kind = find_recipe(recipe)
+        for option, value in {"detector": detector, "t5": t5, "template_method": template_method}.items():
+            if not isinstance(value, str | os.PathLike | None):
+                raise ClipVQAError(f"`{option}` can't be of type {type(value).__name__}. Give its name as a text.")
+        detector, template_method = detector and str(detector), str(template_method or "auto")
         if profile and not kind.uses_profile:
             raise ClipVQAError(f"The recipe {recipe} has no scalars to set. Leave out the profile, or use fused.")
         if not kind.uses_templates and (template_method != "auto" or (t5 and not keep)):
@@ -104,12 +108,12 @@ class Pipeline:
             raise ClipVQAError(
                 f"The recipe {recipe} looks at whole photos alone. Leave out the detector and the boxes."
             )
-        if keep is not None and keep < 1:
+        if keep is not None and (not isinstance(keep, int | np.integer) or keep < 1):
             raise ClipVQAError(f"The filter can't keep {keep} answers. Give 1 or more.")
-        if not 0 <= min_confidence <= 1:
+        if not isinstance(min_confidence, int | float | np.floating) or not 0 <= min_confidence <= 1:
             raise ClipVQAError(f"A confidence lies between 0 and 1, so {min_confidence} can't be the least. Try 0.5.")
         cache = Cache(cache_dir)
-        hardware = Hardware(cache, device.lower(), precision.lower())
+        hardware = Hardware.asked_for(cache, device, precision)
         demonstrations, wordings = read_prompt_folder(prompts)
         scalars, fitted_for = read_profile(profile) if profile else (None, None)
         self.has_own_model = model is not None
@@ -241,8 +245,11 @@ class Pipeline:
 
     def embed_texts(self, texts: str | Iterable[str]) -> Floats:
         """Unit vectors in the images' space, [texts, width]."""
+        each = list(texts) if isinstance(texts, Iterable) and not isinstance(texts, str) else [texts]
+        if not all(isinstance(text, str) for text in each):
+            raise ClipVQAError("Only texts can be embedded as texts. Give a text, or a list of them.")
         with self.lock:
-            found = self.recipe.embedder.embed_texts([texts] if isinstance(texts, str) else list(texts))
+            found = self.recipe.embedder.embed_texts(each)
         return found if len(found) else np.empty((0, 0), np.float32)
 
     def heatmap(self, image: ImageInput, answer: Answer) -> Image:
@@ -390,6 +397,6 @@ def _several(images: ImageInput | Iterable[ImageInput]) -> Iterable[ImageInput]:
     return [given] if is_one or isinstance(given, str | bytes) or not isinstance(given, Iterable) else given
 
 
-def _check_top_k(top_k: int) -> None:
-    if top_k < 1:
+def _check_top_k(top_k: object) -> None:
+    if not isinstance(top_k, int | np.integer) or top_k < 1:
         raise ClipVQAError(f"Can't show the top {top_k} candidates. Give 1 or more.")

@@ -41,6 +41,8 @@ def test_a_model_without_files_comes_with_its_processor(models, labelled):
     model.name_or_path = ""
     with pytest.raises(ClipVQAError, match=r"\(model, processor\)"):
         base(model)
+    with pytest.raises(ClipVQAError, match="tokenizer alone"):
+        base((model, AutoTokenizer.from_pretrained(folder)))
     parts = model, AutoTokenizer.from_pretrained(folder), AutoImageProcessor.from_pretrained(folder)
     assert confidences(base(parts), labelled) == pytest.approx(confidences(base(folder), labelled), abs=1e-3)
 
@@ -72,6 +74,29 @@ def test_any_object_that_encodes_is_a_model_and_is_never_taken_for_another(swatc
     for odd in (3, ("a", "b"), object(), ()):
         with pytest.raises(ClipVQAError, match="has no method preprocess"):
             Pipeline(model=odd)
+
+
+def test_options_may_be_torchs_own_and_odd_ones_are_refused(models, swatches):
+    hardware = Pipeline(device=torch.device("cpu"), precision=torch.float32).recipe.embedder.hardware
+    assert (hardware.wanted_device, hardware.wanted_precision) == ("cpu", "fp32")
+    for odd in ({"detector": False}, {"t5": torch.nn.Identity()}, {"min_confidence": None}, {"keep": 2.5}):
+        with pytest.raises(ClipVQAError):
+            Pipeline(**odd)
+    pipeline, narrow = base(models["clip"]), Pipeline("tapc", model=Colors([0, 1]), t5=SMALL_T5)
+    for call in (
+        lambda: pipeline.answer(swatches[0][0], **QUESTION, top_k=None),
+        lambda: pipeline.embed_texts([1]),
+        lambda: tune([], None, pipeline=pipeline),
+        lambda: narrow.answer(swatches[0][0], **QUESTION),
+    ):
+        with pytest.raises(ClipVQAError):
+            call()
+
+
+def test_a_model_from_a_folder_keeps_that_folders_profile(models, monkeypatch):
+    known = {"model": "ours", "weights": base(models["clip"]).recipe.embedder.weights_digest}
+    monkeypatch.setattr("clipvqa.encoders.embedder.known_models", lambda: [known])
+    assert Pipeline("tapc", model=AutoModel.from_pretrained(models["clip"])).recipe.embedder.known == known
 
 
 def test_arrays_and_tensors_are_images(models, swatches):

@@ -24,6 +24,8 @@ _BLOCK = 1 << 20  # bytes
 
 def user_path(path: PathLike) -> Path:
     """With "~" expanded, and as it is stored. Path.expanduser would raise on a name such as Excel's "~$table.csv"."""
+    if not isinstance(path, str | os.PathLike):
+        raise ClipVQAError(f"{path!r:.60} is no path. Give a text or a Path.")
     return Path(as_stored(os.path.expanduser(path), in_a_cell=False))  # noqa: PTH111
 
 

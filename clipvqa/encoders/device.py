@@ -31,6 +31,14 @@ class Hardware:
     wanted_device: str = "auto"
     wanted_precision: str = "auto"
 
+    @classmethod
+    def asked_for(cls, cache: Cache, device: object, precision: object) -> "Hardware":
+        """Each may also be torch's own, and the device a number, as transformers' pipelines take it."""
+        device = ("cpu" if device < 0 else f"cuda:{device}") if isinstance(device, int) else device or "auto"
+        name = str(precision or "auto").lower()
+        of_torch = {"torch.float32": "fp32", "torch.bfloat16": "bf16", "torch.float16": "fp16"}
+        return cls(cache, str(device).lower(), of_torch.get(name, name))
+
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.wanted_device):
             raise ClipVQAError(f"Unknown device {self.wanted_device!r}. Use auto, cpu, mps, cuda or cuda:N.")

@@ -19,7 +19,7 @@ from PIL.Image import Image
 
 from clipvqa.base.digests import digest
 from clipvqa.encoders.base import Encoder, whole_views
-from clipvqa.encoders.checkpoints import Checkpoint, file_digest, find_checkpoint, loading, tower_files
+from clipvqa.encoders.checkpoints import Checkpoint, file_digest, find_checkpoint, loading, tower_files, weight_files
 from clipvqa.encoders.device import Hardware
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.encoders.registry import Model
@@ -47,6 +47,8 @@ def embedder_of(given: Any, cache: Cache, hardware: Hardware) -> Embedder:
         raise
     weakref.finalize(model, shutil.rmtree, folder, True)
     (embedder := Embedder(name, cache, hardware)).model = model
+    if Path(name).is_dir() and weight_files(Path(name))[0].is_file():  # that it was loaded from
+        embedder.known = Embedder(name, cache, hardware).known
     return embedder
 
 
@@ -57,6 +59,8 @@ def _transformers(module: Any, parts: Sequence[Any], folder: Path, cache: Cache)
         raise ClipVQAError(f"This is a {module.config.model_type} model. Give a CLIP or SigLIP one.")
     if not parts and not module.name_or_path:
         raise ClipVQAError("This model doesn't say where its tokenizer is. Give model=(model, processor).")
+    if parts and not any(hasattr(part, "image_processor") or hasattr(part, "image_mean") for part in parts):
+        raise ClipVQAError("A tokenizer alone doesn't say how images are prepared. Give model=(model, processor).")
     with loading(type(module).__name__):
         source = None if parts else find_checkpoint(module.name_or_path, cache).path
         for file in (file for tower in ("image", "text") for file in tower_files(source, tower)) if source else ():
@@ -128,6 +132,7 @@ class _OwnEncoder:
 
     def __init__(self, given: Any) -> None:
         self._given, self.context_length = given, getattr(given, "context_length", 10_000)
+        self._widths: set[int] = set()
 
     @property
     def model(self) -> Any:
@@ -140,13 +145,19 @@ class _OwnEncoder:
         return torch.as_tensor(self._given.preprocess(image))
 
     def encode_text(self, texts: Sequence[str]) -> torch.Tensor:
-        return torch.as_tensor(self._given.encode_text(list(texts)))
+        return self._vectors(self._given.encode_text(list(texts)))
 
     def encode_views(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         if not hasattr(self._given, "encode_views"):
-            return whole_views(torch.as_tensor(self._given.encode_image(pixels)))
+            return whole_views(self._vectors(self._given.encode_image(pixels)))
         vectors, boxes = self._given.encode_views(pixels)
-        return torch.as_tensor(vectors), torch.as_tensor(boxes)
+        return self._vectors(vectors), torch.as_tensor(boxes)
+
+    def _vectors(self, given: Any) -> torch.Tensor:
+        self._widths.add((vectors := torch.as_tensor(given)).shape[-1])
+        if len(self._widths) > 1:
+            raise ClipVQAError(f"This model's vectors have the widths {sorted(self._widths)}. Give them all one.")
+        return vectors
 
     def pack(self, int8: bool) -> None:
         if int8:

@@ -1,4 +1,8 @@
-"""Linear layers whose weights are laid out once for the processor, instead of at every call."""
+"""Linear layers whose weights are laid out once for the processor, instead of at every call.
+
+Nine tenths of the image tower's time is then matrix products, which leaves torch.compile nothing to gain. Merging
+similar patches would save some of them, but moves the vectors more than int8 does.
+"""
 
 from collections.abc import Callable
 

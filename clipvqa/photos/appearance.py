@@ -1,4 +1,7 @@
-"""An image as a person sees it: upright, in 8-bit sRGB, and on a ground that shows it where it is transparent."""
+"""An image as a person sees it: upright, in 8-bit sRGB, and on a ground that shows it where it is transparent.
+
+Pillow's `exif_transpose` fails on mistyped entries, so the orientation is applied here.
+"""
 
 import io
 import math

@@ -1,4 +1,7 @@
-"""JPEGs as cameras and copying leave them: huge, with odd metadata, or without their end marker."""
+"""JPEGs as cameras and copying leave them: huge, with odd metadata, or without their end marker.
+
+Pillow can't tell a half-copied file from one that lacks only that marker, so the markers are read here.
+"""
 
 import io
 import re

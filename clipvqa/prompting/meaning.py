@@ -63,6 +63,19 @@ class Thing:
 
 
 @dataclass(frozen=True)
+class Surface:
+    """The thing whose color or material is asked for."""
+
+    name: str
+    side: str | None = None  # "left" or "right"
+    must_be_alone: bool = False  # since the question says which one it means, in words that no box settles
+
+    def __str__(self) -> str:
+        which = f" on the {self.side}" if self.side else ", if there is just one" * self.must_be_alone
+        return f"the {self.name}{which}"
+
+
+@dataclass(frozen=True)
 class Meaning:
     """With nothing sought, the whole photo answers, or the crop of its `surface`."""
 
@@ -71,7 +84,7 @@ class Meaning:
     bounds: tuple[int, int] | None = None  # the least and the greatest count that mean yes
     subject: str | None = None  # what it takes for granted
     limit: str | None = None  # of LIMITS: what it asks that can't be honoured
-    surface: Thing | None = None  # whose color or material it asks for
+    surface: Surface | None = None
 
     @property
     def key(self) -> str:

@@ -62,7 +62,7 @@ def reading_of(query: Query) -> str:
     else:
         asked = "a count" if query.question.kind is Kind.COUNT else "an open answer"
         surface = query.meaning and query.meaning.surface
-        seen = f"the crop of the {surface}" if surface else "the whole photo"
+        seen = f"the crop of {surface}" if surface else "the whole photo"
         plain = f"{'one of the choices' if query.fixed_answers else asked}, from {seen}"
     whole = Meaning(query.sought.map(lambda name: thing(Thing(name))) if query.sought else None)
     return (query.meaning or whole).reading(plain.rstrip("."))

@@ -137,7 +137,7 @@ class ChoiceQuestion(WeightedQuestion):
         surface, found = self.query.meaning and self.query.meaning.surface, self.detect(images)
         if not surface or not self.matcher.views_of(images):
             return self.judge(images, found)
-        photos = np.flatnonzero(self.subject_logits(images) >= 0).tolist()
+        photos = np.flatnonzero(self.subject_logits(images) + self.lenience >= 0).tolist()
         closer, objects = close_up(self.sight(images), images, surface, photos)
         return replace(self.judge(closer, found), objects=objects)
 

@@ -103,7 +103,7 @@ class Sight:
     def _alone(self, phrase: str, name: str) -> Presence:
         first, doubt = self.first(phrase)[1], self.looker.scalars["doubt"]
         logits, boxes = first.copy(), dict[int, Floats]()
-        given = self._given(name, range(self.count))
+        given = self.given(name, range(self.count))
         photos = [
             n for n in np.flatnonzero((first > doubt["low"]) & (first < doubt["high"])).tolist() if n not in given
         ]
@@ -172,7 +172,7 @@ class Sight:
         """[photos]: the logit that it is there, for a question that says so. It needs far less evidence."""
         scalars, first = self.looker.scalars, self.first(name)[1]
         logits, least = first.copy(), scalars["subject"]["absent"]
-        given = self._given(name, range(self.count))
+        given = self.given(name, range(self.count))
         photos = [n for n in np.flatnonzero(abs(first - least) < 2.5).tolist() if n not in given]
         if photos:
             logits[photos] = self.with_boxes(self.box_evidence(name, name, photos)[0])
@@ -191,7 +191,7 @@ class Sight:
 
     def instances(self, name: str, photos: Sequence[int]) -> list[Boxes]:
         """A box for each such thing, the likeliest first, in photos that are known to have one."""
-        given = self._given(name, photos)
+        given = self.given(name, photos)
         found = {n: _likeliest(own, (own.logits > 0).sum()) for n, own in given.items()}
         for n, (boxes, evidence) in self.instance_evidence(name, [n for n in photos if n not in given]).items():
             logits = self.looker.weigh("instance", evidence)
@@ -214,7 +214,7 @@ class Sight:
             )
         return found
 
-    def _given(self, name: str, photos: Sequence[int]) -> dict[int, Boxes]:
+    def given(self, name: str, photos: Sequence[int]) -> dict[int, Boxes]:
         """The user's own boxes, for the photos that they cover. One of a wider class is judged by its crop."""
         if not (given := self.looker.given) or not (
             classes := given.classes_of(name, self._matcher.lexicon, self.looker.nouns)

@@ -1,6 +1,7 @@
 """A SQLite file whose faults are notices: what it held is computed again.
 
-Its rollback journal makes each write atomic under a kill and between processes.
+Its rollback journal makes each write atomic under a kill and between processes. WAL is avoided, since SQLite
+before 3.51.3 has a rare corruption race in it.
 """
 
 import sqlite3

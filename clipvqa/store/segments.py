@@ -1,4 +1,7 @@
-"""An index's vectors on disk: Arrow files that are written once, with a row for each distinct photo."""
+"""An index's vectors on disk: Arrow files that are written once, with a row for each distinct photo.
+
+Lance takes twice as long to write them and four times as long to read, and adds 0.6 s to every start.
+"""
 
 import errno
 import secrets

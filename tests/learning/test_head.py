@@ -62,7 +62,9 @@ def test_scope_all_reaches_new_questions_unless_the_head_harms(pipeline, swatche
 
     monkeypatch.setattr("clipvqa.learning.training.fit_head.cross_validate", held_out)
     labels = [(path, f"{COLOR} | red, blue", color) for path, color in swatches[:12]]
-    tuned = pipeline.with_adapter(tune(labels, tmp_path / "a", pipeline=pipeline, method="head", scope="all").adapter)
+    result = tune(labels, tmp_path / "a", pipeline=pipeline, method="head", scope="all")
+    tuned = pipeline.with_adapter(result.adapter)
+    assert any("harmed" in caution for caution in result.cautions) == harms
     asked = [Item("", COLOR), Item("", "What color is the ball?")]
     assert list(map(bool, tuned.adapters.responsible(asked))) == [True, not harms]
 

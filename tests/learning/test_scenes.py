@@ -12,7 +12,7 @@ from clipvqa.learning.labels import scenes
 from clipvqa.learning.labels.examples import Example
 from clipvqa.learning.labels.question_verdicts import groups_of, judge_group
 from clipvqa.learning.labels.verdict import judge
-from clipvqa.learning.training.corrections import _compare_families
+from clipvqa.learning.training.corrections import _gaining_families
 from clipvqa.prompting.question import read_question
 from clipvqa.research.entailment.pairs import Pair
 from clipvqa.research.entailment.vectors import embed, premise_names
@@ -86,7 +86,7 @@ def test_every_interval_counts_scenes(scene_count, outcome):
     after = {row: SimpleNamespace(answer=row.best_answer) for row in rows}
     before = after | {row: SimpleNamespace(answer="bus") for row in rows[:10]}
     assert judge_group(groups_of(rows)[0], before, after).outcome == judge(before, after).outcome == outcome
-    assert bool(_compare_families(before, after)[0]) == (outcome == "better")
+    assert bool(_gaining_families(before, after)) == (outcome == "better")
 
 
 def test_guessing_yes_is_no_gain_over_never_saying_it():

@@ -121,6 +121,7 @@ def test_a_color_is_that_of_the_things_own_crop(cli, close, photos, tmp_path):
     left, right = (close.answer(street, f"What color is the bus on the {side}?") for side in ("left", "right"))
     assert (left.answer, right.answer) == ("blue", "red")
     assert left.objects[0].box[2] < 400 < right.objects[0].box[0]
+    assert close.answer(street, "What color is the school's bus?").objects == ()
     shutil.copy(photos / "cat.jpg", folder)
     cli("scan", folder, "-q", question := "Is the bus on the right red or blue?", "--wide", "-o", tmp_path / "a.jsonl")
     found = [(row[question], bool(row[f"{question} objects"])) for row in read_rows(tmp_path / "a.jsonl")]

@@ -40,7 +40,9 @@ class Probe:
         candidates = base.candidates.with_answers([] if base.query.fixed_answers else fitting)
         if self.on_crops and isinstance(base, ThingsQuestion):
             base = replace(base, correction=self.corrected)
-        changes = {"candidates": candidates, "calibration": None, "lenience": base.lenience + self.lenience}
+        if self.lenience:  # which also decides where the base takes a crop
+            base = replace(base, lenience=base.lenience + self.lenience)
+        changes = {"candidates": candidates, "calibration": None}
         return base.as_class(ProbedQuestion, **changes, base=base, probe=self)
 
     def for_kin(self, question: str) -> dict[str, "Probe"]:

@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from clipvqa.base.progress import log
 from clipvqa.learning.adapters.adapter import Adapter
 from clipvqa.learning.adapters.probe import Probe
 from clipvqa.learning.adapters.scope import Scope, family
@@ -40,7 +39,7 @@ def learn_corrections(
     by_text, rounds = defaultdict(list), {share: HeldOut() for share in _SHARES}
     for example in base:
         by_text[example.question.text].append(example)
-    probes = {}
+    probes, before = {}, {example: row.scores for example, row in base.items()}
     for text, own in by_text.items():
         samples = unlabelled.samples.get(text, ())
         seen = [row for sample in samples for row in observe(sample)]
@@ -53,9 +52,9 @@ def learn_corrections(
         from clipvqa.learning.training.fit_head import cross_validate, fit_head
 
         held = cross_validate(tried, scope, settings.seed, 1.0)
-        shared, unharmed = _compare_families(rounds[1.0], held)
-        if scope.families is None and unharmed != {family(example.question) for example in tried}:
-            log.warning("A shared head harmed some kinds of question, so it answers only the kinds that gain.")
+        shared = _gaining_families(rounds[1.0], held)
+        kin, gains = _gains(before, held)  # a question without labels has no probe, only the base
+        if scope.families is None and any(gains[kin == name].mean() < 0 for name in set(kin)):
             scope = replace(scope, families=frozenset(shared))
         if rows := {e: row for e, row in tried.items() if scope.families is None or family(e.question) in shared}:
             head = fit_head(rows)
@@ -66,7 +65,6 @@ def learn_corrections(
     scope = Scope(scope.questions, None if scope.families is None else scope.families & shared)
     if len({example.scene for example in base}) < 2:
         return Learned(Adapter(scope, head=head, probes=probes), list(base), {}, {}, [])
-    before = {example: row.scores for example, row in base.items()}
     curve = [(0, accuracy(before)), *((round(share * len(base)), accuracy(held)) for share, held in rounds.items())]
     return Learned(Adapter(scope, head=head, probes=probes), list(base), before, rounds[1.0], curve)
 
@@ -143,18 +141,19 @@ def _worth_sharing(base: Mapping[Example, ScoredExample]) -> dict[Example, Score
     return {example: row for example, row in base.items() if family(example.question) in kin}
 
 
-def _compare_families(probed: HeldOut, shared: HeldOut) -> tuple[set[str], set[str]]:
-    """Those that gain from sharing, and those that don't lose.
-
-    To gain is to win by two standard errors, or not to lose while sharing so wins on the whole.
-    Yes and no weigh the same, so that learning to say no wins nothing.
-    """
+def _gains(other: HeldOut, shared: HeldOut) -> tuple[NDArray[np.str_], NDArray[np.float64]]:
+    """Each row's family, and its gain. Yes and no weigh the same, so that learning to say no wins nothing."""
     kin = np.array([family(example.question) for example in shared])
-    gains = np.array(points(shared)) - np.array(points({example: probed[example] for example in shared}))
+    gains = np.array(points(shared)) - np.array(points({example: other[example] for example in shared}))
     yes, polar = np.array([answer_key(example.best_answer) == "yes" for example in shared]), kin == "yes/no"
     for side in (polar & yes, polar & ~yes):
         gains[side] *= polar.sum() / max(1, 2 * side.sum())
+    return kin, gains
 
+
+def _gaining_families(probed: HeldOut, shared: HeldOut) -> set[str]:
+    """Those where sharing wins by two standard errors, or doesn't lose while it so wins on the whole."""
+    kin, gains = _gains(probed, shared)
     scenes = np.array([example.scene for example in shared])
 
     def wins(rows: NDArray[np.bool_]) -> bool:
@@ -164,5 +163,4 @@ def _compare_families(probed: HeldOut, shared: HeldOut) -> tuple[set[str], set[s
         return len(sums) > 1 and mean > 2 * sums.std(ddof=1) * len(sums) ** 0.5 / rows.sum()
 
     overall = len(shared) > 0 and wins(np.ones(len(shared), bool))
-    unharmed = {str(n) for n in set(kin) if gains[kin == n].mean() >= 0}
-    return unharmed if overall else {name for name in unharmed if wins(kin == name)}, unharmed
+    return {str(n) for n in set(kin) if wins(kin == n) or (overall and gains[kin == n].mean() >= 0)}

@@ -93,6 +93,8 @@ def tune(
         said += _cautions_of_the_base(file, examples, pipeline, folder)
         unlabelled = Unlabelled(file, examples, pipeline)
         learned = learn_corrections(examples, pipeline, settings, faults, unlabelled)
+        if settings.scope_name == "all" and learned.adapter.scope.families is not None:
+            said.append("A shared head harmed some kinds of question, so it answers only the kinds that gain.")
     else:
         from clipvqa.learning.training.few_shot import learn_towers
 

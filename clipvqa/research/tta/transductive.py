@@ -73,7 +73,10 @@ def fit_to_folder(pipeline: Pipeline, folder: Listing, questions: Sequence[Item]
     compiled = pipeline.compile_for_scan(questions)
     suited = {question.query: question for question in compiled if suits(question)}
     if others := [item.question for item, q in zip(questions, compiled, strict=True) if not suits(q)]:
-        log.warning("Questions without choices, such as %r, are answered as usual.", printable(others[0]))
+        log.warning(
+            "Questions without choices, such as %r, get the whole photo's answer.",
+            printable(others[0]),
+        )
     sources = [question.embedder.photos for question in suited.values()]
     samples: dict[Query, _Sample] = {query: [] for query in suited}
     rng, seen = random.Random(0), 0
