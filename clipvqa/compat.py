@@ -14,9 +14,9 @@ Ranking = list[dict[str, Any]]  # of `score` and `answer`, best first
 class VisualQuestionAnswering:
     """`VisualQuestionAnswering()(image=..., question=..., top_k=...)`. `options` are Pipeline's."""
 
-    def __init__(self, *, batch_size: int | None = None, **options: Any) -> None:
+    def __init__(self, *, device: object = None, batch_size: int | None = None, **options: Any) -> None:
         """`batch_size` is ignored, since the stages choose their own."""
-        self._pipeline = Pipeline(**options)
+        self._pipeline = Pipeline(device=device, **options)
 
     def __call__(
         self,

@@ -51,7 +51,7 @@ class Query:
         """Whether single things answer it."""
         return bool(self.meaning and self.meaning.sought)
 
-    @property
+    @cached_property
     def has_boxes(self) -> bool:
         return bool(self.meaning and (self.meaning.sought or self.meaning.surface))
 
