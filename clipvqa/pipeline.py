@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import asdict, replace
 from itertools import zip_longest
@@ -12,6 +12,16 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from PIL.Image import Image
 
+from clipvqa.arguments import (
+    Questions,
+    check_keep,
+    check_min_confidence,
+    check_top_k,
+    each_image,
+    each_text,
+    name_of,
+    question_items,
+)
 from clipvqa.base.arrays import Floats
 from clipvqa.base.batches import batched, in_turns, row_by_row
 from clipvqa.base.text import PathLike, user_path
@@ -25,7 +35,6 @@ from clipvqa.learning.adapters.files import model_of_adapter, read_adapter
 from clipvqa.photos.crops import full_size
 from clipvqa.photos.folders import Listing
 from clipvqa.photos.images import ImageInput, Picture, open_picture
-from clipvqa.photos.pixels import is_array
 from clipvqa.photos.thumbnails import with_boxes
 from clipvqa.prompting.answer_filter import AnswerFilter
 from clipvqa.prompting.lexicon import read_lexicon
@@ -48,15 +57,13 @@ from clipvqa.store.cache import Cache
 from clipvqa.store.provenance import provenance_of
 from clipvqa.store.views import photo_blocks, photo_cells
 from clipvqa.tables.answers import NOT_THERE
-from clipvqa.tables.items import GivenItem, Item, as_item, as_items, names_a_file, read_questions
+from clipvqa.tables.items import GivenItem, Item, as_items
 from clipvqa.tables.predictions import LABELLED, TUNED
 from clipvqa.tables.result_files import ResultFile
 from clipvqa.tables.vocabulary import read_vocabulary
 
 DEFAULT_TOP_K = 5
 NO_DETECTOR = "none"
-
-Questions = PathLike | Mapping[int | str, str | Item] | Iterable[str | Item]
 
 
 class Scored(NamedTuple):
@@ -96,10 +103,8 @@ class Pipeline:
         cache_dir: PathLike | None = None,
     ) -> None:
         kind = find_recipe(recipe)
-        for option, value in {"detector": detector, "t5": t5, "template_method": template_method}.items():
-            if not isinstance(value, str | os.PathLike | None):
-                raise ClipVQAError(f"`{option}` can't be of type {type(value).__name__}. Give its name as a text.")
-        detector, template_method = detector and str(detector), str(template_method or "auto")
+        detector, t5 = name_of("detector", detector), name_of("t5", t5)
+        template_method = name_of("template_method", template_method) or "auto"
         if profile and not kind.uses_profile:
             raise ClipVQAError(f"The recipe {recipe} has no scalars to set. Leave out the profile, or use fused.")
         if not kind.uses_templates and (template_method != "auto" or (t5 and not keep)):
@@ -108,10 +113,8 @@ class Pipeline:
             raise ClipVQAError(
                 f"The recipe {recipe} looks at whole photos alone. Leave out the detector and the boxes."
             )
-        if keep is not None and (not isinstance(keep, int | np.integer) or keep < 1):
-            raise ClipVQAError(f"The filter can't keep {keep} answers. Give 1 or more.")
-        if not isinstance(min_confidence, int | float | np.floating) or not 0 <= min_confidence <= 1:
-            raise ClipVQAError(f"A confidence lies between 0 and 1, so {min_confidence} can't be the least. Try 0.5.")
+        check_keep(keep)
+        check_min_confidence(min_confidence)
         cache = Cache(cache_dir)
         hardware = Hardware.asked_for(cache, device, precision)
         demonstrations, wordings = read_prompt_folder(prompts)
@@ -125,14 +128,14 @@ class Pipeline:
             from clipvqa.encoders.in_memory import embedder_of
 
             embedder = embedder_of(model, cache, hardware)
-        language = T5(str(t5 or kind.default_t5), cache, hardware)
+        language = T5(t5 or kind.default_t5, cache, hardware)
         templater = Templater(language, demonstrations, cache, template_method.lower())
         answer_filter = AnswerFilter(language, read_vocabulary(vocab), wordings, cache)
         usual = scalars or (bundled_profile(embedder.known) if kind.uses_profile else {})
         own, words = read_templates(templates) if templates else {}, (wordings, read_lexicon(prompts))
         self.recipe = kind(embedder, templater, own, answer_filter, *words, usual, keep or kind.default_keep)
         self.recipe = _tagged(self.recipe, tags)
-        name = str(detector or os.environ.get("CLIPVQA_DETECTOR") or DEFAULT_DETECTOR)
+        name = detector or os.environ.get("CLIPVQA_DETECTOR") or DEFAULT_DETECTOR
         if name.lower() != NO_DETECTOR and not self.recipe.is_literal:
             looker = Looker(Detector(name, cache, hardware), read_nouns(prompts), GivenBoxes(boxes) if boxes else None)
             self.recipe = replace(self.recipe, looker=looker)
@@ -186,7 +189,7 @@ class Pipeline:
 
     def readings(self, questions: Questions) -> list[str]:
         """How each question is read. No model loads."""
-        return list(map(reading_of, row_by_row(_as_items(questions), self.adapters.queries, _refuse)))
+        return list(map(reading_of, row_by_row(question_items(questions), self.adapters.queries, _refuse)))
 
     def answer(
         self,
@@ -198,7 +201,7 @@ class Pipeline:
         top_k: int = DEFAULT_TOP_K,
     ) -> Answer:
         """Raises ClipVQAError if the image or the question is unusable."""
-        _check_top_k(top_k)
+        check_top_k(top_k)
         (scored,) = self.score(items := [Item(image, question, choices, template)])
         return next(self.results(items, [scored], top_k)).showing(scored.picture)
 
@@ -214,12 +217,12 @@ class Pipeline:
         `questions` may be a file of them, or a dict from ids to them.
         An unusable image gets answers with `error` set. An unusable question raises ClipVQAError.
         """
-        _check_top_k(top_k)
+        check_top_k(top_k)
         compiled, learned = (
-            self.compile_for_scan(asked := [*_as_items(questions), *self.tag_questions()]),
+            self.compile_for_scan(asked := [*question_items(questions), *self.tag_questions()]),
             self.learned(),
         )
-        photos = Listing.of(images) if isinstance(images, str | os.PathLike) else _several(images)
+        photos = Listing.of(images) if isinstance(images, str | os.PathLike) else each_image(images)
         blocks = photo_blocks(photos, (question.embedder.photos for question in compiled))
         for block, scored in in_turns(((block, score(compiled, block.views)) for block in blocks), self.lock):
             paths = [Item(image, "").path for image, error in zip(block.images, block.errors, strict=True) if not error]
@@ -231,13 +234,13 @@ class Pipeline:
 
     def templates(self, questions: Questions) -> Iterator[Statement]:
         """The template stage alone: one statement for each question, in order."""
-        items = _as_items(questions)
+        items = question_items(questions)
         return row_by_row(items, self._statements, lambda item, error: Statement(item.question, error=error))
 
     def embed_images(self, images: ImageInput | Iterable[ImageInput], *, regions: bool = False) -> Floats:
         """The base model's unit vectors, [images, width]. With `regions`, [images, views, width], the whole first."""
         found = []
-        for part in batched(_several(images), 32):
+        for part in batched(each_image(images), 32):
             with self.lock:
                 vectors = self.recipe.embedder.photos.of(list(map(open_picture, part))).vectors
             found.append(vectors if regions else vectors[:, 0].copy())
@@ -245,11 +248,8 @@ class Pipeline:
 
     def embed_texts(self, texts: str | Iterable[str]) -> Floats:
         """Unit vectors in the images' space, [texts, width]."""
-        each = list(texts) if isinstance(texts, Iterable) and not isinstance(texts, str) else [texts]
-        if not all(isinstance(text, str) for text in each):
-            raise ClipVQAError("Only texts can be embedded as texts. Give a text, or a list of them.")
         with self.lock:
-            found = self.recipe.embedder.embed_texts(each)
+            found = self.recipe.embedder.embed_texts(each_text(texts))
         return found if len(found) else np.empty((0, 0), np.float32)
 
     def heatmap(self, image: ImageInput, answer: Answer) -> Image:
@@ -345,7 +345,7 @@ class Pipeline:
 
     def results(self, items: Sequence[Item], scored: Sequence[Scored | str], top_k: int) -> Iterator[Answer]:
         """In place of a row's scores there may be what went wrong."""
-        _check_top_k(top_k)
+        check_top_k(top_k)
         learned = self.learned()
         for item, row in zip(items, scored, strict=True):
             if isinstance(row, str):
@@ -355,7 +355,7 @@ class Pipeline:
                 yield from answers_of(item, row.scores[None], top_k, self.min_confidence, photo)
 
     def _answer(self, items: list[Item], top_k: int) -> list[Answer]:
-        _check_top_k(top_k)
+        check_top_k(top_k)
         return list(self.results(items, self.score(items), top_k))
 
     def _statements(self, items: list[Item]) -> list[Statement]:
@@ -372,31 +372,3 @@ def _tagged(recipe: Recipe, tags: Tags | None) -> Recipe:
 def _refuse(question: Item, error: str) -> NoReturn:
     name = repr(str(question.question)[:60]) if question.question else "a row without a question"
     raise ClipVQAError(f"Can't ask {name}: {error}")
-
-
-def _as_items(questions: Questions) -> Iterator[Item]:
-    if isinstance(questions, os.PathLike) or (isinstance(questions, str) and names_a_file(questions)):
-        return iter(read_questions(questions))
-    if isinstance(questions, Mapping):
-        return (replace(item, id=name) for name, item in zip(questions, _as_items(questions.values()), strict=True))
-    given = [questions] if isinstance(questions, str | Item) or not isinstance(questions, Iterable) else questions
-    return map(_as_question, given)
-
-
-def _as_question(given: Any) -> Item:
-    """A tuple has the question and its choices."""
-    if isinstance(given, tuple | list | Mapping):
-        return as_item({"image": "", **given} if isinstance(given, Mapping) else ("", *given))
-    return given if isinstance(given, Item) else Item("", given)
-
-
-def _several(images: ImageInput | Iterable[ImageInput]) -> Iterable[ImageInput]:
-    """An array of four axes holds several, and so does one of paths."""
-    given: Any = images
-    is_one = is_array(given) and len(given.shape) in (2, 3)
-    return [given] if is_one or isinstance(given, str | bytes) or not isinstance(given, Iterable) else given
-
-
-def _check_top_k(top_k: object) -> None:
-    if not isinstance(top_k, int | np.integer) or top_k < 1:
-        raise ClipVQAError(f"Can't show the top {top_k} candidates. Give 1 or more.")

@@ -15,7 +15,7 @@ LAYERS = [  # a part may import itself and the lines below it
     "learning.training",
     "learning.labels",
     "evaluation pipeline",
-    "results",
+    "results arguments",
     "learning.adapters",
     "scoring",
     "prompting",

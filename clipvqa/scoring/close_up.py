@@ -18,15 +18,16 @@ def close_up(sight: Sight, images: Array, thing: Surface, photos: Sequence[int])
     The regions stay the photo's, so that a wrong box doesn't decide alone.
     """
     closer, objects = np.array(to_numpy(images)), np.empty((len(images), 1), object)
-    found = zip(photos, sight.instances(thing.name, photos), strict=True)
-    if boxes := {n: _meant(own.boxes, thing) for n, own in found if _can_tell(own.boxes, thing)}:
+    found = dict(zip(photos, sight.instances(thing.name, photos), strict=True))
+    places = {n: _meant(own.boxes, thing) for n, own in found.items() if _can_tell(own.boxes, thing)}
+    if boxes := {n: found[n].boxes[place] for n, place in places.items()}:
         crops = sight.details.crops([(n, geometry.widened(box, AROUND)) for n, box in boxes.items()])
         closer[list(boxes), 0] = crops[:, 0]
         whole = sight.first(thing.name)[1][list(boxes)]
         chances = sigmoid(np.maximum(whole, sight.in_crops(thing.name, crops)))
         given = sight.given(thing.name, list(boxes))
         for (n, box), seen in zip(boxes.items(), chances, strict=True):
-            chance = sigmoid(given[n].logits[(given[n].boxes == box).all(1)].max()) if n in given else seen
+            chance = sigmoid(found[n].logits[places[n]]) if n in given else seen
             objects[n, 0] = [Object.at(thing.name, box, sight.details.sizes[n], chance, chance >= 0.5)]
     return like(images, closer), objects
 
@@ -35,8 +36,7 @@ def _can_tell(boxes: Floats, thing: Surface) -> bool:
     return len(boxes) == 1 or (len(boxes) > 1 and not thing.must_be_alone)
 
 
-def _meant(boxes: Floats, thing: Surface) -> Floats:
+def _meant(boxes: Floats, thing: Surface) -> int:
     """The likeliest, unless the question names a side."""
     across = boxes[:, 0] + boxes[:, 2]
-    place = 0 if not thing.side else across.argmin() if thing.side == "left" else across.argmax()
-    return np.asarray(boxes[place])
+    return int(0 if not thing.side else across.argmin() if thing.side == "left" else across.argmax())

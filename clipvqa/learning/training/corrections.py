@@ -53,8 +53,7 @@ def learn_corrections(
 
         held = cross_validate(tried, scope, settings.seed, 1.0)
         shared = _gaining_families(rounds[1.0], held)
-        kin, gains = _gains(before, held)  # a question without labels has no probe, only the base
-        if scope.families is None and any(gains[kin == name].mean() < 0 for name in set(kin)):
+        if scope.families is None and _harms_a_family(before, held):
             scope = replace(scope, families=frozenset(shared))
         if rows := {e: row for e, row in tried.items() if scope.families is None or family(e.question) in shared}:
             head = fit_head(rows)
@@ -149,6 +148,12 @@ def _gains(other: HeldOut, shared: HeldOut) -> tuple[NDArray[np.str_], NDArray[n
     for side in (polar & yes, polar & ~yes):
         gains[side] *= polar.sum() / max(1, 2 * side.sum())
     return kin, gains
+
+
+def _harms_a_family(base: HeldOut, shared: HeldOut) -> bool:
+    """Against the base, which is what a question without labels has otherwise."""
+    kin, gains = _gains(base, shared)
+    return any(gains[kin == name].mean() < 0 for name in set(kin))
 
 
 def _gaining_families(probed: HeldOut, shared: HeldOut) -> set[str]:
