@@ -106,14 +106,14 @@ def bare_meaning(sentence: str, nouns: Nouns) -> Meaning | None:
 
 
 def subject_of(words: Sequence[str], nouns: Nouns) -> str | None:
-    """The first thing that is named with "the" or "this". Anyone will do for a man or a player."""
-    for start in (n + 1 for n, word in enumerate(words) if word in _DEFINITE):
+    """The first thing that is named with "the", "this" or "my". Anyone will do for a man or a player."""
+    for start in (n + 1 for n, word in enumerate(words) if word in (*_DEFINITE, "my", "our")):
         run = words_of(split_name(join_words(list(words[start:])), nouns)[0])
         run = run[: next((n for n, word in enumerate(run) if not word[0].isalpha() or word in _ENDS), None)]
         run = run[: run.index("than") - 1] if "than" in run else run
         if (owner := next((n for n, word in enumerate(run) if word.endswith(("'s", "s'"))), None)) is not None:
             run = [*run[:owner], re.sub(r"'s?$", "", run[owner])]
-        elif words[start - 1] != "the" and start == 2 and len(run) == len(words) - start:
+        elif words[start - 1] in _DEFINITE[1:] and start == 2 and len(run) == len(words) - start:
             continue  # "is this fresh fruit"
         if list(words[start + len(run) :][:2]) in (["of", "the"], ["of", "this"]):
             continue  # "the material of the counter"

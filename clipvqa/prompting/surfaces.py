@@ -9,6 +9,10 @@ from clipvqa.prompting.meaning import Surface
 from clipvqa.prompting.nouns import Nouns
 from clipvqa.prompting.question import Question
 
+_MATERIALS = frozenset(
+    """wood wooden metal steel iron aluminum aluminium plastic glass paper cardboard ceramic stone brick concrete marble
+    leather fabric cloth rubber wicker""".split()
+)
 _ASKED = r"(?:(?:main|primary|dominant) )?(?:colou?r|material)s?"
 _WHAT, _IS = r"(?:what|which) (?:(?:kind|type|sort) of )?", r"(?:is|are|was|were)"
 _FORMS = [
@@ -27,8 +31,9 @@ _ONE_OF_SEVERAL = re.compile(r"(?:other|middle|top|bottom|upper|lower|(?:bigg|sm
 def surface_of(sentence: str, question: Question, nouns: Nouns) -> Surface | None:
     """The thing whose color or material is asked for: "jacket" in "What color is the man's jacket?"."""
     forms = _FORMS
-    if question.options and set(question.options) <= COLORS:
-        forms = [*forms, rf"{_IS} (?P<name>.+?)(?: painted)? {re.escape(question.options[0])},? .+"]
+    if question.options and set(question.options) <= COLORS | _MATERIALS:
+        link = r"(?: painted| made(?: out)? (?:of|from))?"
+        forms = [*forms, rf"{_IS} (?P<name>.+?){link} {re.escape(question.options[0])},? .+"]
     if not (found := next(filter(None, (re.fullmatch(form, sentence.rstrip("?.")) for form in forms)), None)):
         return None
     opening = _DETERMINER.match(phrase := found["name"].replace(" that's ", " that is "))
