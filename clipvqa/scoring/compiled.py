@@ -76,6 +76,10 @@ class Scores:
         """A block, from one question's scores for each of its photos."""
         return cls(rows[0].question, *map(np.stack, zip(*(row.arrays for row in rows), strict=True)))
 
+    def with_absent(self, absent: Array) -> "Scores":
+        """The candidates share what confidence `not there` leaves."""
+        return replace(self, confidences=self.confidences * (1 - absent[:, None]), absent=absent)
+
     @property
     def arrays(self) -> tuple[Array, ...]:
         return (
@@ -156,8 +160,7 @@ class CompiledQuestion:
             scores = replace(scores, confidences=scores.confidences * _doubt(scores))
         if meaning and meaning.subject and not any(map(is_catch_all, self.query.choices)):
             there = sigmoid(2 * (self.subject_logits(images) + self.lenience)).astype(np.float64)
-            absent = np.where(there < 0.5, 1 - there, 0)
-            scores = replace(scores, confidences=scores.confidences * (1 - absent[:, None]), absent=absent)
+            scores = scores.with_absent(np.where(there < 0.5, 1 - there, 0))
         return scores
 
     def first_chance(self, images: Array) -> Array:

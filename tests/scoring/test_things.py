@@ -10,7 +10,7 @@ import pytest
 from conftest import SMALL_T5, VOCABULARY, read_rows
 from PIL import Image
 
-from clipvqa import ClipVQAError, Item, Pipeline, export, find, to_pandas, tune
+from clipvqa import Adaptive, ClipVQAError, Item, Pipeline, export, find, to_pandas, tune
 from clipvqa.encoders.detector import DEFAULT_DETECTOR
 from clipvqa.encoders.passes import Passes
 from clipvqa.tables.box_labels import BoxLabel
@@ -52,6 +52,12 @@ def test_each_person_is_asked_about_and_counted(close, site):
         ["0", "2", "0"],
         ["yes", "no", "no"],
     ]
+
+
+def test_adapting_to_a_folder_keeps_the_answers_about_single_things(close, site):
+    items = [Item(photo, text) for photo in sorted(site.iterdir()) for text in (HELMET, "Is the dog black or white?")]
+    found = [own.answer for own in Adaptive("folder", close).answer_many(items)]
+    assert (found[::2], found[1::2]) == (["no", "yes", "no"], ["not there"] * 3)
 
 
 def test_the_boxes_that_meet_the_condition_are_on_the_offenders(close, site, shared):

@@ -41,13 +41,15 @@ class Adaptation:
 
 
 class Adaptive:
-    """Answers as `pipeline` does from whole photos, and learns from each batch. `pipeline` itself never changes.
+    """Answers as `pipeline` does, and learns from each batch. `pipeline` itself never changes.
 
+    Only `folder` keeps the detector: the other methods work on the whole photo's scores.
     `options` are the command line's. The weights carry over from call to call, unless `episodic` is set.
     """
 
     def __init__(self, adapt: str, pipeline: Pipeline | None = None, **options: Any) -> None:
-        self._options, self.pipeline = Options(adapt, **options), (pipeline or Pipeline()).of_whole_photos()
+        self._options, given = Options(adapt, **options), pipeline or Pipeline()
+        self.pipeline = given if self._options.adapt == "folder" else given.of_whole_photos()
         recipe = self.pipeline.recipe
         plain = Adapter(Scope(frozenset(), None), calibration=None, profile=recipe.profile)
         self._start, *others = self.pipeline.adapters.each or [AdaptedRecipe(recipe, plain)]

@@ -34,12 +34,16 @@ class Neighbourhood:
     def apply(self, scores: Scores, images: Floats) -> Scores:
         """To a block of photos, which need not be among its own."""
         logits = scores.log_probs - self.offsets + VOTE * nearest(images[:, 0], self.wholes) @ self.beliefs
-        return scores.question.with_confidences(replace(scores, log_probs=log_softmax(logits)))
+        moved = scores.question.with_confidences(replace(scores, log_probs=log_softmax(logits)))
+        return moved.with_absent(scores.absent)
 
 
 def suits(question: CompiledQuestion) -> bool:
-    """Yes and no are left alone: most such questions are true of few photos, and centering would deny that."""
-    return isinstance(question, ChoiceQuestion) and bool(question.query.fixed_answers)
+    """Yes and no are left alone: most such questions are true of few photos, and centering would deny that. So are
+    questions about single things, of which a like photo says little.
+    """
+    query = question.query
+    return isinstance(question, ChoiceQuestion) and bool(query.fixed_answers) and not query.has_boxes
 
 
 def nearest(wholes: Floats, known: Floats) -> Doubles:

@@ -74,7 +74,7 @@ def fit_to_folder(pipeline: Pipeline, folder: Listing, questions: Sequence[Item]
     suited = {question.query: question for question in compiled if suits(question)}
     if others := [item.question for item, q in zip(questions, compiled, strict=True) if not suits(q)]:
         log.warning(
-            "Questions without choices, such as %r, get the whole photo's answer.",
+            "--adapt folder is for choices about the whole photo. It leaves other questions alone, such as %r.",
             printable(others[0]),
         )
     sources = [question.embedder.photos for question in suited.values()]
