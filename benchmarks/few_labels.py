@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from experiments import compared, once, points, share_frozen_blocks, tuned
-from public_data import ROOT, labelled, save_result, sized, whole
+from public_data import labelled, save_result, sized, whole
 from shifts import rows_of
 
 from clipvqa import Pipeline
@@ -45,7 +45,7 @@ def accuracy() -> None:
 def cost() -> None:
     found = {"precision": PLAIN.recipe.embedder.hardware.precision}
     with tempfile.TemporaryDirectory() as name:
-        with writing_rows(table := Path(name, "labels.jsonl"), []) as write:  # long, as the release needs it
+        with writing_rows(table := Path(name, "labels.jsonl"), []) as write:
             for item, label in labelled("waste", "train"):
                 write(
                     {
@@ -55,10 +55,9 @@ def cost() -> None:
                         "answer": label.answers[0],
                     }
                 )
-        runs = {"default": (ROOT,), "binor": (ROOT, "--method", "binor")}
-        for run, (checkout, *options) in runs.items():
-            whole("batch", table, "-o", Path(name, "warm.jsonl"), checkout=checkout)
-            found[run] = whole("tune", table, "-o", Path(name, run), "--force", *options, checkout=checkout)
+        for run, options in {"default": (), "binor": ("--method", "binor")}.items():
+            whole("batch", table, "-o", Path(name, "warm.jsonl"))
+            found[run] = whole("tune", table, "-o", Path(name, run), "--force", *options)
             print(run, found[run], flush=True)
     save_result(FILE, "cost", found)
 

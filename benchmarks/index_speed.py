@@ -1,4 +1,4 @@
-"""Scans and searches beside the last release's, on Linux: python benchmarks/index_speed.py [PART ...] [--scale 0.01]
+"""Scans and searches of large folders, on Linux: python benchmarks/index_speed.py [PART ...] [--scale 0.01]
 
 warm    200,000 indexed photos: twenty mixed questions, --wide to Parquet. Then a first `find`, and `cat` on the index.
 new     a new question of presence, on 10,000 indexed photos.
@@ -7,9 +7,8 @@ groups  `duplicates` on 20,000 and on 200,000 indexed photos.
 first   a first scan of 1,000 photos with default options, for one question.
 
 Each figure is of the whole command. An indexed folder has small generated files, and each takes a vector of its own,
-mixed from two real photos'. Both programs use the same index, in fp32, and
-look at whole photos alone. The folders stay in benchmarks/work, and the
-release comes from git. Run nothing else meanwhile.
+mixed from two real photos'. So the answers come from whole photos alone. The folders stay in benchmarks/work.
+Run nothing else meanwhile.
 """
 
 import argparse
@@ -20,7 +19,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from public_data import QUESTIONS, ROOT, TRIAL, VQA, released, save_result, sized, timed, whole
+from public_data import QUESTIONS, ROOT, TRIAL, VQA, save_result, sized, timed, whole
 
 from clipvqa import Pipeline
 from clipvqa.photos.folders import Listing
@@ -29,7 +28,7 @@ from clipvqa.store.views import photo_blocks
 
 WORK = Path(TRIAL or ROOT / "benchmarks" / "work") / "index speed"
 CACHE = WORK / "cache"
-os.environ["CLIPVQA_DETECTOR"] = "none"  # the release has none, and the generated files have no pixels
+os.environ["CLIPVQA_DETECTOR"] = "none"  # the generated files have no pixels
 FP32 = ["--precision=fp32", f"--cache-dir={CACHE}"]
 
 
@@ -63,14 +62,9 @@ def generated(count: int) -> Path:
     return folder
 
 
-def scan(code: Path, folder: Path, questions: list[str], *options: str) -> dict[str, float]:
+def scan(folder: Path, questions: list[str], *options: str) -> dict[str, float]:
     (output := folder.with_suffix(".parquet")).unlink(missing_ok=True)
-    return whole("scan", folder, "-o", output, *(f"--question={q}" for q in questions), *options, checkout=code)
-
-
-def both(run) -> dict:
-    found = {"release": run(released(WORK / "release")), "now": run(ROOT)}
-    return found | {"times as quick": round(found["release"]["seconds"] / found["now"]["seconds"], 2)}
+    return whole("scan", folder, "-o", output, *(f"--question={q}" for q in questions), *options)
 
 
 def unasked() -> str:
@@ -80,15 +74,8 @@ def unasked() -> str:
 
 def warm(scale: float) -> dict:
     folder = generated(round(200_000 * scale))
-
-    def second_scan(code: Path) -> dict[str, float]:
-        """The first embeds the texts, and stores each photo's background."""
-        if not (done := folder.with_name(f"{folder.name}, scanned by {code.name}")).exists():
-            scan(code, folder, QUESTIONS, "--wide", *FP32)
-            done.touch()
-        return scan(code, folder, QUESTIONS, "--wide", *FP32)
-
-    scans, finds = both(second_scan), both(lambda code: whole("find", folder, unasked(), *FP32, checkout=code))
+    scan(folder, QUESTIONS, "--wide", *FP32)  # embeds the texts, and stores each photo's background
+    scans, finds = scan(folder, QUESTIONS, "--wide", *FP32), whole("find", folder, unasked(), *FP32)
     files = list(CACHE.glob("*/*/*.arrow"))
     return {
         "scan": scans,
@@ -99,22 +86,16 @@ def warm(scale: float) -> dict:
 
 def new(scale: float) -> dict:
     folder = generated(round(10_000 * scale))
-
-    def median(code: Path) -> dict[str, float]:
-        runs = [scan(code, folder, [f"Is there a {unasked()}?"], "--wide", *FP32) for _ in range(sized(4, 1))]
-        return sorted(runs[-3:], key=lambda run: run["seconds"])[len(runs[-3:]) // 2]
-
-    return both(median)
+    runs = [scan(folder, [f"Is there a {unasked()}?"], "--wide", *FP32) for _ in range(sized(4, 1))][-3:]
+    return sorted(runs, key=lambda run: run["seconds"])[len(runs) // 2]
 
 
 def memory(scale: float) -> dict:
     folders = [generated(round(n * scale)) for n in (10_000, 100_000)]
-    scan(ROOT, folders[1], QUESTIONS, "--wide", *FP32)  # after which no model loads
-    scan(ROOT, folders[0], QUESTIONS, "--wide", *FP32)
+    scan(folders[1], QUESTIONS, "--wide", *FP32)  # after which no model loads
+    scan(folders[0], QUESTIONS, "--wide", *FP32)
     forms = {"long": FP32, "wide": ["--wide", *FP32]}
-    return {
-        form: {own.name: scan(ROOT, own, QUESTIONS, *options) for own in folders} for form, options in forms.items()
-    }
+    return {form: {own.name: scan(own, QUESTIONS, *options) for own in folders} for form, options in forms.items()}
 
 
 def groups(scale: float) -> dict:
@@ -132,12 +113,8 @@ def first(scale: float) -> dict:
             folder.mkdir()
             for photo in own:
                 shutil.copy(photo, folder)
-
-        def run(code: Path) -> dict[str, float]:
-            options = "--wide", f"--cache-dir={top}/{code.name}"
-            return [scan(code, folder, QUESTIONS[:1], *options) for folder in folders][-1]
-
-        return both(run) | {"photos": len(photos) - 1}
+        runs = [scan(folder, QUESTIONS[:1], "--wide", f"--cache-dir={top}/cache") for folder in folders]
+        return runs[-1] | {"photos": len(photos) - 1}
 
 
 PARTS = {part.__name__: part for part in (warm, new, memory, groups, first)}

@@ -9,7 +9,7 @@ import time
 from contextlib import redirect_stdout
 from pathlib import Path
 
-ROOT, RELEASE = Path(__file__).resolve().parents[1], "441e5bb"
+ROOT = Path(__file__).resolve().parents[1]
 SHARED = Path(os.environ.get("CLIPVQA_SHARED", ROOT.parent / "shared")).absolute()
 VQA = SHARED / "data" / "vqa"
 TRIAL = os.environ.get("CLIPVQA_BENCHMARK_TRIAL")  # a folder for the results of a run at a tiny size
@@ -78,24 +78,12 @@ def command(*arguments: object) -> None:
         app(list(map(str, arguments)), standalone_mode=False)
 
 
-def whole(*arguments: object, checkout: Path | str = ROOT, **environment: str) -> dict[str, float]:
-    """The seconds and peak memory of a command, in a process of its own with that checkout's code. On Linux."""
+def whole(*arguments: object, **environment: str) -> dict[str, float]:
+    """The seconds and peak memory of a command, in a process of its own. On Linux."""
     if TRIAL:
         return {"seconds": timed(lambda: command(*arguments))[1], "GB": 0.0}
     # A child of this process would start at its peak, so a small one stands between.
     line = [sys.executable, "-S", "-c", _PEAK, sys.executable, "-m", "clipvqa", *map(str, arguments)]
-    own = os.environ | {"PYTHONPATH": str(checkout)} | environment
-    peak, seconds = timed(lambda: subprocess.check_output(line, cwd=checkout, env=own))
+    own = os.environ | {"PYTHONPATH": str(ROOT)} | environment
+    peak, seconds = timed(lambda: subprocess.check_output(line, cwd=ROOT, env=own))
     return {"seconds": round(seconds, 2), "GB": round(int(peak) * 1024 / 1e9, 3)}
-
-
-def released(folder: Path) -> Path:
-    """A checkout of the last release, from git."""
-    if not TRIAL and not folder.exists():
-        folder.mkdir()
-        subprocess.run(
-            ["tar", "x"], cwd=folder, input=subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT), check=True
-        )
-    if not TRIAL:
-        subprocess.run([sys.executable, "-m", "compileall", "-q", folder / "clipvqa", ROOT / "clipvqa"], check=True)
-    return folder

@@ -1,8 +1,7 @@
 """Commands that read results, on Linux: python benchmarks/result_speed.py [PART ...]
 
-speed    `export` of 200,000 long rows from CSV to CSV, beside the last release's. Run nothing else meanwhile.
-export, pick, audit, eval
-         peak memory at 200,000 answers and at 2,000,000, from a long CSV and from a wide one.
+The parts are export, pick, audit and eval. Each gives seconds and peak memory at 200,000 answers and at 2,000,000, from
+a long CSV and from a wide one. Run nothing else meanwhile.
 
 Each figure is of the whole command, and is saved as soon as it is measured, so a run can go on from any part. The
 results are generated: twenty questions of tiny photos. They stay in benchmarks/work. `pick` finds its pool indexed.
@@ -16,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from public_data import QUESTIONS, ROOT, TRIAL, released, save_result, sized, whole
+from public_data import QUESTIONS, ROOT, TRIAL, save_result, sized, whole
 
 from clipvqa.photos.fingerprints import fingerprint_of
 from clipvqa.results import result_columns, wide_columns, wide_notes
@@ -84,21 +83,15 @@ def generated(photos: int, form: str, labels: bool = False) -> Path:
     return path
 
 
-def run(part: str, photos: int, form: str, code: Path = ROOT) -> dict[str, float]:
+def run(part: str, photos: int, form: str) -> dict[str, float]:
     results = generated(photos, form)
     if part == "eval":
         return whole("eval", generated(photos, form, labels=True), "--predictions", results, "--json")
     command = {"export": ["export"], "pick": ["pick"], "audit": ["pick", "--audit", "-n", 100, "--each"]}[part]
     for _ in range(1 + (part == "pick")):  # the first fills the index
         (output := WORK / f"{part}.csv").unlink(missing_ok=True)
-        found = whole(*command, results, "-o", output, f"--cache-dir={WORK / 'cache'}", checkout=code)
+        found = whole(*command, results, "-o", output, f"--cache-dir={WORK / 'cache'}")
     return found
-
-
-def speed() -> dict:
-    codes = {"release": released(WORK / "release"), "now": ROOT}
-    found = {name: run("export", SIZES[0], "long", code) for name, code in codes.items()}
-    return found | {"times as quick": round(found["release"]["seconds"] / found["now"]["seconds"], 1)}
 
 
 def memory(part: str, form: str) -> dict:
@@ -108,7 +101,7 @@ def memory(part: str, form: str) -> dict:
 
 if __name__ == "__main__":
     WORK.mkdir(parents=True, exist_ok=True)
-    for part in sys.argv[1:] or ["speed", "export", "pick", "audit", "eval"]:
-        for form in ["long"] if part == "speed" else ["long", "wide"]:
-            print(name := f"{part}, {form}", found := speed() if part == "speed" else memory(part, form), flush=True)
+    for part in sys.argv[1:] or ["export", "pick", "audit", "eval"]:
+        for form in ("long", "wide"):
+            print(name := f"{part}, {form}", found := memory(part, form), flush=True)
             save_result("result_speed.json", name, found)
