@@ -3,6 +3,8 @@
 A general word gets the commonest nouns of the default vocabulary that have one of their first senses below it. A word
 that WordNet's counts show to be mostly a verb or an adjective is left out, as is one that means something else in a
 photo. The things are the nouns that the default model's tokenizer has as one piece, and all animals.
+
+Roles such as "skier" are not among the words for a person, since they match their scene with nobody in it.
 """
 
 import sys

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from clipvqa.encoders.owl import Owl
 
 DEFAULT_DETECTOR = "google/owlvit-base-patch32"
-KEPT = 128  # patches of a photo: those that best match any common word
+KEPT = 128  # patches of a photo: those that best match any common word. All 576 count no better.
 _COMMON_WORDS = 256
 _WORD_VECTORS = vector_stage("detector's words", 1)
 _VERSION = 1  # of the stored patches

@@ -1,4 +1,7 @@
-"""Where in an image the evidence for a statement lies."""
+"""Where in an image the evidence for a statement lies.
+
+Each patch goes alone through the attention that pools the image, and is compared with the statement.
+"""
 
 import math
 

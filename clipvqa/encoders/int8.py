@@ -1,4 +1,8 @@
-"""Linear layers that multiply in 8-bit integers on x86. They need no calibration data."""
+"""Linear layers that multiply in 8-bit integers on x86. They need no calibration data.
+
+`auto` begins no index in int8, since its loss of F1 has not been shown to be under 0.5. Torch runs the models in every
+precision, since neither OpenVINO nor ONNX Runtime is 1.3 times as fast at the same quality (benchmarks/tower.py).
+"""
 
 import torch
 from torch import Tensor, nn

@@ -2,6 +2,9 @@
 
 SigLIP's last step is an attention that pools all patches. Shown only a group of similar patches, it gives a
 vector for that region which compares with text as the whole image's does.
+
+On training photos, 36 regions gain about 2 points of average precision over 16, for over twice the index and the
+scoring. A region around the question's subject is weaker than the best of these, and needs every patch stored.
 """
 
 import math

@@ -2,7 +2,8 @@
 
 A figure is the Horvitz-Thompson estimate: each label stands for its stratum's size over its stratum's labels. The usual
 interval for that has no width where a stratum shows no mistake, which is common. So the intervals are percentiles of
-simulated folders, in which each stratum's unlabelled rows follow a Dirichlet posterior.
+simulated folders, in which each stratum's unlabelled rows follow a Dirichlet posterior. Its prior was chosen by
+simulation on training photos.
 """
 
 import re

@@ -1,4 +1,7 @@
-"""The answer filter: the answers of the vocabulary that T5 finds likeliest, without seeing the image."""
+"""The answer filter: the answers of the vocabulary that T5 finds likeliest, without seeing the image.
+
+Flan-T5 sees two fixed examples. None, five, or the template with its blank keep no more right answers on training rows.
+"""
 
 from collections.abc import Sequence
 from copy import copy

@@ -1,4 +1,8 @@
-"""One thing's crop in place of the whole photo, for a question about its color or its material."""
+"""One thing's crop in place of the whole photo, for a question about its color or its material.
+
+On training photos, even a doubtful box does no worse than none. For "what kind of", "where" and what someone does or
+holds, a crop gains nothing.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,7 @@
-"""Whether each single thing meets a condition: from its crop, and from the boxes around it."""
+"""Whether each single thing meets a condition: from its crop, and from the boxes around it.
+
+What a thing has is that one's presence in its crop. Comparing "a person wearing a helmet" with "a person" adds nothing.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,8 @@
-"""The fused recipe's questions: each form sums its own evidence, with a profile's weight for each name."""
+"""The fused recipe's questions: each form sums its own evidence, with a profile's weight for each name.
+
+On training rows, nothing came of the regions' mean for open questions, of more templates or negations, or of T5's own
+contrasts. An answer's frequency helps a little, but one for every answer is beyond a few scalars.
+"""
 
 import re
 from dataclasses import replace

@@ -1,4 +1,8 @@
-"""The default recipe: T5's prior and the image's evidence, summed."""
+"""The default recipe: T5's prior and the image's evidence, summed.
+
+On training rows, 150 candidates slow T5 for a small gain, and Flan-T5's own beams reach no further right answer. The
+photo's own 32 best captions reach more right answers, which then don't win.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property

@@ -1,4 +1,8 @@
-"""Where questions meet photos: one matrix product for a block, and from it how clearly a thing is there."""
+"""Where questions meet photos: one matrix product for a block, and from it how clearly a thing is there.
+
+More wordings of a thing, or more background words, cost prompts and gain next to nothing on training photos. Yes from
+a probability of 0.3 or 0.4 gains a point of F1, but an answer would no longer be its likeliest candidate.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass

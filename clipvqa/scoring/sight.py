@@ -1,4 +1,8 @@
-"""The second look at a block of photos. The detector says where a thing may be, and its crop says what it is."""
+"""The second look at a block of photos. The detector says where a thing may be, and its crop says what it is.
+
+Where a crop decides, the scalars lean toward yes by half a logit, which suits F1. A box is not compared with the common
+words: that gains 2 points of F1 on crowded training photos, and loses 17 or more on an aquarium's.
+"""
 
 import json
 from collections import defaultdict
