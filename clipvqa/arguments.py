@@ -1,9 +1,10 @@
 """What callers from Python give a pipeline: checked, and brought to one form."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from inspect import signature
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from clipvqa.photos.images import ImageInput
 from clipvqa.photos.pixels import is_array
 from clipvqa.tables.items import Item, as_item, names_a_file, read_questions
 
+_T = TypeVar("_T")
 Questions = PathLike | Mapping[int | str, str | Item] | Iterable[str | Item]
 
 
@@ -21,6 +23,17 @@ def name_of(option: str, given: object) -> str:
     if not isinstance(given, str | os.PathLike | None):
         raise ClipVQAError(f"`{option}` can't be of type {type(given).__name__}. Give its name as a text.")
     return str(given or "")
+
+
+def each_path(given: Any) -> list[PathLike]:
+    """What is no path is refused when it is opened."""
+    return [] if not given else [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+
+
+def of_keywords(kind: Callable[..., _T], caller: str, keywords: Mapping[str, Any]) -> _T:
+    if unknown := keywords.keys() - signature(kind).parameters.keys():
+        raise ClipVQAError(f"`{caller}` has no option {min(unknown)!r}. Check its spelling.")
+    return kind(**keywords)
 
 
 def question_items(questions: Questions) -> Iterator[Item]:

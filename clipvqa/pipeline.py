@@ -18,6 +18,7 @@ from clipvqa.arguments import (
     check_min_confidence,
     check_top_k,
     each_image,
+    each_path,
     each_text,
     name_of,
     question_items,
@@ -115,12 +116,12 @@ class Pipeline:
             )
         check_keep(keep)
         check_min_confidence(min_confidence)
-        cache = Cache(cache_dir)
+        cache = Cache(cache_dir and user_path(cache_dir))
         hardware = Hardware.asked_for(cache, device, precision)
         demonstrations, wordings = read_prompt_folder(prompts)
         scalars, fitted_for = read_profile(profile) if profile else (None, None)
         self.has_own_model = model is not None
-        paths = [adapter] if isinstance(adapter, str | os.PathLike) else list(adapter or ())
+        paths = each_path(adapter)
         if model is None or isinstance(model, str | os.PathLike):
             model = model or (model_of_adapter(paths[0]) if paths else fitted_for) or kind.default_model
             embedder = Embedder(str(model), cache, hardware)
@@ -256,8 +257,8 @@ class Pipeline:
         """The image with the boxes that an answer rests on, or else lit where it supports the answer."""
         from clipvqa.encoders.heatmap import draw
 
-        if not answer.candidates:
-            raise ClipVQAError("This answer has no candidate to show. Give one without an error.")
+        if not isinstance(answer, Answer) or not answer.candidates:
+            raise ClipVQAError("There is no candidate to show. Give an Answer without an error.")
         asked = [Item(image, answer.question, answer.choices)]
         (embedder,), (adapted,) = self.adapters.embedders(asked), self.adapters.responsible(asked)
         found = max(answer.sought, key=lambda match: match.probability) if answer.logic else None
@@ -361,6 +362,12 @@ class Pipeline:
     def _statements(self, items: list[Item]) -> list[Statement]:
         with self.lock:
             return list(map(statement_of, items, self.recipe.templated(items)))
+
+
+def given_or_default(pipeline: Pipeline | None) -> Pipeline:
+    if not isinstance(pipeline, Pipeline | None):
+        raise ClipVQAError(f"`pipeline` can't be of type {type(pipeline).__name__}. Give Pipeline(...).")
+    return pipeline or Pipeline()
 
 
 def _tagged(recipe: Recipe, tags: Tags | None) -> Recipe:

@@ -2,13 +2,14 @@
 
 import numpy as np
 import open_clip
+import pandas
 import pytest
 import torch
 from conftest import QUESTION, SMALL_T5, base, confidences
 from PIL import Image
 from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 
-from clipvqa import ClipVQAError, Item, Pipeline, tune
+from clipvqa import Adaptive, ClipVQAError, Item, Pipeline, find, tune
 from clipvqa.encoders.passes import Passes
 
 
@@ -26,6 +27,8 @@ def test_a_loaded_model_answers_as_its_files_do_and_is_known_by_its_weights(mode
     assert (confidences(base(model), few), Passes.inputs) == (before, passes)
     adapter, late = tune(labelled, tmp_path / "a", pipeline=given, epochs=1, force=True).adapter, base(model)
     assert confidences(base(model, adapter=adapter), few) != before
+    if architecture != "vit":  # which doesn't say where it came from
+        assert confidences(base(models[architecture], adapter=adapter), few) != pytest.approx(before, abs=1e-3)
     with torch.no_grad():
         for parameter in model.parameters():
             parameter.add_(0.05 * torch.randn_like(parameter))
@@ -79,13 +82,19 @@ def test_any_object_that_encodes_is_a_model_and_is_never_taken_for_another(swatc
 def test_options_may_be_torchs_own_and_odd_ones_are_refused(models, swatches):
     hardware = Pipeline(device=torch.device("cpu"), precision=torch.float32).recipe.embedder.hardware
     assert (hardware.wanted_device, hardware.wanted_precision) == ("cpu", "fp32")
-    for odd in ({"detector": False}, {"t5": torch.nn.Identity()}, {"min_confidence": None}, {"keep": 2.5}):
+    odd = dict.fromkeys(["recipe", "vocab", "adapter", "boxes", "cache_dir", "templates", "prompts", "profile"], 3)
+    odd |= {"detector": False, "t5": torch.nn.Identity(), "min_confidence": None, "keep": 2.5, "tags": 3}
+    for name, value in odd.items():
         with pytest.raises(ClipVQAError):
-            Pipeline(**odd)
+            Pipeline(**{"detector": "any/name", name: value})
     pipeline, narrow = base(models["clip"]), Pipeline("tapc", model=Colors([0, 1]), t5=SMALL_T5)
     for call in (
         lambda: pipeline.answer(swatches[0][0], **QUESTION, top_k=None),
         lambda: pipeline.embed_texts([1]),
+        lambda: pipeline.heatmap(swatches[0][0], "yes"),
+        lambda: find(swatches[0][0].parent, "red", pipeline="x"),
+        lambda: Adaptive("tds", "x"),
+        lambda: Adaptive("tds", pipeline, quantil=0.5),
         lambda: tune([], None, pipeline=pipeline),
         lambda: narrow.answer(swatches[0][0], **QUESTION),
     ):
@@ -155,10 +164,18 @@ def test_a_notebook_shows_the_photo_and_takes_no_text_for_markup(models, swatche
     assert ("<img" in shown, "<img" in failed, "no image file" in failed) == (True, False, True)
 
 
+def test_a_data_frame_gives_its_rows(models, swatches, tmp_path):
+    frame = pandas.DataFrame([{"image": path, **QUESTION, "answer": color} for path, color in swatches[:8]])
+    pipeline = base(models["clip"])
+    learned = pipeline.with_adapter(tune(frame, tmp_path / "a", pipeline=pipeline, force=True).adapter)
+    assert [found.answer for found in learned.answer_many(frame)] == frame["answer"].tolist()
+
+
 def test_tune_chooses_its_method_and_says_which(cli, models, labelled, tmp_path):
     pipeline = base(models["clip"])
     for n, (options, method) in enumerate([({"seed": 1}, "head"), ({"shots": 4}, "binor"), ({"epochs": 1}, "binor")]):
         assert tune(labelled, tmp_path / str(n), pipeline=pipeline, **options).method == method
-    with pytest.raises(ClipVQAError, match="One label is too few"):
-        tune(labelled[:1], tmp_path / "one", pipeline=pipeline, force=True)
+    for one in (labelled[:1], labelled[:1] * 2, [labelled[0], (labelled[1][0], "no choice")]):
+        with pytest.raises(ClipVQAError, match="One label is too few"):
+            tune(one, tmp_path / "one", pipeline=pipeline, force=True)
     assert not (tmp_path / "one").exists()

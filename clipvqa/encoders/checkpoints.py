@@ -66,7 +66,7 @@ def find_checkpoint(name: str, cache: Cache) -> Checkpoint:
         return Checkpoint(name, folder, digest([(file.name, file_digest(file, cache)) for file in files]))
     if pin := pins().get(name):
         return Checkpoint(name, _pinned_on_disk(name, pin, cache) or _download_pinned(name, pin, cache), pin.revision)
-    folder = _on_disk(name) or _download(name)
+    folder = on_disk(name) or _download(name)
     return Checkpoint(name, folder, folder.name)
 
 
@@ -182,7 +182,7 @@ def _lacks(folder: Path) -> str | None:
     return None
 
 
-def _on_disk(name: str) -> Path | None:
+def on_disk(name: str) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
     repository, _, revision = name.partition("@")

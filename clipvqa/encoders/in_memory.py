@@ -16,10 +16,19 @@ from typing import Any
 
 import torch
 from PIL.Image import Image
+from safetensors import SafetensorError, safe_open
 
 from clipvqa.base.digests import digest
 from clipvqa.encoders.base import Encoder, whole_views
-from clipvqa.encoders.checkpoints import Checkpoint, file_digest, find_checkpoint, loading, tower_files, weight_files
+from clipvqa.encoders.checkpoints import (
+    Checkpoint,
+    file_digest,
+    find_checkpoint,
+    loading,
+    on_disk,
+    tower_files,
+    weight_files,
+)
 from clipvqa.encoders.device import Hardware
 from clipvqa.encoders.embedder import Embedder
 from clipvqa.encoders.registry import Model
@@ -70,7 +79,24 @@ def _transformers(module: Any, parts: Sequence[Any], folder: Path, cache: Cache)
     weights, copied = _snapshot(module)
     revision = digest([weights, *(file_digest(file, cache) for file in sorted(folder.iterdir()))])
     checkpoint = Checkpoint(type(module).__name__, folder, revision)
-    return Model(folder, revision, lambda *where: TransformersEncoder(checkpoint, copied(*where)), weights=weights)
+    weights = _digest_on_disk(module, cache) or weights
+    return Model(folder, revision, lambda *where: TransformersEncoder(checkpoint, copied(*where)), "loaded", weights)
+
+
+def _digest_on_disk(module: Any, cache: Cache) -> str | None:
+    """That of the checkpoint that it came from, if it is unchanged. The two then take each other's adapters."""
+    name, unseen = module.name_or_path, module.state_dict()
+    if not (folder := name and (Path(name) if Path(name).is_dir() else on_disk(name))):
+        return None
+    try:
+        for file in (files := weight_files(folder)):
+            with safe_open(file, "pt") as stored:
+                for key in unseen.keys() & stored.keys():
+                    if not torch.equal(unseen.pop(key).cpu(), stored.get_tensor(key)):
+                        return None
+    except (SafetensorError, OSError):
+        return None
+    return None if unseen else digest([file_digest(file, cache) for file in files])
 
 
 def _open_clip(module: Any, parts: Sequence[Any], folder: Path) -> Model:

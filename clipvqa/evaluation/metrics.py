@@ -5,10 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate, compress, repeat
+from itertools import accumulate, compress, pairwise, repeat
 from typing import NamedTuple
-
-import numpy as np
 
 from clipvqa.base.columns import BLOCK, Coded, Coder, Numbers
 from clipvqa.errors import ClipVQAError, RowError
@@ -132,11 +130,15 @@ def loss_by_stage(answer: Answer, label: Label) -> dict[str, float]:
     if answer.trace is None or answer.answer is None:
         return dict.fromkeys(STAGES, 0.0) | {"failed": 1.0}
     reachable = [1.0]
-    for answers in (answer.trace.pool, answer.trace.kept, answer.trace.shortlist, (answer.answer,)):
+    for answers in (answer.trace.pool, answer.trace.kept, answer.trace.shortlist):
         spellings = _spellings(answers)
         alike = {spelling for truth in label.answers for spelling in spellings.get(normalize_answer(truth), ())}
         reachable.append(max((score(spelling, label) for spelling in alike), default=0.0))
-    return dict(zip(STAGES, [*(-np.diff(reachable)).tolist(), 0.0], strict=True))
+    # `not there` is no candidate, and passes every stage but the scoring.
+    earned = score(answer.answer, label)
+    least = max(earned, score(NOT_THERE, label) if NOT_THERE in (answer.reading or "") else 0.0)
+    reachable = [*(max(best, least) for best in reachable), earned]
+    return dict(zip(STAGES, [*(before - after for before, after in pairwise(reachable)), 0.0], strict=True))
 
 
 def commonest(label: Label) -> str:

@@ -22,7 +22,7 @@ from clipvqa.photos.crops import full_size
 from clipvqa.photos.folders import Listing, sidecars_of
 from clipvqa.photos.images import Picture
 from clipvqa.photos.raw import is_named_raw
-from clipvqa.pipeline import Pipeline
+from clipvqa.pipeline import Pipeline, given_or_default
 from clipvqa.store.details import Details
 from clipvqa.store.views import BLOCK, Tick, Views, ViewSource, photo_blocks
 
@@ -49,7 +49,7 @@ class Group:
 def duplicates(folder: PathLike, *, pipeline: Pipeline | None = None) -> list[Duplicate]:
     """A row for each photo that is in a group, the best of each first."""
     photos = list_photos(folder)
-    start, groups = len(str(photos.top / "_")) - 1, groups_of(photos, pipeline or Pipeline())
+    start, groups = len(str(photos.top / "_")) - 1, groups_of(photos, given_or_default(pipeline))
     return [
         Duplicate(str(user_path(folder) / photos.paths[n][start:]), number, group.kind, n == group.places[0])
         for number, group in enumerate(groups, 1)

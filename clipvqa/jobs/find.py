@@ -20,7 +20,7 @@ from clipvqa.learning.adapters.corrected import CorrectedQuestion
 from clipvqa.photos.folders import Listing
 from clipvqa.photos.images import ImageInput, open_picture
 from clipvqa.photos.times import Period
-from clipvqa.pipeline import Pipeline
+from clipvqa.pipeline import Pipeline, given_or_default
 from clipvqa.prompting.prompts import as_prompt
 from clipvqa.scoring.compiled import CompiledQuestion
 from clipvqa.scoring.engine import meet, score
@@ -69,7 +69,7 @@ def find(
     The score is the probability of yes for a thing or a question, and a cosine for a description or examples.
     For words and examples together, it is the mean of both, each in standard deviations above the folder's mean.
     """
-    return find_photos(pipeline or Pipeline(), folder, query, like, count, None, Period(since, until), distinct)
+    return find_photos(given_or_default(pipeline), folder, query, like, count, None, Period(since, until), distinct)
 
 
 def find_photos(

@@ -33,7 +33,7 @@ class _Photo(NamedTuple):
 
 class GivenBoxes:
     def __init__(self, path: PathLike) -> None:
-        self.name, self._folder, self._warned = os.fspath(path), user_path(path).absolute().parent, False
+        self._folder, self.name, self._warned = user_path(path).absolute().parent, os.fspath(path), False
         text = read_text(path)
         try:
             content = json.loads(text)

@@ -10,6 +10,8 @@ RECIPES: dict[str, type[Recipe]] = {recipe.name: recipe for recipe in (Fused, Ta
 
 
 def find_recipe(name: str) -> type[Recipe]:
+    if not isinstance(name, str):
+        raise ClipVQAError(f"A recipe can't be of type {type(name).__name__}. Give its name, and a model as `model=`.")
     if name.lower() not in RECIPES:
         raise ClipVQAError(f"Unknown recipe {name!r}. Use one of: {', '.join(RECIPES)}.")
     return RECIPES[name.lower()]

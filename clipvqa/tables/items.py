@@ -78,10 +78,15 @@ def as_item(given: GivenItem) -> Item:
     raise ClipVQAError(f"{given!r:.60} is no item. Give an Item, (image, question), or a dict with those two keys.")
 
 
+def records_of(given: Any) -> Any:
+    """A data frame's rows, where iterating would give its columns' names. Anything else stays."""
+    return given.to_dict("records") if hasattr(given, "columns") and hasattr(given, "to_dict") else given
+
+
 def as_items(given: Iterable[GivenItem]) -> Iterator[Item]:
     if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
-        raise ClipVQAError(f"Give a list of items, not {given!r:.60}. `read_items` reads a table of them.")
-    return map(as_item, given)
+        raise ClipVQAError(f"Give a list of items, not {given!r:.60}. `clipvqa batch` answers a table of them.")
+    return map(as_item, records_of(given))
 
 
 @dataclass(frozen=True)

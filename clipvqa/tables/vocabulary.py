@@ -1,6 +1,5 @@
 """Lists of possible answers."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -28,7 +27,7 @@ def read_vocabulary(source: PathLike | Sequence[str] | None) -> tuple[str, ...]:
     """The default vocabulary, a list, or a file: one answer a line, a JSON list, or a table with `answer`."""
     if source is None:
         return default_vocabulary()
-    if isinstance(source, str | os.PathLike):
+    if isinstance(source, str) or not isinstance(source, Iterable):
         source = [row.get("answer", "") for row in read_table(source, ["answer"], or_lines=True)]
     answers = distinct(source)
     if not 2 <= len(answers) <= MAX_SIZE:

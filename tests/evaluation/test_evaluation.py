@@ -68,6 +68,12 @@ def test_the_stage_that_lost_the_answer(truth, stage):
     )
 
 
+@pytest.mark.parametrize(("given", "lost"), [("not there", {}), ("b", {"scoring": 1})])
+def test_not_there_is_lost_only_at_scoring(given, lost):
+    answer = Answer("x", "?", given, reading="not there without a bus", trace=Trace(*[tuple("bc")] * 3))
+    assert {name: own for name, own in loss_by_stage(answer, Label(("not there",))).items() if own} == lost
+
+
 def test_official_files_score_like_the_table(cli, shared, tmp_path):
     vqa = shared / "data" / "vqa"
     guesses = [{"question_id": row["id"], "answer": row["answers"][0]} for row in read_rows(vqa / "val.jsonl")]

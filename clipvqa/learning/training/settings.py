@@ -78,7 +78,8 @@ class Settings:
 
     @property
     def peak_rate(self) -> float:
-        return self.learning_rate or (LAST_BLOCKS_RATE if self.is_quick else LEARNING_RATES[self.method])
+        is_few = self.method == "binor" and self.blocks == LAST_BLOCKS and not self.alignment
+        return self.learning_rate or (LAST_BLOCKS_RATE if is_few else LEARNING_RATES[self.method])
 
     @property
     def scope_name(self) -> str:

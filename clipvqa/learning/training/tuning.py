@@ -3,10 +3,11 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from clipvqa.arguments import of_keywords
 from clipvqa.base.progress import log
 from clipvqa.base.terminal import amount, printable
 from clipvqa.base.text import PathLike, user_path
@@ -24,9 +25,9 @@ from clipvqa.learning.labels.rescoring import with_picks_as_asked
 from clipvqa.learning.labels.unlabelled import Unlabelled
 from clipvqa.learning.labels.verdict import Learned, Verdict
 from clipvqa.learning.training.settings import MAX_HEAD_LABELS, Settings
-from clipvqa.pipeline import Pipeline
+from clipvqa.pipeline import Pipeline, given_or_default
 from clipvqa.tables.cells import is_blank
-from clipvqa.tables.items import GivenItem, Item, Label, as_item, as_items, label_of, read_items
+from clipvqa.tables.items import GivenItem, Item, Label, as_item, as_items, label_of, read_items, records_of
 from clipvqa.tables.parquet import parquet_parts
 from clipvqa.tables.result_files import ResultFile
 
@@ -68,7 +69,7 @@ def tune(
 
     The keywords are the command line's options.
     """
-    settings, pipeline = _settings(options), pipeline or Pipeline()
+    settings, pipeline = of_keywords(Settings, "tune", options), given_or_default(pipeline)
     check_destination(output)
     folder, faults = user_path(output).absolute(), Faults()
     for curve in (folder.with_name(f"{folder.name}{part}.curve.png") for part in ("", ".withheld")):
@@ -76,15 +77,15 @@ def tune(
         if digest_at(curve) and not plots.is_curve(curve):
             raise ClipVQAError(f"{curve} is no learning curve of clipvqa's. Rename it, or name the adapter otherwise.")
     labelled = of_present_photos(_read(labels, images, question, blank))
-    count = sum(bool(label.answers) for _, label in labelled)
-    if count == 1 and settings.method != "head":  # which, asked for by name, stores the one correction
-        raise ClipVQAError(f"One label is too few to learn from. Label {ENOUGH_LABELS} photos or more.")
+    count, takes_one = sum(bool(label.answers) for _, label in labelled), settings.method == "head"
     settings = settings.with_method(target is not None, count).toward(target is not None)
     _check_parents(pipeline, settings, folder)
     state, toward = folder.with_name(f".{folder.name}.resume"), _read_target(target, target_images)
     if results and settings.method != "head":
         raise ClipVQAError("--results serves --method head alone. Add that, or leave it out.")
     examples, said = _examples(labelled, pipeline, settings, faults), list[str]()
+    if len(examples) == 1 and not takes_one:  # a head that is asked for by name stores the one correction
+        raise ClipVQAError(f"One label is too few to learn from. Label {ENOUGH_LABELS} photos or more.")
     if settings.method == "head":
         from clipvqa.learning.training.corrections import learn_corrections
 
@@ -126,12 +127,6 @@ def tune(
     for outdated in (state, folder.with_name(f"{folder.name}.withheld.curve.png")):
         outdated.unlink(missing_ok=True)
     return replace(result, adapter=os.fspath(output))
-
-
-def _settings(options: dict[str, Any]) -> Settings:
-    if unknown := options.keys() - {own.name for own in fields(Settings)}:
-        raise ClipVQAError(f"`tune` has no option {min(unknown)!r}. Check its spelling.")
-    return Settings(**options)
 
 
 def _as_run(settings: Settings) -> dict[str, Any]:
@@ -225,6 +220,7 @@ def _read_target(target: PathLike | Iterable[Item] | None, images: PathLike | No
 
 
 def _read(labels: Any, images: PathLike | None, question: str | None, blank: str | None) -> Pairs:
+    labels = records_of(labels)
     entries: list[Any] = list(labels) if isinstance(labels, Iterable) and not isinstance(labels, str) else [labels]
     if all(isinstance(entry, str | os.PathLike) for entry in entries):
         return read_label_files(entries, images, question, blank)

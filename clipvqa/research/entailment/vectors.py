@@ -15,7 +15,7 @@ from clipvqa.encoders.registry import SIGLIP
 from clipvqa.errors import ClipVQAError, RowError
 from clipvqa.learning.labels.scenes import scenes_of_pictures
 from clipvqa.photos.images import open_picture
-from clipvqa.pipeline import Pipeline
+from clipvqa.pipeline import Pipeline, given_or_default
 from clipvqa.prompting.prompts import as_prompt
 from clipvqa.research.entailment.pairs import Pair
 from clipvqa.tables.items import Item
@@ -77,7 +77,7 @@ def bundled_center(embedder: Embedder) -> Floats | None:
 
 def embedder_of(pipeline: Pipeline | None, model: str = SIGLIP) -> Embedder:
     """`model` counts unless the pipeline was given one."""
-    pipeline = pipeline or Pipeline()
+    pipeline = given_or_default(pipeline)
     if pipeline.adapters.each:
         raise ClipVQAError("Entailment uses the frozen model. Give a pipeline without an adapter.")
     own = pipeline.recipe.embedder

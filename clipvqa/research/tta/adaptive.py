@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from clipvqa.arguments import of_keywords
 from clipvqa.base.batches import batched, results_or_errors
 from clipvqa.base.text import PathLike
 from clipvqa.errors import ClipVQAError
@@ -11,8 +12,8 @@ from clipvqa.learning.adapters.adapter import AdaptedRecipe, Adapter, Adapters
 from clipvqa.learning.adapters.files import Base, check_destination, write_adapter
 from clipvqa.learning.adapters.scope import Scope
 from clipvqa.photos.folders import Listing
-from clipvqa.photos.images import ImageInput
-from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline
+from clipvqa.photos.images import ImageInput, open_picture
+from clipvqa.pipeline import DEFAULT_TOP_K, Pipeline, given_or_default
 from clipvqa.research.tta.lame import Lame
 from clipvqa.research.tta.learning import Learning
 from clipvqa.research.tta.method import AdaptBlock, Method
@@ -48,7 +49,7 @@ class Adaptive:
     """
 
     def __init__(self, adapt: str, pipeline: Pipeline | None = None, **options: Any) -> None:
-        self._options, given = Options(adapt, **options), pipeline or Pipeline()
+        self._options, given = of_keywords(Options, "Adaptive", {"adapt": adapt, **options}), given_or_default(pipeline)
         self.pipeline = given if self._options.adapt == "folder" else given.of_whole_photos()
         recipe = self.pipeline.recipe
         plain = Adapter(Scope(frozenset(), None), calibration=None, profile=recipe.profile)
@@ -56,7 +57,7 @@ class Adaptive:
         if others:
             raise ClipVQAError("--adapt goes on from one adapter. Leave out the others.")
         if self._start.adapter.head or self._start.adapter.probes:
-            raise ClipVQAError("A head corrects frozen vectors, which --adapt would change. Leave out one of them.")
+            raise ClipVQAError("A head is fitted to the answers without --adapt. Leave out one of them.")
         self._method = _WITHOUT_WEIGHTS.get(self._options.adapt, Learning)(self.pipeline, self._start, self._options)
 
     def answer(
@@ -71,7 +72,7 @@ class Adaptive:
         (result,) = self.answer_many([Item(image, question, choices, template)], top_k=top_k)
         if result.error:
             raise ClipVQAError(result.error)
-        return result
+        return result.showing(open_picture(image))
 
     def answer_many(self, items: Iterable[GivenItem], *, top_k: int = DEFAULT_TOP_K) -> Iterator[Answer]:
         """One answer for each item, in order. An unusable item gets an answer with `error` set."""

@@ -25,7 +25,7 @@ class Read(Objective):
     trains = "pooling"
     balances = True
     batch_size = 64
-    learning_rate = 1e-4
+    learning_rate = 3e-5  # 1e-4 lost four points on a folder of rubbish, and 1e-5 changes no answer
     max_norm = math.inf
 
     def optimizer(self, groups: list[dict[str, object]]) -> torch.optim.Optimizer:
