@@ -30,6 +30,9 @@ from clipvqa.store.details import Details
 SCALARS_FILE = Path(__file__).with_name("things.json")
 NOTHING = -9.0  # the logit where no box is
 _SURE = 3.0  # the least logit of the best box of a thing that is there
+# People are so common that their logit stays high without one. On training photos, this much more finds half of those
+# without a person, and takes one in 250 from VQA's questions about a person.
+_PERSON = 2.0
 _AROUND = 1.5  # a doubtful thing's crop, in its box's longer side
 
 
@@ -176,6 +179,7 @@ class Sight:
         """[photos]: the logit that it is there, for a question that says so. It needs far less evidence."""
         scalars, first = self.looker.scalars, self.first(name)[1]
         logits, least = first.copy(), scalars["subject"]["absent"]
+        least += min(self._weights["person"], _PERSON) if name == "person" else 0
         given = self.given(name, range(self.count))
         photos = [n for n in np.flatnonzero(abs(first - least) < 2.5).tolist() if n not in given]
         if photos:

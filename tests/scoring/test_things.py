@@ -14,7 +14,7 @@ from clipvqa import Adaptive, ClipVQAError, Item, Pipeline, export, find, to_pan
 from clipvqa.encoders.detector import DEFAULT_DETECTOR
 from clipvqa.encoders.passes import Passes
 from clipvqa.tables.box_labels import BoxLabel
-from clipvqa.tables.items import Label
+from clipvqa.tables.items import Label, read_labelled
 
 HELMET, PEOPLE = "Is there a worker without a helmet?", "How many people are there?"
 OPTIONS = {"detector": DEFAULT_DETECTOR, "t5": SMALL_T5, "vocab": VOCABULARY, "keep": 8}
@@ -52,6 +52,13 @@ def test_each_person_is_asked_about_and_counted(close, site):
         ["0", "2", "0"],
         ["yes", "no", "no"],
     ]
+
+
+def test_a_person_too_may_be_absent(close, site, shared):
+    rubbish = [item.source for item, _ in read_labelled(shared / "data" / "waste" / "train.csv")[::30]]
+    for question in ("Is the man old or young?", "Are the workers wearing helmets?"):
+        assert answers(close, rubbish, question)[0].count("not there") >= 5
+        assert "not there" not in answers(close, site, question)[0]
 
 
 def test_adapting_to_a_folder_keeps_the_answers_about_single_things(close, site):
