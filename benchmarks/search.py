@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from folder_job import wide
 from index_speed import FP32, generated, scan
-from public_data import QUESTIONS, ROOT, command, save_result, sized, whole
+from public_data import QUESTIONS, command, save_result, sized, whole
 
 from clipvqa import Pipeline, find
 from clipvqa.encoders.registry import SIGLIP
@@ -44,8 +44,8 @@ def quality(top: Path, options: argparse.Namespace) -> dict:
 
 def refit(top: Path, options: argparse.Namespace) -> dict:
     folder, own = generated(round(100_000 * options.scale)), FP32
-    scan(ROOT, folder, QUESTIONS, "--wide", *own)
-    found = {"twenty questions": scan(ROOT, folder, QUESTIONS, "--wide", *own)}
+    scan(folder, QUESTIONS, "--wide", *own)
+    found = {"twenty questions": scan(folder, QUESTIONS, "--wide", *own)}
     found["pick"] = whole("pick", folder.with_suffix(".parquet"), "-q", QUESTIONS[0], "-o", top / "picks.json", *own)
     picks = [row | {"answer": row["suggestion"]} for row in json.loads((top / "picks.json").read_text())]
     (top / "picks.json").write_text(json.dumps(picks))
