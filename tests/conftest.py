@@ -28,8 +28,12 @@ QUESTION = {"question": "What color is it?", "choices": "red,blue", "template": 
 
 def pytest_collection_modifyitems(items):
     """The longest files first, so that two workers end together."""
-    longest = "test_benchmarks", "test_cluster", "test_release", "test_first_release"
+    longest = "test_benchmarks test_cluster test_release test_first_release test_docs test_presence test_things".split()
     items.sort(key=lambda item: item.path.stem not in longest)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every collection would walk through all of torch and transformers
 
 
 def require(is_there, otherwise):

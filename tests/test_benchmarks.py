@@ -62,6 +62,7 @@ def small_data(shared, tmp_path):
     return data.parent
 
 
+@pytest.mark.slow
 def test_every_benchmark_runs(small_data, with_parser, models, tmp_path):
     scripts = {path.stem for path in (ROOT / "benchmarks").glob("*.py")}
     assert {run.partition(".py")[0] for run in RUNS} == scripts - NO_BENCHMARKS

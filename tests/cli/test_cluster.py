@@ -199,6 +199,7 @@ sys.addaudithook(in_workers)
 """
 
 
+@pytest.mark.slow
 def test_a_cluster_gets_our_variables_and_gives_up_on_a_batch_that_kills_its_worker(models, swatches, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(WATCH + IN_WORKERS)
     write_rows(tmp_path / "q.jsonl", [QUESTION])

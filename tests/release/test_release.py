@@ -256,6 +256,7 @@ def test_a_label_that_the_release_taught_can_be_taken_back(job):
     assert review.current[column].answer(0) == column.answer(0)
 
 
+@pytest.mark.slow
 def test_the_default_models_are_no_less_accurate(cli, shared, tmp_path):
     """Than the release is in fp32. One of the thirty rows may change sides, as it can between precisions."""
     rows = random.Random(0).sample((shared / "data" / "vqa" / "val.jsonl").read_text().splitlines(), 30)

@@ -6,6 +6,7 @@ import random
 from collections import Counter
 from contextlib import ExitStack
 
+import pytest
 from browsing import (  # noqa: F401
     BLUE,
     RED,
@@ -40,6 +41,7 @@ STEPS = {
 }
 
 
+@pytest.mark.slow
 def test_two_hundred_random_steps(page, browser, start, swatches, tmp_path):
     folders = [filled(tmp_path / name, own) for name, own in (("a", swatches[:18]), ("b", swatches[18:]))]
     rng, questions, labels = random.Random(0), {own: [RED] for own in folders}, {own: {} for own in folders}
