@@ -62,10 +62,13 @@ def small_data(shared, tmp_path):
     return data.parent
 
 
-@pytest.mark.slow
-def test_every_benchmark_runs(small_data, with_parser, models, tmp_path):
+def test_every_benchmark_has_a_trial_run():
     scripts = {path.stem for path in (ROOT / "benchmarks").glob("*.py")}
     assert {run.partition(".py")[0] for run in RUNS} == scripts - NO_BENCHMARKS
+
+
+@pytest.mark.slow
+def test_every_benchmark_runs(small_data, with_parser, models, tmp_path):
     (results := tmp_path / "results").mkdir()
     own = {"CLIPVQA_SHARED": small_data, "CLIPVQA_BENCHMARK_TRIAL": results, "CLIPVQA_CACHE_DIR": tmp_path / "cache"}
     own["TRIAL_DETECTOR"] = tiny_detector("OwlViT", tmp_path / "owl")
